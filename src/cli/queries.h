@@ -1,0 +1,34 @@
+#pragma once
+
+#include <set>
+
+#include "base/json.h"
+#include "core/job.h"
+#include "core/node_view.h"
+#include "core/policy.h"
+#include "core/report.h"
+
+// What commands build on. Each of these returns in bounded time on any node.
+namespace watchdog {
+
+struct Diagnosed {
+  Report report;
+  NodeView node;
+};
+
+// What `check` does. With `only` empty, every check runs.
+Diagnosed diagnose_once(const Policy& policy, const std::set<CheckName>& only = {});
+
+// What `status --json` and `incidents --json` print.
+Result<Json> query_status();
+Result<Json> query_incidents();
+
+// Runs the jobs side by side in workers, and waits for all of them.
+std::vector<Result<std::string>> run_jobs(const std::vector<Job>& jobs);
+
+template <class Request>
+Result<typename Request::Reply> run_job(const Request& request, Duration timeout) {
+  return wire::decode_result<typename Request::Reply>(run_jobs({make_job(request, "", timeout)})[0]);
+}
+
+}  // namespace watchdog

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/job.h"
+#include "core/process_id.h"
+
+namespace watchdog {
+
+// A systemd service, as systemd sees it.
+struct UnitState {
+  std::string load_state;
+  std::string active_state;
+  std::string sub_state;
+  std::string result;
+  std::string type;
+  std::string kill_mode;
+  std::string job;  // The type of its pending job, if it has one.
+  ProcessId main;
+  bool main_traced = false;       // A debugger is attached.
+  bool stop_requested = false;    // Its last run ended because someone stopped it.
+  Duration since_start{};         // Since its present or last start began.
+  Duration since_change{};        // Since it entered its present state.
+  std::uint32_t restarts = 0;     // Automatic ones.
+  std::vector<std::string> tied;  // Active units that stop when this one does.
+  bool system_stopping = false;
+};
+
+struct UnitProbe {
+  static constexpr std::string_view kind = "unit";
+  static constexpr Lane lane = Lane::sockets;
+  using Reply = UnitState;
+
+  std::string unit;
+};
+
+enum class UnitPhase {
+  absent,    // Not installed.
+  stopped,   // Stopped, stopping or masked, on purpose.
+  starting,  // systemd is starting it, or has a job that will.
+  running,
+  crashed,  // It should run and does not, and systemd is not about to start it.
+};
+
+UnitPhase phase_of(const UnitState& unit);
+
+}  // namespace watchdog

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/actions.h"
+#include "core/job.h"
+#include "core/reasons.h"
+
+namespace watchdog {
+
+// A repair that a check knows how to make, with all that speaks against it. The ladder decides.
+struct Offer {
+  Action action = Action::dump;
+  Job job;                 // Its Reply is ActionReply.
+  std::string unit;        // For restart: the unit whose budget it spends.
+  std::string disruptive;  // Why it may stop a container that nobody asked to stop.
+  std::string hold;        // Why it cannot help now. It is recorded as held.
+  bool due = true;         // False while it is too early. The whole ladder waits, and records nothing.
+  bool opt_in = false;     // Only observed, unless the policy names it in Actions=.
+};
+
+struct Finding {
+  Reason reason = Reason::RuntimeDown;
+  Severity severity = Severity::critical;
+  // What is wedged, such as "daemon/containerd" or "shim/ID". It is the incident's identity, so it must be
+  // the same across our own restarts, and when the reason changes.
+  std::string subject;
+  std::string runtime;
+  std::string unit;
+  std::string pod;  // "namespace/name"
+  std::string pod_uid;
+  std::string container;
+  std::string path;
+  int pid = 0;
+  std::string message;  // What is wrong, in one sentence.
+  std::string cause;    // Why, where that is known.
+  std::optional<Reason> cause_reason;
+  std::string remedy;  // What to do about it.
+  std::vector<std::string> evidence;
+  std::optional<Time> since;  // The first failure, if that was before the finding was raised.
+  std::vector<Offer> offers;
+  std::string escalate_now;  // Why waiting is pointless.
+};
+
+// A finding with the reason's usual severity.
+Finding make_finding(Reason reason, std::string subject, std::string message, std::string remedy);
+
+}  // namespace watchdog

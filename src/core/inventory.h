@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+
+namespace watchdog {
+
+enum class RuntimeKind { containerd, docker, crio, cri_dockerd };
+enum class CriApi { unknown, none, v1, v1alpha2 };
+enum class ContainerState { created, running, exited, unknown, paused };
+
+struct Container {
+  std::string id;
+  std::string sandbox_id;  // CRI only.
+  std::string name;
+  std::string pod;  // "namespace/name"
+  std::string pod_uid;
+  ContainerState state = ContainerState::unknown;
+  WallTime created;
+  std::map<std::string, std::string> labels;  // Without the kubelet's own, which the fields above hold.
+};
+
+struct Sandbox {
+  std::string id;
+  std::string pod;
+  std::string pod_uid;
+  bool ready = false;
+  WallTime created;
+  std::string handler;                        // The RuntimeClass handler; empty for the default.
+  std::map<std::string, std::string> labels;  // The pod's own.
+};
+
+// All that a runtime lists, running or not.
+struct Inventory {
+  std::vector<Container> containers;
+  std::vector<Sandbox> sandboxes;
+};
+
+// What a client needs to talk to a runtime.
+struct Endpoint {
+  RuntimeKind kind = RuntimeKind::containerd;
+  std::string socket;  // A path.
+  CriApi cri = CriApi::unknown;
+  std::string docker_api;  // As negotiated, such as "1.41".
+};
+
+}  // namespace watchdog

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/finding.h"
+
+namespace watchdog {
+
+// While a check is unknown, incidents that it raised for that runtime stay open and nothing is done about
+// them: a finding that merely went out of sight is no proof.
+struct CheckStatus {
+  CheckName name = CheckName::list;
+  std::string runtime;
+  Verdict verdict = Verdict::unknown;  // The engine makes it unhealthy if the check has a critical finding.
+  std::optional<Duration> latency;
+  int streak = 0;
+  std::string detail;
+  bool idle = false;  // There is nothing to probe, on purpose. It counts toward no verdict.
+};
+
+// A figure for the metrics. Label values must come from a bounded set.
+struct Gauge {
+  std::string name;  // Without the common prefix.
+  std::string help;
+  std::map<std::string, std::string> labels;
+  double value = 0;
+};
+
+struct Report {
+  std::vector<CheckStatus> checks;
+  std::vector<Finding> findings;
+  std::vector<Gauge> gauges;
+};
+
+Verdict overall_verdict(const Report& report);
+
+}  // namespace watchdog

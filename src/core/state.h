@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/reasons.h"
+
+namespace watchdog {
+
+enum class Outcome { open, recovered, cleared, escalated };
+enum class ActionResult { done, failed, held, observed };
+
+struct ActionRecord {
+  std::string action;  // As written in the policy.
+  ActionResult result = ActionResult::done;
+  WallTime time;
+  std::string detail;
+  std::string attachment;  // The path of a file with the evidence.
+  bool escalation = false;
+};
+
+// The finding that an incident is about, as last seen.
+struct Diagnosis {
+  Reason reason = Reason::RuntimeDown;
+  Severity severity = Severity::critical;
+  std::string runtime;
+  std::string unit;
+  std::string pod;
+  std::string pod_uid;
+  std::string container;
+  std::string path;
+  int pid = 0;
+  std::string message;
+  std::string cause;
+  std::string remedy;
+  std::vector<std::string> evidence;
+};
+
+struct Incident {
+  std::string id;
+  std::string subject;
+  Diagnosis diagnosis;
+  Outcome outcome = Outcome::open;
+  WallTime first_failure;
+  WallTime opened;
+  Time opened_at;  // The same moment, for decisions.
+  std::optional<WallTime> escalated;
+  std::string escalation_cause;
+  std::optional<WallTime> ended;  // An escalated incident lasts until its finding clears, too.
+  std::string proof;
+  std::vector<ActionRecord> actions;
+};
+
+// All that outlives the process. Each Time is on the current boot's clock, so earlier boots are negative.
+struct State {
+  std::uint64_t incident_count = 0;
+  std::vector<Incident> incidents;                 // Oldest first.
+  std::map<std::string, std::vector<Time>> spent;  // By budget, such as "restart/containerd.service".
+  std::optional<Time> paused_until;
+  std::optional<Time> lost_at;  // When earlier state was found unreadable.
+};
+
+std::string_view name_of(Outcome outcome);
+std::string_view name_of(ActionResult result);
+
+}  // namespace watchdog

@@ -1,0 +1,62 @@
+# gRPC and protobuf are linked statically: that takes a third of the memory, and one build serves every
+# distribution. The pkg-config files name shared libraries, so the archives are listed here.
+grpc_archives = []
+foreach name : ['grpc_unsecure', 'gpr', 'address_sorting', 'upb', 're2', 'cares', 'protobuf-lite']
+  grpc_archives += cpp.find_library(name, static: true)
+endforeach
+foreach flag : run_command('pkg-config', '--libs-only-l', '--static', 'grpc', check: true).stdout().split()
+  if flag.startswith('-labsl_')
+    grpc_archives += cpp.find_library(flag.substring(2), static: true)
+  endif
+endforeach
+
+systemd_dep = dependency('libsystemd', version: '>= 249')
+dependencies += [
+  grpc_archives,
+  systemd_dep,
+  dependency('threads'),
+  dependency('zlib'),
+  cpp.find_library('boost_program_options', static: true),
+]
+
+# A folder lists its .proto files in `protos`; code includes the result as "NAME.pb.h".
+protos = []
+
+subdir('base')
+subdir('core')
+subdir('host')
+subdir('clients')
+subdir('policy')
+subdir('kubelet')
+subdir('probes')
+subdir('actions')
+subdir('store')
+subdir('metrics')
+subdir('worker')
+subdir('supervisor')
+subdir('report')
+subdir('reserve')
+subdir('bundle')
+subdir('cli')
+
+source_root = include_directories('.')
+
+protoc = find_program('protoc')
+generated = []
+foreach proto : protos
+  generated += custom_target(input: proto, output: ['@BASENAME@.pb.cc', '@BASENAME@.pb.h'],
+    command: ['sh', '-c', '"$0" --proto_path="$(dirname "$1")" --cpp_out="$2" "$1"', protoc, '@INPUT@', '@OUTDIR@'],
+  )
+endforeach
+
+# The core is a library of its own, with no dependencies, so that it cannot come to need any.
+core = static_library('core', core_sources, include_directories: source_root)
+library = static_library('watchdog', sources, generated,
+  include_directories: source_root,
+  dependencies: dependencies,
+)
+watchdog_dep = declare_dependency(
+  link_with: [library, core],
+  include_directories: source_root,
+  dependencies: dependencies,
+)

@@ -1,0 +1,17 @@
+gtest_dep = [dependency('gtest'), dependency('gmock', main: true)]
+
+simulation = static_library('simulation', 'sim/simulation.cpp', dependencies: watchdog_dep)
+
+# Each folder sets `test_sources`, and becomes the program NAME-test.
+foreach name : ['service', 'policy', 'metrics', 'tasks', 'exec', 'mounts', 'cluster', 'resources']
+  test_sources = []
+  subdir(name)
+  if test_sources.length() > 0
+    test(name,
+      executable(name + '-test', test_sources, link_with: simulation, dependencies: [watchdog_dep, gtest_dep]),
+      protocol: 'gtest',
+      workdir: meson.project_source_root(),
+      timeout: 600,
+    )
+  endif
+endforeach
