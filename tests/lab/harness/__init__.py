@@ -1,0 +1,8 @@
+"""What lab tests are written with. docs/testing.md describes it."""
+
+from .node import IMAGE, REPOSITORY, Node, Output
+from .pace import Pace
+from .waiting import holds_for, wait_until
+from .watchdog import Report, Watchdog
+
+__all__ = ["IMAGE", "REPOSITORY", "Node", "Output", "Pace", "Report", "Watchdog", "holds_for", "wait_until"]
