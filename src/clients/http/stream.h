@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+
+#include "clients/http/http.h"
+
+namespace watchdog {
+
+// A connection, plain or encrypted.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  virtual Result<Done> send(std::string_view data, Deadline deadline) = 0;
+  // Returns nothing at the end of the stream.
+  virtual Result<std::string> receive(Deadline deadline) = 0;
+};
+
+Result<std::unique_ptr<Stream>> open_socket(const HttpServer& server, Deadline deadline);
+Result<std::unique_ptr<Stream>> start_tls(std::unique_ptr<Stream> socket, const TlsSettings& settings,
+                                          const std::string& host, Deadline deadline);
+
+}  // namespace watchdog
