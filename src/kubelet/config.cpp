@@ -1,0 +1,214 @@
+#include "kubelet/config.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/text.h"
+#include "host/file.h"
+#include "kubelet/yaml.h"
+
+namespace watchdog {
+namespace {
+
+enum class Shape { text, integer, pairs, thresholds };
+
+struct Field {
+  std::string_view flag;
+  std::string_view name;
+  Shape shape;
+};
+
+constexpr std::array fields{
+    Field{"kube-reserved", "kubeReserved", Shape::pairs},
+    Field{"system-reserved", "systemReserved", Shape::pairs},
+    Field{"eviction-hard", "evictionHard", Shape::thresholds},
+    Field{"eviction-soft", "evictionSoft", Shape::thresholds},
+    Field{"reserved-cpus", "reservedSystemCPUs", Shape::text},
+    Field{"kube-reserved-cgroup", "kubeReservedCgroup", Shape::text},
+    Field{"system-reserved-cgroup", "systemReservedCgroup", Shape::text},
+    Field{"cgroup-driver", "cgroupDriver", Shape::text},
+    Field{"max-pods", "maxPods", Shape::integer},
+    Field{"container-runtime-endpoint", "containerRuntimeEndpoint", Shape::text},
+    Field{"healthz-bind-address", "healthzBindAddress", Shape::text},
+    Field{"healthz-port", "healthzPort", Shape::integer},
+    Field{"port", "port", Shape::integer},
+};
+
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> default_hard_eviction{{
+    {"memory.available", "100Mi"},
+    {"nodefs.available", "10%"},
+    {"nodefs.inodesFree", "5%"},
+    {"imagefs.available", "15%"},
+    {"imagefs.inodesFree", "5%"},
+}};
+
+Error invalid(std::string message) {
+  return {ErrorKind::invalid, std::move(message)};
+}
+
+// Letters only, in lower case and without a plural or past ending, so that near misses compare equal.
+std::string stem(std::string_view name) {
+  std::string letters = lower_case(name);
+  std::erase_if(letters, [](char c) { return c < 'a' || c > 'z'; });
+  if (letters.ends_with('d') || letters.ends_with('s')) letters.pop_back();
+  return letters;
+}
+
+const Field* field_meant_by(std::string_view name) {
+  const std::string wanted = stem(name);
+  const auto found = std::ranges::find_if(
+      fields, [&](const Field& field) { return wanted == stem(field.name) || wanted == stem(field.flag); });
+  return found == fields.end() ? nullptr : &*found;
+}
+
+// RFC 7386: maps merge key by key, and null deletes.
+Json merge_patch(const Json& base, const Json& patch) {
+  if (patch.type() != Json::Type::object) return patch;
+  Json merged = Json::object();
+  for (std::size_t i = 0; i < base.keys().size(); ++i) {
+    if (std::ranges::count(patch.keys(), base.keys()[i]) == 0) merged.set(base.keys()[i], base.items()[i]);
+  }
+  for (std::size_t i = 0; i < patch.keys().size(); ++i) {
+    const std::string& key = patch.keys()[i];
+    if (!patch.items()[i].is_null()) merged.set(key, merge_patch(base[key], patch.items()[i]));
+  }
+  return merged;
+}
+
+// Reads one file, and records in `config` where its values stand.
+Result<Json> read_config_file(const std::string& path, KubeletConfig& config) {
+  const Result<std::string> text = read_file(path);
+  if (!text) return text.error();
+  YamlLines lines;
+  Result<Json> document = parse_yaml(*text, lines);
+  // The kubelet gives a file that starts with a brace to its JSON parser, which is stricter.
+  if (document && trim(*text).starts_with('{')) document = Json::parse(*text);
+  if (!document) return Error{document.error().kind, cat(path, ": ", document.error().message)};
+
+  for (const auto& [key, line] : lines) config.origins[key] = cat(path, ":", line);
+  const auto place = [&](const std::string& key) {
+    return cat(path, ":", std::max<std::size_t>(lines[key], 1));
+  };
+  for (const auto& [key, wanted] :
+       {std::pair{"kind", "KubeletConfiguration"}, {"apiVersion", "kubelet.config.k8s.io/v1beta1"}}) {
+    if ((*document)[key].text() != wanted) {
+      return invalid(cat(place(key), ": the kubelet refuses a file without \"", key, ": ", wanted, "\""));
+    }
+  }
+  for (const std::string& key : document->keys()) {
+    if (const Field* meant = field_meant_by(key); meant != nullptr && meant->name != key) {
+      config.notes.push_back(cat(place(key), ": the kubelet ignores \"", key, "\"; write ", meant->name));
+    }
+  }
+  return document;
+}
+
+Result<Done> apply_main_file(const std::string& path, KubeletConfig& config) {
+  Result<Json> document = read_config_file(path, config);
+  if (!document) return document.error();
+  config.values = std::move(*document);
+
+  Json eviction = config.values["evictionHard"];
+  if (eviction.is_null()) {
+    eviction = Json::object();
+  } else if (eviction.type() != Json::Type::object ||
+             !config.values["mergeDefaultEvictionSettings"].boolean()) {
+    return Done{};
+  }
+  for (const auto& [signal, threshold] : default_hard_eviction) {
+    if (eviction[signal].is_null()) eviction.set(signal, threshold);
+  }
+  config.values.set("evictionHard", std::move(eviction));
+  return Done{};
+}
+
+// The kubelet walks subfolders too, in lexical order, and follows no link to a folder.
+Result<Done> apply_drop_ins(const std::string& path, KubeletConfig& config) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0 || S_ISDIR(status.st_mode)) {
+    const auto names = list_folder(path);
+    if (!names) return names.error();
+    for (const std::string& name : *names) {
+      if (auto applied = apply_drop_ins(absolute_path(name, path), config); !applied) return applied;
+    }
+  } else if (path.ends_with(".conf")) {
+    const Result<Json> patch = read_config_file(path, config);
+    if (!patch) return patch.error();
+    config.values = merge_patch(config.values, *patch);
+  } else if (path.ends_with(".yaml") || path.ends_with(".yml") || path.ends_with(".json")) {
+    config.notes.push_back(cat(path, ": the kubelet ignores a drop-in whose name does not end in .conf"));
+  }
+  return Done{};
+}
+
+Result<Json> parse_flag_value(const KubeletFlag& flag, Shape shape, Json map) {
+  if (!flag.has_value) return invalid(cat("--", flag.name, " needs a value"));
+  if (shape == Shape::text) return Json(flag.value);
+  if (shape == Shape::integer) {
+    if (const auto number = parse_integer(flag.value)) return Json(*number);
+    return invalid(cat("--", flag.name, ": \"", flag.value, "\" is not a whole number"));
+  }
+  const char separator = shape == Shape::pairs ? '=' : '<';
+  for (const std::string_view pair : split(flag.value, ",")) {
+    const std::size_t at = pair.find(separator);
+    if (at == std::string_view::npos) {
+      return invalid(cat("--", flag.name, ": the kubelet refuses \"", pair, "\"; the form is ",
+                         shape == Shape::pairs ? "cpu=250m,memory=1Gi" : "memory.available<100Mi"));
+    }
+    map.set(trim(pair.substr(0, at)), trim(pair.substr(at + 1)));
+  }
+  return map;
+}
+
+// A map flag replaces the file's whole map, and adds to an earlier use of itself.
+Result<Done> apply_flags(KubeletConfig& config) {
+  std::set<std::string> seen;
+  for (const KubeletFlag& flag : config.flags) {
+    const Field* field = field_meant_by(flag.name);
+    if (field == nullptr) continue;
+    if (field->flag != flag.name) {
+      return invalid(cat("the kubelet has no flag --", flag.name, "; write --", field->flag));
+    }
+    const bool first = seen.insert(flag.name).second;
+    Result<Json> value =
+        parse_flag_value(flag, field->shape, first ? Json::object() : config.values[field->name]);
+    if (!value) return value.error();
+    const std::string name(field->name);
+    config.origins[name] = "--" + flag.name;
+    for (const std::string& key : value->keys()) config.origins[cat(name, "/", key)] = "--" + flag.name;
+    config.values.set(name, std::move(*value));
+  }
+  return Done{};
+}
+
+}  // namespace
+
+std::string KubeletConfig::origin(const std::string& field, const std::string& key) const {
+  auto found = origins.find(cat(field, "/", key));
+  if (found == origins.end()) found = origins.find(field);
+  return found == origins.end() ? "" : found->second;
+}
+
+std::string absolute_path(const std::string& path, const std::string& working_dir) {
+  if (path.empty() || path.starts_with('/') || working_dir.empty()) return path;
+  return cat(working_dir, working_dir.ends_with('/') ? "" : "/", path);
+}
+
+Result<KubeletConfig> load_kubelet_config(const std::vector<std::string>& arguments,
+                                          const std::string& working_dir) {
+  auto flags = parse_kubelet_flags(arguments);
+  if (!flags) return flags.error();
+  KubeletConfig config{.flags = std::move(*flags)};
+  for (const auto& [flag, apply] : {std::pair{"config", &apply_main_file}, {"config-dir", &apply_drop_ins}}) {
+    const std::string path = absolute_path(last_value(config.flags, flag), working_dir);
+    if (path.empty()) continue;
+    if (const auto applied = apply(path, config); !applied) return applied.error();
+  }
+  if (const auto applied = apply_flags(config); !applied) return applied.error();
+  return config;
+}
+
+}  // namespace watchdog
