@@ -59,9 +59,12 @@ boot() {
     mount_cgroups "$root"
     mount_dev "$root"
     cd "$root" || exit
-    pivot_root . mnt
-    umount -l /mnt
-    mount --make-rshared /
+    {
+        pivot_root . mnt
+        umount -l /mnt
+        mount --make-rshared /
+        echo yes
+    } >"$disk/isolated"
     exec env -i container=other /lib/systemd/systemd
 }
 
@@ -86,6 +89,7 @@ launch() {
     fi
     while ((status == 129)) && [[ -d $disk && ! -e $disk/stopping ]]; do
         remove_cgroups
+        rm -f "$disk/isolated"
         create_cgroups
         status=0
         unshare --pid --fork --kill-child --mount --net --ipc --uts "$self" _enter || status=$?

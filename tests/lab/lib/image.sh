@@ -1,6 +1,8 @@
-# shellcheck shell=bash disable=SC2154 # sourced by ../node, which sets the variables
+# shellcheck shell=bash disable=SC2154 # the caller sets $here to tests/lab
 # What all nodes share: the root file system and the Kubernetes programs.
 
+cache=${LAB_CACHE:-/var/cache/runtime-watchdog-lab}
+suite=${SUITE:-bookworm}
 kubernetes_version=1.34.3
 kubernetes_programs=(kubelet kube-apiserver kubeadm kubectl)
 kubernetes=$cache/kubernetes
@@ -8,6 +10,12 @@ kubernetes=$cache/kubernetes
 image_packages() {
     cat "$here/packages.txt"
     [[ $suite == bookworm ]] || echo docker-cli
+    for package in ${extra_packages:-}; do echo "$package"; done
+}
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
 }
 
 # Named after its package list, so that a changed list gets a new image.

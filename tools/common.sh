@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# Shared by ./dev and .ci/run, which run at the top of the repository.
+
+say() { printf '\n== %s\n' "$*" >&2; }
+
+# sudo drops the environment, so the lab's settings are passed by name.
+as_root() {
+    local name settings=("PATH=$PATH:/usr/sbin:/sbin")
+    if ((EUID == 0)); then
+        env "${settings[@]}" "$@"
+        return
+    fi
+    if ! command -v sudo >/dev/null; then
+        echo "This step needs root, and there is no sudo: $*" >&2
+        exit 1
+    fi
+    for name in CI CONTAINERD_BIN LAB_CACHE NO_COLOR RUNTIME_WATCHDOG SUITE {http,https,no}_proxy; do
+        [[ ! -v $name ]] || settings+=("$name=${!name}")
+    done
+    sudo env "${settings[@]}" "$@"
+}
+
+# need GROUP...: installs what is missing of those groups in tools/debian-packages.txt.
+need() {
+    local group package packages missing=()
+    while read -r group packages; do
+        [[ " $* " == *" ${group%:} "* ]] || continue
+        for package in $packages; do
+            [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+        done
+    done <tools/debian-packages.txt
+    ((${#missing[@]} > 0)) || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "There is no apt-get here. Going on, in the hope that you have the likes of: ${missing[*]}" >&2
+        return
+    fi
+    say "Installing with apt-get: ${missing[*]}"
+    as_root apt-get -qq update || echo "Some package lists could not be updated; trying with the rest." >&2
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 \
+        install --no-install-recommends "${missing[@]}" >/dev/null
+}
