@@ -1,0 +1,85 @@
+#include "cli/command.h"
+
+#include <unistd.h>
+
+#include "base/text.h"
+#include "policy/load.h"
+#include "policy/show.h"
+#include "policy/suggest.h"
+
+namespace watchdog {
+namespace {
+
+template <class Strings>
+Json array_of(const Strings& strings) {
+  Json array = Json::array();
+  for (const auto& text : strings) array.push(text);
+  return array;
+}
+
+int refuse(const Error& error, bool json) {
+  const std::vector<std::string_view> lines = split(error.message, "\n");
+  if (json) print(Json::object().set("valid", false).set("errors", array_of(lines)).dump(2) + "\n");
+  if (error.kind == ErrorKind::denied)
+    return fail(exit_code::no_permission, error.message + "; run this as root");
+  for (const std::string_view line : lines) fail(exit_code::bad_policy, line);
+  return exit_code::bad_policy;
+}
+
+// The service alone refuses a file that others can write: a draft in a home folder is fine to check.
+void warn_if_service_would_refuse(const std::string& file, LoadedPolicy& loaded) {
+  if (!file.empty() && geteuid() != 0) return;
+  const Result<LoadedPolicy> strict = load_policy({.file = file, .refuse_writable = true});
+  if (!strict) loaded.warnings.push_back(cat("the service would refuse ", strict.error().message));
+}
+
+std::string summary(const LoadedPolicy& loaded) {
+  if (loaded.files.empty()) return "There is no policy file, so the defaults apply.\n";
+  std::string text = cat("The policy is valid, with Mode=", loaded.policy.observing() ? "observe" : "repair",
+                         ". It was read from:\n");
+  for (const std::string& file : loaded.files) text += cat("  ", printable(file), "\n");
+  return text;
+}
+
+int run_policy(const Arguments& arguments) {
+  const std::string verb = arguments.operands.empty() ? "" : arguments.operands[0];
+  if (verb != "check" && verb != "show") {
+    return fail(exit_code::usage, cat("policy needs a verb; ", suggest(verb, {"check", "show"})));
+  }
+  if (arguments.operands.size() > 1 && arguments.has("policy")) {
+    return fail(exit_code::usage, "name the file once: either after the verb, or with --policy");
+  }
+  const std::string file = arguments.operands.size() > 1 ? arguments.operands[1] : arguments.value("policy");
+  const bool json = arguments.has("json");
+
+  Result<LoadedPolicy> loaded = load_policy({.file = file});
+  if (!loaded) return refuse(loaded.error(), json);
+  if (verb == "check") warn_if_service_would_refuse(file, *loaded);
+
+  const Shown shown = arguments.has("changed") ? Shown::changes : Shown::everything;
+  if (json) {
+    Json result = Json::object();
+    result.set("valid", true)
+        .set("files", array_of(loaded->files))
+        .set("warnings", array_of(loaded->warnings));
+    if (verb == "show") result.set("sections", show_policy_json(loaded->policy, shown));
+    print(result.dump(2) + "\n");
+    return exit_code::ok;
+  }
+  for (const std::string& warning : loaded->warnings) fail(exit_code::ok, "warning: " + warning);
+  print(verb == "show" ? show_policy(loaded->policy, shown) : summary(*loaded));
+  return exit_code::ok;
+}
+
+}  // namespace
+
+void add_policy_command(Commands& commands) {
+  commands.push_back({.name = "policy",
+                      .synopsis = "check|show [FILE] [--changed]",
+                      .summary = "Validate the policy, or print it with the origin of each value.",
+                      .options = {{"changed", "", "With show: leave out the keys that no file sets."}},
+                      .max_operands = 2,
+                      .run = run_policy});
+}
+
+}  // namespace watchdog

@@ -1,0 +1,143 @@
+#include "policy/draft.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/keys.h"
+#include "policy/suggest.h"
+#include "policy/values.h"
+
+namespace watchdog {
+namespace {
+
+constexpr std::size_t most_messages = 20;
+constexpr std::size_t most_named_sections = 128;
+
+Error invalid(std::string message) {
+  return {ErrorKind::invalid, std::move(message)};
+}
+
+std::string_view file_of(std::string_view origin) {
+  return origin.substr(0, origin.rfind(':'));
+}
+
+Setting setting_of(const Policy& policy, const Section& section, std::string_view name) {
+  const Result<Key> key = find_key(section, name);
+  return key ? policy.get(*key, section.instance) : Setting{};
+}
+
+std::string outside_any_section(std::string_view key) {
+  const std::string home = where_key_belongs(key);
+  return cat("\"", excerpt(key), "\" comes before any section; ",
+             home.empty() ? "start with a line such as [Watchdog]" : home);
+}
+
+}  // namespace
+
+void Draft::apply(std::string_view text, const std::string& file) {
+  loaded_.files.push_back(file);
+  std::optional<Result<Section>> section;
+  for (const IniLine& line : read_ini(text)) {
+    if (mistakes_.size() >= most_messages) break;
+    const std::string origin = cat(printable(file), ":", line.number);
+    if (line.kind == IniLine::Kind::mistake) {
+      refuse(cat(origin, ": ", line.value));
+    } else if (line.kind == IniLine::Kind::section) {
+      section = open_section(line, origin);
+      if (!*section) refuse(cat(origin, ": ", section->error().message));
+    } else if (!section) {
+      refuse(cat(origin, ": ", outside_any_section(line.name)));
+    } else if (*section) {
+      const Result<Done> assigned = assign(**section, line, origin);
+      if (!assigned) refuse(cat(origin, ": ", assigned.error().message));
+    }
+  }
+}
+
+void Draft::refuse(std::string mistake) {
+  if (mistakes_.size() < most_messages) mistakes_.push_back(std::move(mistake));
+}
+
+void Draft::warn(std::string warning) {
+  if (loaded_.warnings.size() < most_messages) loaded_.warnings.push_back(std::move(warning));
+}
+
+Result<LoadedPolicy> Draft::finish() {
+  // A line that was refused would otherwise be missed here, and reported a second time.
+  if (mistakes_.empty()) {
+    for (const auto& [title, entry] : named_) {
+      if (entry.first.schema->name == "Exec") check_exec(entry.first, entry.second);
+      if (entry.first.schema->name == "Runtime") check_runtime(entry.first, entry.second);
+    }
+    check_modes();
+  }
+  if (!mistakes_.empty()) return invalid(join(mistakes_, "\n"));
+  return loaded_;
+}
+
+Result<Section> Draft::open_section(const IniLine& line, const std::string& origin) {
+  Result<Section> section = find_section(line.name);
+  if (!section || section->instance.empty()) return section;
+  named_.try_emplace(section->title(), *section, origin);
+  if (named_.size() > most_named_sections) {
+    return invalid(cat("more than ", most_named_sections, " [Exec] and [Runtime] sections"));
+  }
+  return section;
+}
+
+Result<Done> Draft::assign(const Section& section, const IniLine& line, const std::string& origin) {
+  const Result<Key> key = find_key(section, line.name);
+  if (!key) return key.error();
+  Result<Setting> setting = parse_value(*key, line.value);
+  if (!setting) return invalid(cat(key->name, "=", excerpt(line.value), ": ", setting.error().message));
+
+  const Setting earlier = loaded_.policy.get(*key, section.instance);
+  const std::string replaced = format_value(*key, earlier);
+  if (!earlier.origin.empty() && file_of(earlier.origin) == file_of(origin) && !replaced.empty() &&
+      replaced != format_value(*key, *setting)) {
+    // systemd would add to the list where we replace it, so neither reading is safe.
+    if (!setting->words.empty()) {
+      return invalid(cat(key->name, " is already set at ", earlier.origin, "; ",
+                         key->kind == KeyKind::command ? "give each command an [Exec] section of its own"
+                                                       : "write the whole list on one line"));
+    }
+    warn(cat(origin, ": this replaces ", key->name, "=", excerpt(replaced), " from ", earlier.origin));
+  }
+  setting->origin = origin;
+  loaded_.policy.set(*key, std::move(*setting), section.instance);
+  return Done{};
+}
+
+void Draft::check_exec(const Section& section, const std::string& origin) {
+  const std::vector<std::string> command = setting_of(loaded_.policy, section, "Command").words;
+  if (command.empty() || command[0].empty()) {
+    refuse(cat(origin, ": [", section.title(), "] has no command; add a line such as Command=/bin/true"));
+  }
+}
+
+// Without an endpoint the section adjusts a runtime that discovery finds, so a misspelt name would do
+// nothing.
+void Draft::check_runtime(const Section& section, const std::string& origin) {
+  if (!setting_of(loaded_.policy, section, "Endpoint").text.empty()) return;
+  const std::vector<std::string_view> kinds = split("containerd docker crio cri-dockerd");
+  const std::string& name = section.instance;
+  const auto names_it = [&](std::string_view kind) {
+    return name == kind || (name.starts_with(kind) && contains("-@:/.", name.substr(kind.size(), 1)));
+  };
+  if (std::ranges::none_of(kinds, names_it)) {
+    refuse(cat(origin, ": [", section.title(),
+               "] has no Endpoint=, and no runtime is found under that name; ", suggest(name, kinds)));
+  }
+}
+
+void Draft::check_modes() {
+  if (!loaded_.policy.observing()) return;
+  for (const ReasonInfo& reason : all_reasons()) {
+    const Setting mode = loaded_.policy.get(keys::of(reason.reason).mode);
+    if (!mode.origin.empty() && mode.text == "repair") {
+      warn(cat(mode.origin, ": Mode=repair has no effect while [Watchdog] has Mode=observe"));
+    }
+  }
+}
+
+}  // namespace watchdog
