@@ -1,6 +1,7 @@
 #include "policy/command_line.h"
 
 #include <optional>
+#include <utility>
 
 #include "base/text.h"
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "core/keys.h"
+#include "policy/invalid.h"
 #include "policy/suggest.h"
 #include "policy/values.h"
 
@@ -12,10 +13,6 @@ namespace {
 
 constexpr std::size_t most_messages = 20;
 constexpr std::size_t most_named_sections = 128;
-
-Error invalid(std::string message) {
-  return {ErrorKind::invalid, std::move(message)};
-}
 
 std::string_view file_of(std::string_view origin) {
   return origin.substr(0, origin.rfind(':'));

@@ -18,7 +18,7 @@ namespace {
 
 constexpr int most_links = 40;
 
-Error mistake(const std::string& path, std::string_view cause) {
+Error bad_file(const std::string& path, std::string_view cause) {
   return {ErrorKind::invalid, cat(printable(path), ": ", cause)};
 }
 
@@ -45,15 +45,15 @@ bool is_backup(std::string_view name) {
 // A sticky folder such as /tmp may be passed through: nobody can replace what root owns in it.
 Result<Done> check_entry(const std::string& path, const struct stat& status, bool passing_through) {
   if (status.st_uid != 0) {
-    return mistake(path, cat("it belongs to uid ", status.st_uid,
-                             ", who could make root run any action; run: chown -h root ", printable(path)));
+    return bad_file(path, cat("it belongs to uid ", status.st_uid,
+                              ", who could make root run any action; run: chown -h root ", printable(path)));
   }
   const bool sticky = passing_through && (status.st_mode & S_ISVTX) != 0;
   if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0 && !S_ISLNK(status.st_mode) && !sticky &&
       !is_null_device(status)) {
-    return mistake(path,
-                   cat("it is writable by other users, who could make root run any action; run: chmod go-w ",
-                       printable(path)));
+    return bad_file(path,
+                    cat("it is writable by other users, who could make root run any action; run: chmod go-w ",
+                        printable(path)));
   }
   return Done{};
 }
@@ -69,7 +69,7 @@ Result<Done> check_path(const std::filesystem::path& path, bool passing_through,
 
   const Result<std::string> target = read_link(path);
   if (!target) return target.error();
-  if (--links_left < 0) return mistake(path, "too many symbolic links");
+  if (--links_left < 0) return bad_file(path, "too many symbolic links");
   return check_path(path.parent_path() / *target, passing_through, links_left);
 }
 
@@ -111,9 +111,9 @@ Result<std::string> read_policy_file(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return unreadable(path);
   if (is_null_device(status)) return std::string();
-  if (S_ISDIR(status.st_mode)) return mistake(path, "it is a folder; name a file");
-  if (!S_ISREG(status.st_mode)) return mistake(path, "it is not a regular file, and reading it could block");
-  if (static_cast<std::size_t>(status.st_size) > mebibyte) return mistake(path, too_large);
+  if (S_ISDIR(status.st_mode)) return bad_file(path, "it is a folder; name a file");
+  if (!S_ISREG(status.st_mode)) return bad_file(path, "it is not a regular file, and reading it could block");
+  if (static_cast<std::size_t>(status.st_size) > mebibyte) return bad_file(path, too_large);
 
   // O_NONBLOCK, in case it has become a FIFO meanwhile.
   const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -126,13 +126,13 @@ Result<std::string> read_policy_file(const std::string& path) {
     if (size == 0) return text;
     text.append(buffer.data(), static_cast<std::size_t>(size));
   }
-  return mistake(path, too_large);
+  return bad_file(path, too_large);
 }
 
 Result<Done> require_root_only(const std::string& path) {
   std::error_code failure;
   const std::filesystem::path absolute = std::filesystem::absolute(path, failure);
-  if (failure) return mistake(path, failure.message());
+  if (failure) return bad_file(path, failure.message());
   int links_left = most_links;
   return check_path(absolute, false, links_left);
 }

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/text.h"
+#include "policy/invalid.h"
 #include "policy/time_span.h"
 
 namespace watchdog {
@@ -11,10 +12,6 @@ namespace {
 
 constexpr std::string_view size_prefixes = "KMGT";
 constexpr double largest_size = 1e18;
-
-Error invalid(std::string message) {
-  return {ErrorKind::invalid, std::move(message)};
-}
 
 bool is_one_of(std::string_view text, std::string_view words) {
   return std::ranges::count(split(words), lower_case(text)) > 0;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/modules.h"
 #include "policy/ini.h"
+#include "policy/invalid.h"
 #include "policy/suggest.h"
 
 namespace watchdog {
@@ -15,10 +16,6 @@ namespace {
 constexpr std::size_t longest_instance = 64;
 constexpr std::array<std::string_view, 7> kinds{"Watchdog", "Kubernetes", "Metrics", "Runtime",
                                                 "Check",    "Exec",       "Rule"};
-
-Error invalid(std::string message) {
-  return {ErrorKind::invalid, std::move(message)};
-}
 
 std::string_view kind_of(std::string_view section) {
   return section.substr(0, section.find(' '));

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "core/reasons.h"
+#include "policy/invalid.h"
 #include "policy/suggest.h"
 
 namespace watchdog {
@@ -12,10 +13,6 @@ namespace {
 
 constexpr std::size_t most_steps = 16;
 constexpr std::size_t longest_unit_name = 255;
-
-Error invalid(std::string message) {
-  return {ErrorKind::invalid, std::move(message)};
-}
 
 bool is_repair(Action action) {
   return action != Action::dump && info(action).needs_target;

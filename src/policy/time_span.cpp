@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/text.h"
+#include "policy/invalid.h"
 
 namespace watchdog {
 namespace {
@@ -43,10 +44,6 @@ std::optional<Duration> length_of(std::string_view name) {
     }
   }
   return std::nullopt;
-}
-
-Error invalid(std::string message) {
-  return {ErrorKind::invalid, std::move(message)};
 }
 
 // Takes one number and its unit off the front.

@@ -4,8 +4,10 @@
 #include <cctype>
 
 #include "base/text.h"
+#include "metrics/address.h"
 #include "policy/command_line.h"
 #include "policy/ini.h"
+#include "policy/invalid.h"
 #include "policy/numbers.h"
 #include "policy/steps.h"
 #include "policy/suggest.h"
@@ -17,10 +19,6 @@ namespace {
 constexpr std::size_t longest_value = 4096;
 constexpr std::size_t longest_socket_path = 107;
 constexpr std::int64_t largest_budget = 1000;  // Each use is kept in the state file.
-
-Error invalid(std::string message) {
-  return {ErrorKind::invalid, std::move(message)};
-}
 
 Result<Setting> as_text(const Result<std::string>& text) {
   if (!text) return text.error();
@@ -75,6 +73,10 @@ Result<std::string> parse_text(const Key& key, std::string_view text) {
     return invalid("it has a stray quote or backslash");
   }
   if (key.section == "Runtime" && key.name == "Endpoint") return parse_endpoint(text);
+  if (key.section == "Metrics" && key.name == "Listen") {
+    const Result<metrics::Address> address = metrics::parse_address(text);
+    if (!address) return address.error();
+  }
   if (key.name == "Unit") return parse_unit_name(text);
   if (key.kind == KeyKind::path && !text.starts_with('/')) return invalid("the path must be absolute");
   return std::string(text);

@@ -1,0 +1,1 @@
+core_sources += files('exposition.cpp', 'module.cpp', 'render.cpp')
