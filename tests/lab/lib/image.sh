@@ -10,7 +10,7 @@ kubernetes=$cache/kubernetes
 image_packages() {
     cat "$here/packages.txt"
     [[ $suite == bookworm ]] || echo docker-cli
-    for package in ${extra_packages:-}; do echo "$package"; done
+    for package in ${extra_packages:-${LAB_PACKAGES:-}}; do echo "$package"; done
 }
 
 die() {
