@@ -1,0 +1,10 @@
+sources += files(
+  'handlers.cpp',
+  'holders.cpp',
+  'liveness.cpp',
+  'occupants.cpp',
+  'prober.cpp',
+  'surveyor.cpp',
+  'tables.cpp',
+  'unmount.cpp',
+)

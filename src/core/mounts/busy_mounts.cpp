@@ -1,0 +1,145 @@
+#include "core/mounts/busy_mounts.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/mounts/findings.h"
+#include "core/mounts/keys.h"
+
+namespace watchdog::mounts {
+namespace {
+
+constexpr Duration fresh_for = 2min;
+
+std::string describe(const Holder& holder, const PodDirectory& pods) {
+  const std::string who = describe(holder.occupant, pods);
+  const std::string path = printable(holder.path);
+  switch (holder.grip) {
+    case Grip::cwd:
+      return cat(who, " has its working directory (cwd) in it");
+    case Grip::root:
+      return cat(who, " has its root directory in it");
+    case Grip::fd:
+      return cat(who, " has an open file (fd) in it, ", path);
+    case Grip::mapping:
+      return cat(who, " has a memory mapping of ", path);
+    case Grip::submount:
+      break;
+  }
+  return cat("it has a submount at ", path);
+}
+
+std::string remedy_for(const BusyMount& busy, bool may_hold_data) {
+  const Holder& holder = busy.holders.front();
+  if (holder.grip == Grip::submount) return cat("run: umount ", shell_word(holder.path));
+  const Occupant& who = holder.occupant;
+  const std::string stop =
+      who.unit.empty() ? cat("end pid ", who.process.pid) : cat("stop ", printable(who.unit));
+  return cat(stop, may_hold_data ? ", or, if nothing that it writes there matters, run: " : ", or run: ",
+             "umount -l ", shell_word(busy.known.mount.point));
+}
+
+Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory& pods) {
+  const KnownMount& known = busy.known;
+  const PodFacts pod = pods.pod(known.purpose.pod_uid);
+  const bool may_hold_data = known.purpose.kind != MountKind::kubelet_tmpfs ||
+                             std::ranges::count(busy.holders, Grip::submount, &Holder::grip) > 0;
+  const Holder& first = busy.holders.front();
+  Finding finding = make_finding(Reason::MountBusy, cat("mount/", printable(known.host_path)),
+                                 cat(describe(known, pods), " is busy: ", describe(first, pods)),
+                                 remedy_for(busy, may_hold_data));
+  locate(finding, known, pods);
+  finding.pid = first.occupant.process.pid;
+  finding.unit = first.occupant.unit;
+  for (const Holder& holder : busy.holders) finding.evidence.push_back(describe(holder, pods));
+  if (may_hold_data) finding.evidence.emplace_back("it may hold data, so it is not unmounted by default");
+
+  Offer offer = offer_unmount({.folders = folders_of(node),
+                               .known = known,
+                               .containers = pod.containers,
+                               .may_hold_data = may_hold_data});
+  if (pod.fate != Fate::deleted) {
+    offer.hold = "nothing of the pod runs, but the API server does not say that it is deleted";
+    finding.evidence.push_back(offer.hold);
+  }
+  finding.offers.push_back(std::move(offer));
+  return finding;
+}
+
+}  // namespace
+
+void BusyMounts::note_mounted_pods(const Context& context, const std::set<std::string>& mounted_pods) {
+  const NodeView& node = context.node;
+  std::optional<PodDirectory> pods;
+  orphans_.clear();
+  for (const std::string& uid : mounted_pods) {
+    if (node.pods_current && node.pods.contains(uid)) continue;
+    if (!pods) pods.emplace(node);
+    if (pods->pod(uid).fate != Fate::live) orphans_.insert(uid);
+  }
+  suspects_updated_.reset();
+}
+
+void BusyMounts::update_suspects(const Context& context) {
+  suspects_updated_ = context.now;
+  std::map<std::string, Time> deadlines;
+  for (const std::string& uid : orphans_) deadlines[uid] = context.now;
+  for (const auto& [uid, pod] : context.node.pods) {
+    if (pod.deleted_at) deadlines[uid] = *pod.deleted_at;
+  }
+
+  std::map<std::string, Time> suspects;
+  if (!deadlines.empty()) {
+    const PodDirectory pods(context.node);
+    for (const auto& [uid, deadline] : deadlines) {
+      // A container whose rootfs is busy stays listed as running, so the end of the grace period counts too.
+      const PodFacts pod = pods.pod(uid);
+      if (pod.fate == Fate::live || (pod.running && context.now < deadline)) continue;
+      const auto before = suspects_.find(uid);
+      suspects[uid] = before == suspects_.end() ? context.now : before->second;
+    }
+  }
+  suspects_ = std::move(suspects);
+}
+
+bool BusyMounts::has_fresh_suspect(const Context& context) const {
+  return std::ranges::any_of(suspects_, [&](const auto& suspect) {
+    const Duration age = context.now - suspect.second;
+    return age >= context.policy.duration(keys::recheck) && age < fresh_for;
+  });
+}
+
+void BusyMounts::advance(Context& context) {
+  if (!suspects_updated_ || context.now - *suspects_updated_ >= 2s) update_suspects(context);
+  if (watch_.begin(context, has_fresh_suspect(context))) search(context);
+}
+
+void BusyMounts::search(Context& context) {
+  if (suspects_.empty()) return watch_.saw({}, context);
+
+  HolderSearch request{.folders = folders_of(context.node), .read_mappings = read_mappings_};
+  const PodDirectory directory(context.node);
+  for (const auto& [uid, since] : suspects_) request.pods[uid] = directory.pod(uid).containers;
+
+  const Duration timeout = context.settings(CheckName::mounts).timeout;
+  context.ask(request, "node", timeout, [this](Context& later, const Result<std::vector<BusyMount>>& reply) {
+    if (!reply) {
+      // Reading the mappings of a process that is stuck in a page fault blocks as well.
+      read_mappings_ = false;
+      return watch_.failed(reply.error());
+    }
+    const PodDirectory pods(later.node);
+    std::vector<Finding> findings;
+    for (const BusyMount& busy : *reply) {
+      // The kubelet does not touch the volumes until the runtime says that the pod has stopped.
+      const PodFacts pod = pods.pod(busy.known.purpose.pod_uid);
+      const bool too_early = pod.running && busy.known.purpose.kind != MountKind::rootfs;
+      if (pod.fate == Fate::live || too_early || busy.holders.empty()) continue;
+      findings.push_back(diagnose(busy, later.node, pods));
+    }
+    read_mappings_ = read_mappings_ || findings.empty();
+    watch_.saw(std::move(findings), later);
+  });
+}
+
+}  // namespace watchdog::mounts

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "core/finding.h"
+#include "core/mounts/jobs.h"
+#include "core/mounts/pod_directory.h"
+
+// What the findings about mounts have in common.
+namespace watchdog::mounts {
+
+// `volume "token" of default/web`
+std::string describe(const KnownMount& known, const PodDirectory& pods);
+// "pid 42 (tar, backup.service)"
+std::string describe(const Occupant& occupant, const PodDirectory& pods);
+
+// A path as one word of a command that is safe to paste into a shell.
+std::string shell_word(std::string_view path);
+
+// Sets the finding's path and pod.
+void locate(Finding& finding, const KnownMount& known, const PodDirectory& pods);
+
+// Only a request that cannot touch data, on the host, runs without the policy asking for it.
+Offer offer_unmount(const UnmountRequest& request);
+
+}  // namespace watchdog::mounts

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/mounts/jobs.h"
+
+namespace watchdog::mounts {
+
+// The host's mount table, and how the tables of other namespaces relate to it. Mounts are matched by the
+// device and the folder that they sit on, never by their name, which a container is free to choose.
+class HostMounts {
+ public:
+  // The folders must be free of symlinks, as the paths in a table are.
+  HostMounts(MountTable table, const Folders& folders);
+
+  const MountTable& table() const { return table_; }
+  KnownMount identify(const Mount& mount) const;
+  // The same for a mount of another namespace.
+  KnownMount identify(const Mount& mount, const MountTable& guest) const;
+  bool still_has(const KnownMount& copy) const;
+  // Whether an unmount on the host reaches what is mounted on this mount of another namespace.
+  bool propagates_to(const Mount& mount) const;
+  bool has_peer_of(const Mount& mount) const { return peer_groups_.contains(mount.peer_group); }
+
+  // All that this table alone can tell.
+  Survey survey() const;
+  // Without the namespace's id. Copies that the host's unmounts will take along are left out.
+  Guest examine(const MountTable& guest, Occupant occupant) const;
+
+ private:
+  // A host folder as any namespace can recognise it.
+  struct Place {
+    std::string path;
+    Mount mount;
+    std::string inner_path;  // Within the mount's file system.
+  };
+
+  Purpose purpose_at(const std::string& host_path, const Mount& mount) const;
+  std::string host_path_of(const Mount& mount, const MountTable& guest) const;
+  bool is_container(const MountTable& guest, const Occupant& occupant) const;
+  void note_if_unpropagated(const Mount& mount, Guest& guest) const;
+  TableSize measure(const MountTable& table) const;
+
+  MountTable table_;
+  Folders folders_;
+  std::string pods_folder_;
+  std::vector<Place> places_;
+  std::set<int> peer_groups_;
+  std::multimap<Device, int> ids_by_device_;
+};
+
+// Whether a survey should carry this namespace, once its copies are down to the leaked ones.
+bool is_notable(const Guest& guest, const TableLimits& limits);
+
+// Why the request must not be carried out, given the tables as they are now. `guest` is null for the host.
+std::optional<std::string> refuse_unmount(const UnmountRequest& request, const HostMounts& host,
+                                          const MountTable* guest);
+
+}  // namespace watchdog::mounts

@@ -1,0 +1,90 @@
+#include "core/mounts/leaks.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/mounts/findings.h"
+
+namespace watchdog::mounts {
+namespace {
+
+// On an old kernel one container can keep hundreds. The rest come into view as these are released.
+constexpr std::size_t max_leaks_per_guest = 20;
+
+std::string propagation_fix(const Occupant& occupant, const PodDirectory& pods) {
+  if (!pods.container(occupant.container).pod.empty()) {
+    return "set mountPropagation: HostToContainer on that container's volumeMount of the host's folder";
+  }
+  if (occupant.container.empty() && !occupant.unit.empty()) {
+    return cat("give ", printable(occupant.unit), " a mount namespace that is a slave of the host's");
+  }
+  return "mount the host's folder with rslave propagation (in a pod, mountPropagation: HostToContainer)";
+}
+
+Finding diagnose_host_root(const Guest& guest, const PodDirectory& pods) {
+  const Occupant& occupant = guest.occupant;
+  const ContainerFacts container = pods.container(occupant.container);
+  Finding finding = make_finding(
+      Reason::HostRootMount,
+      cat("host-root/", occupant.container.empty() ? cat(guest.id) : occupant.container),
+      cat(describe(occupant, pods), " mounts the host's ", printable(guest.unpropagated), " at ",
+          printable(guest.unpropagated_at), " without propagation, so it keeps the mounts of deleted pods"),
+      propagation_fix(occupant, pods));
+  finding.pod = container.pod;
+  finding.pod_uid = container.pod_uid;
+  finding.container = occupant.container;
+  finding.path = guest.unpropagated;
+  finding.pid = occupant.process.pid;
+  return finding;
+}
+
+Finding diagnose_leak(const KnownMount& copy, const Guest& guest, const NodeView& node,
+                      const PodDirectory& pods) {
+  const Occupant& occupant = guest.occupant;
+  Finding finding = make_finding(
+      Reason::MountLeaked, cat("leaked-mount/", guest.id, printable(copy.host_path)),
+      cat(describe(copy, pods), " is unmounted on the host, but lives on in the mount namespace of ",
+          describe(occupant, pods)),
+      cat("restart the holder, or run: nsenter -m -t ", occupant.process.pid, " umount -l ",
+          shell_word(copy.mount.point), "; to prevent it, ", propagation_fix(occupant, pods)));
+  locate(finding, copy, pods);
+  finding.pid = occupant.process.pid;
+  finding.unit = occupant.unit;
+  if (!occupant.container.empty()) finding.container = occupant.container;
+  finding.evidence.push_back(cat("mnt:[", guest.id, "] has it at ", printable(copy.mount.point)));
+  finding.offers.push_back(offer_unmount({.folders = folders_of(node),
+                                          .known = copy,
+                                          .guest = guest.id,
+                                          .guest_process = occupant.process,
+                                          .may_hold_data = true}));
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node) {
+  std::vector<Finding> findings;
+  if (survey.guests.empty()) return findings;
+  const PodDirectory pods(node);
+  for (const Guest& guest : survey.guests) {
+    if (!guest.unpropagated.empty()) findings.push_back(diagnose_host_root(guest, pods));
+
+    std::set<int> parents;
+    for (const KnownMount& copy : guest.copies) parents.insert(copy.mount.parent);
+    std::size_t leaks = 0;
+    for (const KnownMount& copy : guest.copies) {
+      // A volume of a live pod may never have been on the host. What is mounted inside a copy goes first.
+      const std::string& uid = copy.purpose.pod_uid;
+      if ((!uid.empty() && pods.pod(uid).fate == Fate::live) || parents.contains(copy.mount.id)) continue;
+      if (++leaks > max_leaks_per_guest) break;
+      findings.push_back(diagnose_leak(copy, guest, node, pods));
+      if (survey.copies_block_removal) {
+        findings.back().message +=
+            "; on this kernel, removing its folder fails with \"device or resource busy\"";
+      }
+    }
+  }
+  return findings;
+}
+
+}  // namespace watchdog::mounts

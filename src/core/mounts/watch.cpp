@@ -1,0 +1,31 @@
+#include "core/mounts/watch.h"
+
+#include "core/keys.h"
+#include "core/mounts/keys.h"
+
+namespace watchdog::mounts {
+
+bool Watch::begin(Context& context, bool urgent) {
+  if (context.once && cadence.has_finished()) return false;
+  const CheckPolicy settings = context.settings(CheckName::mounts);
+  Duration period = settings.period;
+  if (!streaks.empty()) period = std::min(period, context.policy.duration(watchdog::keys::proof_wait) / 2);
+  if (urgent || error || streaks.has_unconfirmed(settings.failure_threshold)) {
+    period = std::min(period, context.policy.duration(keys::recheck));
+  }
+  return cadence.begin(context, period);
+}
+
+void Watch::saw(std::vector<Finding> findings, const Context& context) {
+  cadence.finish();
+  error.reset();
+  streaks.update(std::move(findings), context.now);
+  informed = informed || !streaks.has_unconfirmed(context.settings(CheckName::mounts).failure_threshold);
+}
+
+void Watch::failed(const Error& why) {
+  cadence.finish();
+  error = why;
+}
+
+}  // namespace watchdog::mounts

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/check.h"
+#include "core/mounts/streaks.h"
+
+namespace watchdog::mounts {
+
+// The state of one of the check's three questions: when it is asked, and what has come of it.
+struct Watch {
+  // Whether to look now. That is sooner than the period while there is something to confirm or to prove.
+  bool begin(Context& context, bool urgent = false);
+  void saw(std::vector<Finding> findings, const Context& context);
+  void failed(const Error& why);
+
+  Cadence cadence;
+  Streaks streaks;
+  std::optional<Error> error;  // Of the latest look.
+  // False until the first suspicions are settled either way, lest a restart of ours end an open incident.
+  bool informed = false;
+};
+
+}  // namespace watchdog::mounts

@@ -1,0 +1,143 @@
+#include "probes/mounts/surveyor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "host/file.h"
+#include "host/process.h"
+#include "probes/mounts/occupants.h"
+#include "probes/mounts/tables.h"
+
+namespace watchdog::mounts {
+namespace {
+
+constexpr Duration setup_time = 20s;
+
+// Before Linux 3.18, and on RHEL 7 unless fs.may_detach_mounts is set, rmdir does not detach other copies.
+bool copies_block_removal() {
+  if (const auto setting = read_file("/proc/sys/fs/may_detach_mounts")) return trim(*setting) == "0";
+  const std::string release = read_file("/proc/sys/kernel/osrelease").value_or("");
+  const std::vector<std::string_view> parts = split(release, ".-");
+  if (parts.size() < 2) return false;
+  return std::pair(parse_integer(parts[0]).value_or(0), parse_integer(parts[1]).value_or(0)) <
+         std::pair<std::int64_t, std::int64_t>(3, 18);
+}
+
+// The kernel flags an open mountinfo once for any number of changes since the last poll.
+bool has_changed(const Fd& mountinfo) {
+  pollfd watched{.fd = mountinfo.get(), .events = POLLPRI};
+  return !mountinfo || poll(&watched, 1, 0) != 0;
+}
+
+}  // namespace
+
+Result<Done> Surveyor::refresh_host(const Folders& folders) {
+  if (!has_changed(host_changes_) && host_ && folders == folders_) return Done{};
+  if (!host_changes_)
+    host_changes_ = Fd(open(proc_path(init_pid, "mountinfo").c_str(), O_RDONLY | O_CLOEXEC));
+  host_.reset();
+  Result<HostMounts> host = read_host_mounts(folders);
+  if (!host) return host.error();
+  host_survey_ = host->survey();
+  host_survey_.copies_block_removal = copies_block_removal();
+  host_ = std::move(*host);
+  folders_ = folders;
+  return Done{};
+}
+
+// One process for each namespace: the one that stood for it before, or else its lowest pid.
+std::map<std::uint64_t, int> Surveyor::find_namespaces() {
+  std::map<int, Process> processes;
+  for (const int pid : list_pids()) {
+    const auto before = processes_.find(pid);
+    Process process = before == processes_.end() ? Process{} : before->second;
+    if (!process.settled) {
+      const std::uint64_t id = read_namespace(pid).value_or(0);
+      process = {id, id != 0 && id == process.mount_namespace};
+    }
+    processes.emplace(pid, process);
+  }
+  processes_ = std::move(processes);
+
+  // The kernel reuses a namespace's number, so what is known of one lasts only as long as its process.
+  std::erase_if(namespaces_, [this](const auto& entry) {
+    const auto process = processes_.find(entry.second.guest.occupant.process.pid);
+    return process == processes_.end() || process->second.mount_namespace != entry.first;
+  });
+  std::map<std::uint64_t, int> found;
+  for (const auto& [id, known] : namespaces_) found.emplace(id, known.guest.occupant.process.pid);
+  for (const auto& [pid, process] : processes_) found.emplace(process.mount_namespace, pid);
+  found.erase(0);
+  return found;
+}
+
+bool Surveyor::needs_reading(const Namespace& known) const {
+  return !known.settled || !known.guest.remote.empty() ||
+         std::ranges::any_of(known.guest.copies,
+                             [this](const auto& copy) { return !host_->still_has(copy); });
+}
+
+Result<Surveyor::Namespace> Surveyor::read_guest(std::uint64_t id, int pid) const {
+  const Result<ProcessStat> stat = read_process_stat(pid);
+  if (!stat) return stat.error();
+  const Result<MountTable> table = read_table(pid, id);
+  if (!table) return table.error();
+  Namespace known{host_->examine(*table, read_occupant(pid)), age_of(*stat) >= setup_time};
+  known.guest.id = id;
+  return known;
+}
+
+Result<Survey> Surveyor::survey(const SurveyRequest& request, Deadline deadline) {
+  const std::lock_guard lock(mutex_);
+  const Deadline reading = deadline.at_most(deadline.left() * 2 / 3);
+  const Result<std::uint64_t> host_namespace = read_namespace(init_pid);
+  if (!host_namespace) return host_namespace.error();
+  if (request.folders != folders_ || boot_time_now() - rescanned_ >= request.rescan) {
+    rescanned_ = boot_time_now();
+    processes_.clear();
+    namespaces_.clear();
+  }
+
+  std::map<std::uint64_t, int> found = find_namespaces();
+  const std::size_t count = found.size();
+  found.erase(*host_namespace);
+  // A kubelet with a namespace of its own has mounts that the host never had.
+  if (request.kubelet_pid > 0) found.erase(read_namespace(request.kubelet_pid).value_or(0));
+  // Only now, so that the host's table is no older than the copies that those namespaces started with.
+  if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
+
+  Survey survey = host_survey_;
+  survey.namespaces = count;
+  for (const auto& [id, pid] : found) {
+    if (const auto known = namespaces_.find(id);
+        known != namespaces_.end() && !needs_reading(known->second)) {
+      continue;
+    }
+    if (reading.passed()) {
+      ++survey.unread;
+    } else if (Result<Namespace> fresh = read_guest(id, pid)) {
+      namespaces_[id] = std::move(*fresh);
+    } else if (could_not_probe(fresh.error())) {
+      return fresh.error();
+    } else {
+      namespaces_.erase(id);
+      processes_.erase(pid);
+    }
+  }
+
+  // And again, or a mount that was made meanwhile, and propagated, would look like a leak.
+  if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
+  for (auto& [id, known] : namespaces_) {
+    Guest guest = known.guest;
+    std::erase_if(guest.copies, [this](const KnownMount& copy) { return host_->still_has(copy); });
+    // An oversized table is read until it has shrunk.
+    if (is_oversized(guest.size, request.limits)) known.settled = false;
+    if (is_notable(guest, request.limits)) survey.guests.push_back(std::move(guest));
+  }
+  return survey;
+}
+
+}  // namespace watchdog::mounts
