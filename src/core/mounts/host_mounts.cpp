@@ -65,6 +65,8 @@ std::string HostMounts::host_path_of(const Mount& mount, const MountTable& guest
   for (int depth = 0; parent != nullptr && depth < max_nesting; ++depth, parent = guest.parent_of(*parent)) {
     for (const Place& place : places_) {
       if (place.path == "/" || place.mount.device != parent->device) continue;
+      // A pod that nests one of its volumes in another sees only a part of the place, and holds no copy.
+      if (!is_within(place.inner_path, parent->root)) continue;
       const std::string inner_path = rebase(mount.point, parent->point, parent->root);
       if (is_within(inner_path, place.inner_path)) return rebase(inner_path, place.inner_path, place.path);
     }

@@ -91,8 +91,8 @@ struct SurveyRequest {
   using Reply = Survey;
 
   Folders folders;
-  int kubelet_pid = 0;
-  Duration rescan{};  // A table that was read longer ago is read again.
+  std::vector<int> daemons;  // One that has a namespace of its own has mounts that the host never had.
+  Duration rescan{};         // A table that was read longer ago is read again.
   TableLimits limits;
 };
 

@@ -11,6 +11,12 @@ namespace {
 // On an old kernel one container can keep hundreds. The rest come into view as these are released.
 constexpr std::size_t max_leaks_per_guest = 20;
 
+// Such a mount may have been made in that namespace on purpose, and never have been on the host.
+bool is_in_use(const Purpose& purpose, const PodDirectory& pods) {
+  if (purpose.kind == MountKind::rootfs) return pods.container(purpose.container).running;
+  return pods.pod(purpose.pod_uid).fate == Fate::live;
+}
+
 std::string propagation_fix(const Occupant& occupant, const PodDirectory& pods) {
   if (!pods.container(occupant.container).pod.empty()) {
     return "set mountPropagation: HostToContainer on that container's volumeMount of the host's folder";
@@ -73,9 +79,8 @@ std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node) 
     for (const KnownMount& copy : guest.copies) parents.insert(copy.mount.parent);
     std::size_t leaks = 0;
     for (const KnownMount& copy : guest.copies) {
-      // A volume of a live pod may never have been on the host. What is mounted inside a copy goes first.
-      const std::string& uid = copy.purpose.pod_uid;
-      if ((!uid.empty() && pods.pod(uid).fate == Fate::live) || parents.contains(copy.mount.id)) continue;
+      // What is mounted inside a copy goes first.
+      if (is_in_use(copy.purpose, pods) || parents.contains(copy.mount.id)) continue;
       if (++leaks > max_leaks_per_guest) break;
       findings.push_back(diagnose_leak(copy, guest, node, pods));
       if (survey.copies_block_removal) {

@@ -80,10 +80,12 @@ class MountsCheck : public Check {
 
   void start_survey(Context& context) {
     const Policy& policy = context.policy;
-    const SurveyRequest request{.folders = folders_of(context.node),
-                                .kubelet_pid = context.node.kubelet ? context.node.kubelet->process.pid : 0,
-                                .rescan = policy.duration(keys::rescan),
-                                .limits = table_limits(policy)};
+    SurveyRequest request{.folders = folders_of(context.node),
+
+                          .rescan = policy.duration(keys::rescan),
+                          .limits = table_limits(policy)};
+    if (context.node.kubelet) request.daemons.push_back(context.node.kubelet->process.pid);
+    for (const Runtime& runtime : context.node.runtimes) request.daemons.push_back(runtime.process.pid);
     context.ask(request, "node", context.settings(CheckName::mounts).timeout,
                 [this, asked = context.now](Context& later, Result<Survey> survey) {
                   if (!survey) return tables_.failed(survey.error());

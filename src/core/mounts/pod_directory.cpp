@@ -13,11 +13,11 @@ bool is_static(const std::string& uid) {
 }  // namespace
 
 PodDirectory::PodDirectory(const NodeView& node) : node_(node) {
-  const auto add = [this](const std::string& id, ContainerFacts container, bool running) {
+  const auto add = [this](const std::string& id, ContainerFacts container) {
     if (!container.pod_uid.empty()) {
       PodFacts& pod = pods_[container.pod_uid];
       pod.name = container.pod;
-      pod.running = pod.running || running;
+      pod.running = pod.running || container.running;
       pod.containers.push_back(id);
     }
     containers_.emplace(id, std::move(container));
@@ -28,10 +28,10 @@ PodDirectory::PodDirectory(const NodeView& node) : node_(node) {
     listed_ = listed_ || (runtime.listed_at && (has_pods || !node.kubelet));
     for (const Container& item : runtime.inventory.containers) {
       const bool running = item.state == ContainerState::running || item.state == ContainerState::paused;
-      add(item.id, {item.name, runtime.name, item.pod, item.pod_uid}, running);
+      add(item.id, {item.name, runtime.name, item.pod, item.pod_uid, running});
     }
     for (const Sandbox& item : runtime.inventory.sandboxes) {
-      add(item.id, {"sandbox", runtime.name, item.pod, item.pod_uid}, item.ready);
+      add(item.id, {"sandbox", runtime.name, item.pod, item.pod_uid, item.ready});
     }
   }
 }

@@ -27,6 +27,7 @@ struct ContainerFacts {
   std::string runtime;
   std::string pod;
   std::string pod_uid;
+  bool running = false;
 };
 
 // What the API server and the runtimes together know of the node's pods, at one moment.

@@ -104,8 +104,7 @@ Result<Survey> Surveyor::survey(const SurveyRequest& request, Deadline deadline)
   std::map<std::uint64_t, int> found = find_namespaces();
   const std::size_t count = found.size();
   found.erase(*host_namespace);
-  // A kubelet with a namespace of its own has mounts that the host never had.
-  if (request.kubelet_pid > 0) found.erase(read_namespace(request.kubelet_pid).value_or(0));
+  for (const int pid : request.daemons) found.erase(read_namespace(pid).value_or(0));
   // Only now, so that the host's table is no older than the copies that those namespaces started with.
   if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
 

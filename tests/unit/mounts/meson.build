@@ -1,0 +1,1 @@
+test_sources = files('scenarios_test.cpp', 'tables_test.cpp')

@@ -1,0 +1,43 @@
+"""fuse_daemon.py FOLDER: serves an empty FUSE file system there.
+
+After SIGUSR1 it still takes requests but answers none, which leaves each caller in a sleep that not even
+SIGKILL ends. Under SIGSTOP, callers wait too but can be killed.
+"""
+
+import ctypes
+import os
+import signal
+import struct
+import sys
+from errno import ENOENT, ENOSYS
+
+LOOKUP, FORGET, GETATTR, STATFS, INIT, INTERRUPT, BATCH_FORGET = 1, 2, 3, 17, 26, 36, 42
+REPLIES = {
+    INIT: struct.pack("<4I2HI", 7, 22, 0, 0, 0, 0, 4096),
+    GETATTR: bytes(16) + struct.pack("<6Q10I", 1, 0, 0, 0, 0, 0, 0, 0, 0, 0o40755, 2, 0, 0, 0, 0, 0),
+    STATFS: bytes(80),
+}
+answering = True
+
+
+def stop_answering(*_: object) -> None:
+    global answering
+    answering = False
+
+
+def serve(folder: str) -> None:
+    device = os.open("/dev/fuse", os.O_RDWR)
+    options = f"fd={device},rootmode=40000,user_id=0,group_id=0,allow_other".encode()
+    if ctypes.CDLL(None, use_errno=True).mount(b"lab", os.fsencode(folder), b"fuse.lab", 0, options) != 0:
+        raise OSError(ctypes.get_errno(), "mount")
+    while True:
+        opcode, unique = struct.unpack_from("<4xIQ", os.read(device, 1 << 20))
+        if answering and opcode not in (FORGET, INTERRUPT, BATCH_FORGET):
+            body = REPLIES.get(opcode, b"")
+            error = 0 if body else ENOENT if opcode == LOOKUP else ENOSYS
+            os.write(device, struct.pack("<IiQ", 16 + len(body), -error, unique) + body)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGUSR1, stop_answering)
+    serve(sys.argv[1])

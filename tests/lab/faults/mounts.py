@@ -1,0 +1,72 @@
+"""Ways to hold, leak and hang mounts in a lab node."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from shlex import quote
+
+from harness import IMAGE, Node, wait_until
+
+HOSTILE = "a b\nc\x1b[31m\x1b]0;title\x07"
+QUICK = "[Check mounts]\nPeriodSec=3s\nRecheckSec=2s\n"
+
+
+def pod_folder(node: Node, pod: str) -> str:
+    return f"/var/lib/kubelet/pods/{node.pod(pod)['metadata']['uid']}"
+
+
+def token_of(node: Node, pod: str) -> str:
+    return f"{pod_folder(node, pod)}/volumes/kubernetes.io~secret/token"
+
+
+def start_pod(node: Node, name: str, volume: str, mount: str) -> None:
+    """An idle pod with one volume, `data`. Both arguments are the inside of a YAML flow mapping."""
+    node.apply(
+        f"""
+        apiVersion: v1
+        kind: Pod
+        metadata: {{name: {name}}}
+        spec:
+          nodeName: lab-node
+          terminationGracePeriodSeconds: 2
+          volumes: [{{name: data, {volume}}}]
+          containers:
+          - {{name: app, image: "{IMAGE}", imagePullPolicy: Never, volumeMounts: [{{name: data, {mount}}}]}}
+        """
+    )
+    node.pods(name)
+
+
+def is_mounted(node: Node, path: str, pid: int = 1) -> bool:
+    """Goes by the table alone, so it is safe on a dead mount."""
+    escaped = path.replace(" ", r"\040").replace("\n", r"\012")
+    return f" {escaped} " in node.sh(f"cat /proc/{pid}/mountinfo")
+
+
+def hold(node: Node, unit: str, how: str, *properties: str) -> int:
+    """Runs Python statements in a service that then sleeps, and returns its pid."""
+    program = f"import ctypes, os, time\n{how}\nprint('holding', flush=True)\ntime.sleep(3600)"
+    pid = node.spawn(unit, f"exec python3 -c {quote(program)}", *properties)
+    wait_until(lambda: "holding" in node.journal(unit), what=f"{unit} to take hold")
+    return pid
+
+
+def wait_for_failed_unmount(node: Node, path: str) -> None:
+    pattern = quote(f"{path}: target is busy")
+    wait_until(lambda: node.ok(f"journalctl -u kubelet | grep -qF {pattern}"), what="the kubelet to fail")
+
+
+def mount_fuse(node: Node, unit: str, path: str) -> int:
+    """Returns the pid of the daemon, which answers until it is told otherwise."""
+    node.put(Path(__file__).with_name("fuse_daemon.py"), "/run/fuse_daemon.py")
+    node.sh("xargs -0 mkdir -p", stdin=path)
+    node.write(f"/run/{unit}.path", path.encode())
+    pid = node.spawn(unit, f'exec python3 /run/fuse_daemon.py "$(</run/{unit}.path)"')
+    wait_until(lambda: is_mounted(node, path), what="the FUSE mount")
+    node.sh("xargs -0 stat -f", stdin=path)
+    return pid
+
+
+def probes(node: Node) -> list[int]:
+    """The watchdog's children that are asking a mount, or are stuck on one."""
+    return [int(pid) for pid in node.sh("pgrep -x mount-probe", check=False).split()]

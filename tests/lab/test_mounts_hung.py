@@ -1,0 +1,71 @@
+"""FUSE mounts whose daemon has stopped answering."""
+
+import pytest
+from faults.mounts import HOSTILE, QUICK, is_mounted, mount_fuse, pod_folder, probes
+from harness import holds_for, wait_until
+
+
+def resident_processes(node):
+    """The service's processes, but for probes that are under way."""
+    group = node.sh(f"ps -o cgroup= {node.watchdog.pid()}")
+    rows = [row.split(None, 2) for row in node.sh("ps -e -ww -o stat=,comm:20=,cgroup:999=").splitlines()]
+    return [name for state, name, cgroup in rows if cgroup.strip() == group and (name != "mount-probe" or "D" in state)]
+
+
+@pytest.mark.takes(110)
+def test_a_dead_mount_is_named_and_does_not_pile_up_or_blind_us(k8s_node, pace):
+    node = k8s_node
+    node.pods("web")
+    path = f"{pod_folder(node, 'web')}/volumes/kubernetes.io~csi/bucket/mount"
+    daemon = mount_fuse(node, "bucket", path)
+    assert node.watchdog.check("--only", "mounts").findings() == []
+    node.signal(daemon, "USR1")
+    victim = node.spawn("victim", f"exec stat -f {path}")
+    holds_for(2, lambda: node.alive(victim), "statfs to hang")
+
+    # Through a pipe, which a stuck child would hold open for ever.
+    output = node.sh("runtime-watchdog check --json | cat", timeout=60)
+    assert output.seconds < pace(60, 15)
+    [finding] = [finding for finding in output.json()["findings"] if finding["reason"] == "MountHung"]
+    assert (finding["pod"], finding["path"]) == ("default/web", path)
+    [stuck] = wait_until(lambda: probes(node))
+    assert node.state(stuck) == "D"
+
+    node.watchdog.start(pace.policy(QUICK + "[Check list]\nPeriodSec=2s\nTimeoutSec=3s"))
+    node.watchdog.wait_for_finding("MountHung", path=path)
+    assert node.watchdog.check().findings("MountHung", path=path)
+    holds_for(pace(15, 300), lambda: probes(node) == [stuck], "one stuck probe, and no more")
+    assert len(resident_processes(node)) <= 6, "the supervisor, and a worker for each lane"
+
+    frozen = node.freeze("containerd")
+    node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", timeout=240)
+    assert node.main_pid("containerd") != frozen
+    assert probes(node) == [stuck] and is_mounted(node, path)
+
+    node.signal(daemon, "KILL")
+    wait_until(lambda: "not connected" in node.watchdog.wait_for_finding("MountHung")["message"])
+    node.sh(f"umount -l {path}")
+    node.watchdog.wait_for_incident("MountHung", "cleared")
+    assert "unmount" not in node.watchdog.actions()
+
+
+@pytest.mark.takes(30)
+def test_several_dead_mounts_are_told_from_a_live_one(node, pace):
+    paths = [f"/mnt/{HOSTILE}", "/mnt/live", "/mnt/other"]
+    first, _, last = (mount_fuse(node, f"fuse{number}", path) for number, path in enumerate(paths))
+    node.freeze(first)
+    node.freeze(last)
+
+    report = node.watchdog.check("--only", "mounts")
+    assert report.code == 1
+    assert {finding["path"] for finding in report.findings("MountHung")} == {paths[0], paths[2]}
+    text = node.watchdog.cli("check", "--only", "mounts", check=False)
+    assert "/mnt/a b" in text and "\x1b" not in text and "\x07" not in text
+    wait_until(lambda: not probes(node), what="the probes to be gone, as these can be killed")
+
+    node.watchdog.start(pace.policy(QUICK))
+    wait_until(lambda: len(node.watchdog.findings("MountHung")) == 2, what="both findings")
+    node.thaw(first)
+    node.thaw(last)
+    wait_until(lambda: len(node.watchdog.incidents("MountHung", "cleared")) == 2, what="both to clear")
+    assert "\x1b" not in node.watchdog.journal()

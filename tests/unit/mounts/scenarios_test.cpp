@@ -1,0 +1,378 @@
+#include <gmock/gmock.h>
+
+#include "../sim/simulation.h"
+#include "tables.h"
+
+namespace watchdog::mounts {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+const std::string exporter_container(64, 'e');
+const Occupant exporter{{700, 1}, "node_exporter", "", exporter_container};
+const Holder backup{Grip::cwd, {{4242, 1}, "tar", "backup.service", ""}, token_path};
+const std::string host_cache =
+    "33 22 0:53 / " + web_folder + "/volumes/kubernetes.io~empty-dir/cache rw - tmpfs tmpfs rw\n";
+const std::string host_share =
+    "34 22 0:54 / " + web_folder + "/volumes/kubernetes.io~nfs/share rw - nfs4 filer:/x rw\n";
+
+// A node with the pod default/web. The workers' answers are worked out from its mount tables.
+class Node : public Simulation {
+ public:
+  explicit Node(const std::string& policy = "", bool once = false)
+      : Simulation({add_mounts_module}, policy, once) {
+    on<SurveyRequest>([this](const SurveyRequest& request) { return survey(request); });
+    on<HolderSearch>([this](const HolderSearch& request) { return search(request); });
+    on<MountProbe>([this](const MountProbe& request) { return probe(request); });
+    on<UnmountRequest>([this](const UnmountRequest& request) { return unmount(request); });
+    discover();
+  }
+
+  void discover() {
+    Runtime runtime{.name = "containerd",
+                    .endpoint = {.cri = CriApi::v1},
+                    .root_dir = "/var/lib/containerd",
+                    .state_dir = "/run/containerd",
+                    .health = Health::answering,
+                    .listed_at = now()};
+    runtime.inventory.containers = {
+        {web_container, "", "app", "default/web", web_uid, ContainerState::running},
+        {exporter_container, "", "exporter", "monitoring/node", "e-1", ContainerState::running}};
+    node() = {.discovered = true,
+              .runtimes = {runtime},
+              .kubelet = Kubelet{},
+              .pods_settled = true,
+              .pods_current = true,
+              .pods = {{web_uid, {"default/web"}}, {"e-1", {"monitoring/node"}}}};
+  }
+
+  void delete_web(Duration grace = 30s) { node().pods[web_uid].deleted_at = now() + grace; }
+  void stop_web() { node().runtimes[0].inventory.containers[0].state = ContainerState::exited; }
+  void end_web() {
+    delete_web();
+    stop_web();
+  }
+
+  Finding finding(Reason reason) const {
+    const auto found = std::ranges::find(report().findings, reason, &Finding::reason);
+    EXPECT_NE(found, report().findings.end()) << name_of(reason);
+    return found == report().findings.end() ? Finding{} : *found;
+  }
+  Verdict verdict() const { return report().checks.at(0).verdict; }
+
+  std::string mounts = host_token;
+  std::string exporter_mounts;
+  std::map<int, Holder> holders;  // By mount id.
+  bool share_is_dead = false;
+  bool old_kernel = false;
+  std::optional<Error> search_error;
+
+ private:
+  Result<Survey> survey(const SurveyRequest& request) const {
+    const HostMounts host = host_with(mounts);
+    Survey survey = host.survey();
+    survey.copies_block_removal = old_kernel;
+    Guest guest = host.examine(table_from(exporter_mounts), exporter);
+    guest.id = 4026532000;
+    std::erase_if(guest.copies, [&](const KnownMount& copy) { return host.still_has(copy); });
+    if (is_notable(guest, request.limits)) survey.guests.push_back(guest);
+    return survey;
+  }
+
+  Result<std::vector<BusyMount>> search(const HolderSearch& request) const {
+    if (search_error) return *search_error;
+    const HostMounts host = host_with(mounts);
+    std::vector<BusyMount> busy;
+    for (const auto& [id, holder] : holders) {
+      if (host.table().find(id) == nullptr || !request.pods.contains(web_uid)) continue;
+      busy.push_back({host.identify(*host.table().find(id)), {holder}});
+      busy.back().known.purpose.pod_uid = web_uid;
+    }
+    return busy;
+  }
+
+  Result<MountProbe::Reply> probe(const MountProbe& request) {
+    MountProbe::Reply faults;
+    for (const ProbeTarget& target : request.targets)
+      faults[target.device] = share_is_dead ? "does not answer" : "";
+    if (share_is_dead) reply_after(request.patience);
+    return faults;
+  }
+
+  Result<ActionReply> unmount(const UnmountRequest& request) {
+    const MountTable guest = table_from(exporter_mounts);
+    if (const auto why = refuse_unmount(request, host_with(mounts), request.guest != 0 ? &guest : nullptr)) {
+      return Error{ErrorKind::failed, *why};
+    }
+    std::string& table = request.guest != 0 ? exporter_mounts : mounts;
+    const std::size_t start = table.find(cat(request.known.mount.id, ' ', request.known.mount.parent, ' '));
+    table.erase(start, table.find('\n', start) + 1 - start);
+    return ActionReply{};
+  }
+};
+
+TEST(Healthy, CostsOneSurveyAPeriodAndNothingElse) {
+  Node node;
+  node.run_for(10min);
+  EXPECT_EQ(node.verdict(), Verdict::healthy);
+  EXPECT_LE(node.count(SurveyRequest::kind), 21);
+  EXPECT_EQ(node.count(HolderSearch::kind) + node.count(MountProbe::kind), 0);
+}
+
+TEST(MountBusy, ASecretHeldByACwdIsDetachedPromptlyWhateverThePeriod) {
+  Node node("[Check mounts]\nPeriodSec=1h");
+  node.holders[30] = backup;
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  node.end_web();
+  node.run_for(16s);
+  EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
+  node.run_for(1min);
+  ASSERT_EQ(node.incidents().size(), 1);
+  EXPECT_EQ(node.incidents()[0].outcome, Outcome::recovered);
+}
+
+TEST(MountBusy, CheckNamesThePodThePathAndTheHolder) {
+  Node node("", true);
+  node.holders[30] = backup;
+  node.end_web();
+  EXPECT_LT(node.run_until_settled(), 1s);
+  const Finding busy = node.finding(Reason::MountBusy);
+  EXPECT_EQ(std::tie(busy.pod, busy.pod_uid, busy.path, busy.pid),
+            std::tuple("default/web", web_uid, token_path, 4242));
+  EXPECT_EQ(
+      busy.message,
+      "volume \"token\" of default/web is busy: pid 4242 (tar, backup.service) has its working directory "
+      "(cwd) in it");
+  EXPECT_EQ(busy.remedy, "stop backup.service, or run: umount -l " + token_path);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST(MountBusy, APodWithinALongGracePeriodIsNotEvenSearched) {
+  Node node;
+  node.holders[30] = backup;
+  node.delete_web(1h);
+  node.run_for(59min);
+  EXPECT_EQ(node.count(HolderSearch::kind), 0);
+  node.run_for(10min);
+  EXPECT_THAT(node.incidents(), IsEmpty()) << "its container still runs";
+}
+
+TEST(MountBusy, AHolderThatLetsGoAtOnceRaisesNothing) {
+  Node node;
+  node.holders[30] = backup;
+  node.end_web();
+  while (node.count(HolderSearch::kind) == 0 && node.now() < Time{2h}) node.run_for(1s);
+  node.holders.clear();
+  node.run_for(5min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST(MountBusy, WhatMayHoldDataIsLeftAloneUnlessThePolicyAsks) {
+  const std::vector<std::tuple<std::string, int, Holder>> cases{
+      {host_cache, 33, backup},
+      {host_rootfs, 31, backup},
+      {host_token, 30, {Grip::submount, {}, token_path + "/x"}}};
+  for (const auto& [line, id, holder] : cases) {
+    Node node;
+    node.mounts = line;
+    node.holders[id] = holder;
+    node.end_web();
+    node.run_for(15min);
+    EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountBusy)) << line;
+    EXPECT_THAT(node.repairs(), IsEmpty()) << line;
+    EXPECT_EQ(node.incidents().at(0).outcome, Outcome::escalated) << line;
+
+    Node asked("[Rule MountBusy]\nActions=unmount");
+    asked.mounts = line;
+    asked.holders[id] = holder;
+    asked.end_web();
+    asked.run_for(1min);
+    EXPECT_THAT(asked.records(), ElementsAre("unmount:done")) << line;
+  }
+}
+
+TEST(MountBusy, ABusyRootfsIsFoundThoughItsContainerStaysListedAsRunning) {
+  Node node;
+  node.mounts += host_rootfs;
+  node.holders[31] = backup;
+  node.delete_web();
+  node.run_for(50s);
+  const Finding busy = node.finding(Reason::MountBusy);
+  EXPECT_THAT(busy.message, HasSubstr("the root file system of container app of default/web"));
+  EXPECT_EQ(std::tie(busy.container, busy.path), std::tuple(web_container, rootfs_path));
+}
+
+TEST(MountBusy, AForceDeletedPodIsReleasedToo) {
+  Node node;
+  node.holders[30] = backup;
+  node.stop_web();
+  node.node().pods.erase(web_uid);
+  node.run_for(1min);
+  EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
+}
+
+TEST(MountBusy, WithoutTheApiServerItIsNamedAndWaits) {
+  Node node;
+  node.holders[30] = backup;
+  node.node().pods_current = false;
+  node.run_for(2min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  node.end_web();
+  node.run_for(2min);
+  EXPECT_EQ(node.finding(Reason::MountBusy).pod, "default/web");
+  EXPECT_THAT(node.repairs(), IsEmpty());
+  node.node().pods_current = true;
+  node.run_for(1min);
+  EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
+}
+
+TEST(MountBusy, AStaticPodIsNeverTakenForDeleted) {
+  const std::string hash(32, 'c');
+  Node node;
+  node.mounts =
+      "30 22 0:50 / /var/lib/kubelet/pods/" + hash + "/volumes/kubernetes.io~projected/p rw - tmpfs t rw\n";
+  node.node().runtimes[0].inventory.sandboxes = {{"s", "kube-system/etcd", hash, true}};
+  node.on<HolderSearch>([&](const HolderSearch&) -> Result<std::vector<BusyMount>> {
+    const HostMounts host = host_with(node.mounts);
+    return std::vector<BusyMount>{{host.identify(*host.table().find(30)), {backup}}};
+  });
+  node.run_for(5min);
+  EXPECT_EQ(node.count(HolderSearch::kind), 0);
+  node.node().runtimes[0].inventory.sandboxes[0].ready = false;
+  node.run_for(5min);
+  EXPECT_THAT(node.records(), ElementsAre("unmount:held"));
+}
+
+TEST(MountBusy, AFailedSearchIsUnknownAndProvesNothing) {
+  Node node("[Watchdog]\nMode=observe");
+  node.holders[30] = backup;
+  node.end_web();
+  node.run_for(1min);
+  node.search_error = Error{ErrorKind::stuck, "blocked"};
+  node.run_for(1min);
+  EXPECT_NE(node.verdict(), Verdict::healthy);
+  EXPECT_FALSE(node.incidents().at(0).ended);
+}
+
+TEST(MountBusy, AnIncidentOutlastsOurOwnRestart) {
+  Node node;
+  node.mounts = host_cache;
+  node.holders[33] = backup;
+  node.end_web();
+  node.run_for(1min);
+  node.restart_watchdog();
+  node.discover();
+  node.end_web();
+  node.run_for(1min);
+  ASSERT_EQ(node.incidents().size(), 1);
+  EXPECT_FALSE(node.incidents()[0].ended);
+}
+
+TEST(MountLeaked, AnExporterIsWarnedAboutAndThenKeepsADeletedPodsSecret) {
+  Node node;
+  node.old_kernel = true;
+  node.exporter_mounts = exporter_table(false);
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::HostRootMount));
+  EXPECT_EQ(node.finding(Reason::HostRootMount).pod, "monitoring/node");
+  EXPECT_THAT(node.finding(Reason::HostRootMount).remedy, HasSubstr("mountPropagation: HostToContainer"));
+
+  node.end_web();
+  node.mounts.clear();
+  node.run_for(20s);
+  const Finding leak = node.finding(Reason::MountLeaked);
+  EXPECT_EQ(std::tie(leak.pod, leak.pod_uid, leak.path, leak.pid),
+            std::tuple("default/web", web_uid, token_path, 700));
+  EXPECT_THAT(leak.message, AllOf(HasSubstr("node_exporter, container exporter of monitoring/node"),
+                                  HasSubstr("device or resource busy")));
+  node.run_for(1h);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST(MountLeaked, IsReleasedWhenThePolicyAsks) {
+  Node node("[Rule MountLeaked]\nActions=unmount");
+  node.exporter_mounts = exporter_table(false);
+  node.mounts.clear();
+  node.run_for(2min);
+  EXPECT_THAT(node.repairs(), IsEmpty()) << "the pod is alive";
+  node.end_web();
+  node.run_for(1min);
+  EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::HostRootMount));
+}
+
+TEST(MountHung, IsNamedNeverRepairedAndClearsWhenTheServerIsBack) {
+  Node node;
+  node.mounts += "35 22 0:54 / /var/lib/kubelet/plugins/staging rw - nfs4 filer:/x rw\n" + host_share;
+  node.run_for(1min);
+  node.share_is_dead = true;
+  node.run_for(45s);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountHung));
+  EXPECT_EQ(node.finding(Reason::MountHung).message,
+            "volume \"share\" of default/web (nfs4, filer:/x) does not answer");
+  node.end_web();
+  node.run_for(1h);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+  node.share_is_dead = false;
+  node.run_for(30s);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+}
+
+TEST(MountHung, CheckDoesNotWaitForAFrozenRuntimeToProbe) {
+  Node node("", true);
+  node.mounts += host_share;
+  node.share_is_dead = true;
+  node.node().runtimes[0].health = Health::unknown;
+  EXPECT_LE(node.run_until_settled(), 8s);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountHung));
+}
+
+TEST(MountHung, AContainersOwnMountIsOnlyAWarning) {
+  Node node;
+  node.exporter_mounts = container_root + "101 100 0:70 / /bucket rw - fuse.s3fs s3fs rw\n";
+  node.share_is_dead = true;
+  node.run_for(1min);
+  EXPECT_EQ(node.finding(Reason::MountHung).severity, Severity::warning);
+  EXPECT_EQ(node.finding(Reason::MountHung).pod, "monitoring/node");
+}
+
+TEST(MountHung, AHostilePathStaysText) {
+  Node node("", true);
+  node.mounts += "36 20 0:56 / /mnt/a\\040b\\012\x1b[2J rw - fuse.\x1b[H \x1b]0;x rw\n";
+  node.share_is_dead = true;
+  node.run_until_settled();
+  const Finding hung = node.finding(Reason::MountHung);
+  EXPECT_EQ(hung.path, "/mnt/a b\n\x1b[2J");
+  EXPECT_THAT(hung.subject + hung.message + hung.remedy, AllOf(Not(Contains('\n')), Not(Contains('\x1b'))));
+}
+
+TEST(MountTableGrowing, AStackThatDoublesIsNamed) {
+  Node node;
+  for (int id = 1000; id < 1064; ++id)
+    node.mounts += cat(id, ' ', id - 1, " 0:9 / /mnt/csi rw - tmpfs t rw\n");
+  node.run_for(1min);
+  EXPECT_EQ(node.finding(Reason::MountTableGrowing).path, "/mnt/csi");
+}
+
+TEST(MountTableGrowing, ASlowLeakCountsAndNewPodsDoNot) {
+  const auto grow_in = [](const std::string& folder) {
+    Node node("[Check mounts]\nPeriodSec=10min");
+    for (int id = 1000; id < 1600; ++id) {
+      node.mounts += cat(id, " 20 0:", id, " / ", folder, id, " rw - tmpfs t rw\n");
+      if (id % 100 == 0) node.run_for(10min);
+    }
+    node.run_for(20min);
+    return node.reasons();
+  };
+  EXPECT_THAT(grow_in("/mnt/job"), ElementsAre(Reason::MountTableGrowing));
+  EXPECT_THAT(grow_in(web_folder + "/volumes/kubernetes.io~secret/s"), IsEmpty());
+}
+
+}  // namespace
+}  // namespace watchdog::mounts
