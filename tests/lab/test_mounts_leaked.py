@@ -76,6 +76,32 @@ def test_an_unmount_takes_an_odd_path_and_follows_no_symlink(node, pace):
 
 
 @pytest.mark.takes(20)
+def test_a_namespace_without_a_process_is_searched_too(node, pace):
+    volume = "/var/lib/kubelet/pods/0-gone/volumes/kubernetes.io~secret/token"
+    # Some kernels refuse to bind a namespace that was made on another CPU than ours, hence the attempts.
+    node.sh(
+        f"""
+        mkdir -p {volume} /run/pins
+        mount -t tmpfs -o size=1m tmpfs {volume}
+        mount --bind --make-private /run/pins /run/pins
+        touch /run/pins/old
+        for cpu in $(seq 0 $(($(nproc --all) - 1))); do
+            taskset -c $cpu unshare --mount=/run/pins/old true && break
+        done
+        umount {volume}
+        """
+    )
+    inside = f"nsenter --mount=/run/pins/old mountpoint -q {volume}"
+    assert node.ok(inside)
+
+    [leak] = node.watchdog.check().findings("MountLeaked", path=volume)
+    assert "/run/pins/old" in leak["message"]
+    node.watchdog.start(pace.policy(QUICK, always=RELEASE))
+    node.watchdog.wait_for_incident("MountLeaked", "recovered")
+    assert not node.ok(inside)
+
+
+@pytest.mark.takes(20)
 def test_a_table_that_doubles_is_warned_about(node, pace):
     node.docker_run("monitor", options="-v /:/host:ro")
     node.watchdog.start(pace.policy(QUICK))

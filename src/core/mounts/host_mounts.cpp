@@ -124,13 +124,22 @@ Survey HostMounts::survey() const {
   return survey;
 }
 
+std::vector<Entrance> HostMounts::pinned_namespaces() const {
+  std::vector<Entrance> pinned;
+  for (const Mount& mount : table_.all()) {
+    if (mount.type != "nsfs") continue;
+    if (const auto id = parse_namespace(mount.root)) pinned.push_back({.id = *id, .pin = mount.point});
+  }
+  return pinned;
+}
+
 // A container that is still being set up has the host's root, as a sandboxed service has.
 bool HostMounts::is_container(const MountTable& guest, const Occupant& occupant) const {
   const Mount* own_root = guest.covering("/");
   const Mount* host_root = table_.covering("/");
   if (own_root == nullptr || host_root == nullptr) return false;
   if (own_root->device == host_root->device && own_root->root == host_root->root) return false;
-  return occupant.unit.empty() || !occupant.container.empty();
+  return !occupant.container.empty() || (occupant.unit.empty() && occupant.process.pid != 0);
 }
 
 void HostMounts::note_if_unpropagated(const Mount& mount, Guest& guest) const {

@@ -27,7 +27,9 @@ class HostMounts {
 
   // All that this table alone can tell.
   Survey survey() const;
-  // Without the namespace's id. Copies that the host's unmounts will take along are left out.
+  // The namespaces that are bound to a file, as `unshare --mount=FILE` does.
+  std::vector<Entrance> pinned_namespaces() const;
+  // Without the entrance. Copies that the host's unmounts will take along are left out.
   Guest examine(const MountTable& guest, Occupant occupant) const;
 
  private:

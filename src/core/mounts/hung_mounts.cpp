@@ -56,6 +56,7 @@ void HungMounts::note_survey(const Survey& survey) {
   std::map<Device, FileSystem> present;
   for (const KnownMount& known : survey.remote) present[known.mount.device].mounts.push_back(known);
   for (const Guest& guest : survey.guests) {
+    if (guest.entrance.pid == 0) continue;
     for (const KnownMount& known : guest.remote) {
       present.emplace(known.mount.device, FileSystem{.mounts = {known}, .guest = guest.occupant});
     }

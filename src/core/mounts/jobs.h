@@ -64,9 +64,18 @@ inline bool is_oversized(const TableSize& size, const TableLimits& limits) {
   return size.total > limits.total || size.tallest_stack > limits.stack;
 }
 
+// A way into a mount namespace: a process in it, or else the file on the host that keeps it alive.
+struct Entrance {
+  std::uint64_t id = 0;
+  int pid = 0;
+  std::string pin;
+
+  bool operator==(const Entrance&) const = default;
+};
+
 // A mount namespace other than the host's.
 struct Guest {
-  std::uint64_t id = 0;
+  Entrance entrance;
   Occupant occupant;
   TableSize size;
   std::string unpropagated;     // The widest host folder that it shows without following the host's unmounts.
@@ -148,8 +157,7 @@ struct UnmountRequest {
   Folders folders;
   KnownMount known;
   std::vector<std::string> containers;  // The pod's.
-  std::uint64_t guest = 0;              // The namespace; 0 for the host's.
-  ProcessId guest_process;
+  Entrance guest;                       // Left empty for the host.
   bool may_hold_data = false;
 };
 

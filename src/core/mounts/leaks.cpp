@@ -32,7 +32,7 @@ Finding diagnose_host_root(const Guest& guest, const PodDirectory& pods) {
   const ContainerFacts container = pods.container(occupant.container);
   Finding finding = make_finding(
       Reason::HostRootMount,
-      cat("host-root/", occupant.container.empty() ? cat(guest.id) : occupant.container),
+      cat("host-root/", occupant.container.empty() ? cat(guest.entrance.id) : occupant.container),
       cat(describe(occupant, pods), " mounts the host's ", printable(guest.unpropagated), " at ",
           printable(guest.unpropagated_at), " without propagation, so it keeps the mounts of deleted pods"),
       propagation_fix(occupant, pods));
@@ -44,25 +44,27 @@ Finding diagnose_host_root(const Guest& guest, const PodDirectory& pods) {
   return finding;
 }
 
+std::string remedy_for_leak(const KnownMount& copy, const Guest& guest, const PodDirectory& pods) {
+  const std::string unmount = cat(" umount -l ", shell_word(copy.mount.point));
+  if (guest.entrance.pid == 0) return cat("run: nsenter --mount=", shell_word(guest.entrance.pin), unmount);
+  return cat("restart the holder, or run: nsenter -m -t ", guest.entrance.pid, unmount, "; to prevent it, ",
+             propagation_fix(guest.occupant, pods));
+}
+
 Finding diagnose_leak(const KnownMount& copy, const Guest& guest, const NodeView& node,
                       const PodDirectory& pods) {
   const Occupant& occupant = guest.occupant;
   Finding finding = make_finding(
-      Reason::MountLeaked, cat("leaked-mount/", guest.id, printable(copy.host_path)),
-      cat(describe(copy, pods), " is unmounted on the host, but lives on in the mount namespace of ",
-          describe(occupant, pods)),
-      cat("restart the holder, or run: nsenter -m -t ", occupant.process.pid, " umount -l ",
-          shell_word(copy.mount.point), "; to prevent it, ", propagation_fix(occupant, pods)));
+      Reason::MountLeaked, cat("leaked-mount/", guest.entrance.id, printable(copy.host_path)),
+      cat(describe(copy, pods), " is unmounted on the host, but lives on in ", describe(guest, pods)),
+      remedy_for_leak(copy, guest, pods));
   locate(finding, copy, pods);
   finding.pid = occupant.process.pid;
   finding.unit = occupant.unit;
   if (!occupant.container.empty()) finding.container = occupant.container;
-  finding.evidence.push_back(cat("mnt:[", guest.id, "] has it at ", printable(copy.mount.point)));
-  finding.offers.push_back(offer_unmount({.folders = folders_of(node),
-                                          .known = copy,
-                                          .guest = guest.id,
-                                          .guest_process = occupant.process,
-                                          .may_hold_data = true}));
+  finding.evidence.push_back(cat("mnt:[", guest.entrance.id, "] has it at ", printable(copy.mount.point)));
+  finding.offers.push_back(offer_unmount(
+      {.folders = folders_of(node), .known = copy, .guest = guest.entrance, .may_hold_data = true}));
   return finding;
 }
 

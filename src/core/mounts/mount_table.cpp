@@ -110,6 +110,11 @@ const Mount* MountTable::covering(std::string_view path) const {
   return best;
 }
 
+std::optional<std::uint64_t> parse_namespace(std::string_view name) {
+  if (take(name, '[') != "mnt:") return std::nullopt;
+  return parse_integer(take(name, ']'));
+}
+
 bool is_fuse(std::string_view type) {
   return type == "fuse" || type == "fuseblk" || type.starts_with("fuse.");
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,6 +48,9 @@ class MountTable {
   std::vector<Mount> mounts_;
   std::map<int, std::size_t> index_by_id_;
 };
+
+// Reads "mnt:[4026531841]".
+std::optional<std::uint64_t> parse_namespace(std::string_view name);
 
 // Whether a server or a process has to answer for this type of file system.
 bool can_hang(std::string_view type);

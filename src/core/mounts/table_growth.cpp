@@ -11,7 +11,7 @@ Finding describe_table(const std::string& subject, const std::string& owner, con
                        const TableLimits& limits) {
   Finding finding = make_finding(
       Reason::MountTableGrowing, cat("mount-table/", subject),
-      cat("the mount table of ", owner, " has ", size.total, " entries"),
+      cat(owner, " has ", count_of(size.total, "mount")),
       "find what mounts without unmounting; a table that doubles comes from a restarting container with "
       "Bidirectional mounts that overlap");
   if (size.tallest_stack > limits.stack) {
@@ -50,8 +50,8 @@ std::vector<Finding> TableGrowth::diagnose(const Survey& survey, const Context& 
   std::vector<Finding> findings;
   for (const Guest& guest : survey.guests) {
     if (!is_oversized(guest.size, limits)) continue;
-    const std::string owner = describe(guest.occupant, PodDirectory(context.node));
-    findings.push_back(describe_table(cat(guest.id), owner, guest.size, limits));
+    const std::string owner = describe(guest, PodDirectory(context.node));
+    findings.push_back(describe_table(cat(guest.entrance.id), owner, guest.size, limits));
     findings.back().pid = guest.occupant.process.pid;
     findings.back().container = guest.occupant.container;
   }

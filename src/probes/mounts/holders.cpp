@@ -114,7 +114,7 @@ class Search {
 
   const MountTable& table_of(int pid) {
     const auto [entry, is_new] = tables_.try_emplace(read_namespace(pid).value_or(0));
-    if (is_new) entry->second = read_table(pid, entry->first).value_or({});
+    if (is_new) entry->second = read_table({entry->first, pid}).value_or({});
     return entry->second;
   }
 

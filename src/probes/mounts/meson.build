@@ -7,4 +7,5 @@ sources += files(
   'surveyor.cpp',
   'tables.cpp',
   'unmount.cpp',
+  'visitor.cpp',
 )

@@ -43,13 +43,13 @@ Result<Done> Surveyor::refresh_host(const Folders& folders) {
   if (!host) return host.error();
   host_survey_ = host->survey();
   host_survey_.copies_block_removal = copies_block_removal();
+  pinned_ = host->pinned_namespaces();
   host_ = std::move(*host);
   folders_ = folders;
   return Done{};
 }
 
-// One process for each namespace: the one that stood for it before, or else its lowest pid.
-std::map<std::uint64_t, int> Surveyor::find_namespaces() {
+void Surveyor::track_processes() {
   std::map<int, Process> processes;
   for (const int pid : list_pids()) {
     const auto before = processes_.find(pid);
@@ -61,15 +61,23 @@ std::map<std::uint64_t, int> Surveyor::find_namespaces() {
     processes.emplace(pid, process);
   }
   processes_ = std::move(processes);
+}
 
-  // The kernel reuses a namespace's number, so what is known of one lasts only as long as its process.
+// One entrance for each: the one that served before, or else its lowest pid, or else its pin.
+std::map<std::uint64_t, Entrance> Surveyor::find_namespaces() {
+  // The kernel reuses a namespace's number, so what is known of one lasts only as long as its entrance.
   std::erase_if(namespaces_, [this](const auto& entry) {
-    const auto process = processes_.find(entry.second.guest.occupant.process.pid);
-    return process == processes_.end() || process->second.mount_namespace != entry.first;
+    const Entrance& entrance = entry.second.guest.entrance;
+    if (entrance.pid == 0) return std::ranges::count(pinned_, entrance) == 0;
+    const auto process = processes_.find(entrance.pid);
+    return process == processes_.end() || process->second.mount_namespace != entrance.id;
   });
-  std::map<std::uint64_t, int> found;
-  for (const auto& [id, known] : namespaces_) found.emplace(id, known.guest.occupant.process.pid);
-  for (const auto& [pid, process] : processes_) found.emplace(process.mount_namespace, pid);
+  std::map<std::uint64_t, Entrance> found;
+  for (const auto& [id, known] : namespaces_) found.emplace(id, known.guest.entrance);
+  for (const auto& [pid, process] : processes_) {
+    found.try_emplace(process.mount_namespace, Entrance{process.mount_namespace, pid});
+  }
+  for (const Entrance& entrance : pinned_) found.emplace(entrance.id, entrance);
   found.erase(0);
   return found;
 }
@@ -80,13 +88,14 @@ bool Surveyor::needs_reading(const Namespace& known) const {
                              [this](const auto& copy) { return !host_->still_has(copy); });
 }
 
-Result<Surveyor::Namespace> Surveyor::read_guest(std::uint64_t id, int pid) const {
-  const Result<ProcessStat> stat = read_process_stat(pid);
+Result<Surveyor::Namespace> Surveyor::read_guest(const Entrance& entrance) const {
+  const Result<ProcessStat> stat = entrance.pid != 0 ? read_process_stat(entrance.pid) : ProcessStat{};
   if (!stat) return stat.error();
-  const Result<MountTable> table = read_table(pid, id);
+  const Result<MountTable> table = read_table(entrance);
   if (!table) return table.error();
-  Namespace known{host_->examine(*table, read_occupant(pid)), age_of(*stat) >= setup_time};
-  known.guest.id = id;
+  Namespace known{host_->examine(*table, entrance.pid != 0 ? read_occupant(entrance.pid) : Occupant{}),
+                  age_of(*stat) >= setup_time};
+  known.guest.entrance = entrance;
   return known;
 }
 
@@ -101,29 +110,30 @@ Result<Survey> Surveyor::survey(const SurveyRequest& request, Deadline deadline)
     namespaces_.clear();
   }
 
-  std::map<std::uint64_t, int> found = find_namespaces();
+  // In this order, so that the host's table is no older than the copies that those namespaces started with.
+  track_processes();
+  if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
+  std::map<std::uint64_t, Entrance> found = find_namespaces();
   const std::size_t count = found.size();
   found.erase(*host_namespace);
   for (const int pid : request.daemons) found.erase(read_namespace(pid).value_or(0));
-  // Only now, so that the host's table is no older than the copies that those namespaces started with.
-  if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
 
   Survey survey = host_survey_;
   survey.namespaces = count;
-  for (const auto& [id, pid] : found) {
+  for (const auto& [id, entrance] : found) {
     if (const auto known = namespaces_.find(id);
         known != namespaces_.end() && !needs_reading(known->second)) {
       continue;
     }
     if (reading.passed()) {
       ++survey.unread;
-    } else if (Result<Namespace> fresh = read_guest(id, pid)) {
+    } else if (Result<Namespace> fresh = read_guest(entrance)) {
       namespaces_[id] = std::move(*fresh);
     } else if (could_not_probe(fresh.error())) {
       return fresh.error();
     } else {
       namespaces_.erase(id);
-      processes_.erase(pid);
+      processes_.erase(entrance.pid);
     }
   }
 

@@ -27,15 +27,17 @@ class Surveyor {
   };
 
   Result<Done> refresh_host(const Folders& folders);
-  std::map<std::uint64_t, int> find_namespaces();
+  void track_processes();
+  std::map<std::uint64_t, Entrance> find_namespaces();
   bool needs_reading(const Namespace& known) const;
-  Result<Namespace> read_guest(std::uint64_t id, int pid) const;
+  Result<Namespace> read_guest(const Entrance& entrance) const;
 
   std::mutex mutex_;
   Fd host_changes_;
   Folders folders_;
   std::optional<HostMounts> host_;
   Survey host_survey_;
+  std::vector<Entrance> pinned_;
   Time rescanned_;
   std::map<int, Process> processes_;
   std::map<std::uint64_t, Namespace> namespaces_;

@@ -1,12 +1,16 @@
 #include "probes/mounts/tables.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <climits>
 #include <cstdlib>
 
 #include "base/text.h"
+#include "host/fd.h"
 #include "host/file.h"
 #include "host/process.h"
+#include "probes/mounts/visitor.h"
 
 namespace watchdog::mounts {
 namespace {
@@ -19,19 +23,7 @@ std::string resolve(const std::string& folder) {
   return realpath(folder.c_str(), resolved.data()) != nullptr ? resolved.data() : folder;
 }
 
-}  // namespace
-
-Result<std::uint64_t> read_namespace(int pid) {
-  const Result<std::string> link = read_link(proc_path(pid, "ns/mnt"));
-  if (!link) return link.error();
-  const std::vector<std::string_view> parts = split(*link, "[]");
-  const auto id = parts.size() == 2 ? parse_integer(parts[1]) : std::nullopt;
-  if (!id) return Error{ErrorKind::invalid, cat(printable(*link), " does not name a mount namespace")};
-  return static_cast<std::uint64_t>(*id);
-}
-
-Result<MountTable> read_table(int pid) {
-  const std::string path = proc_path(pid, "mountinfo");
+Result<MountTable> read_mountinfo(const std::string& path) {
   const Result<std::string> text = read_file(path, table_limit);
   if (!text) return text.error();
   Result<MountTable> table = MountTable::parse(*text);
@@ -39,14 +31,35 @@ Result<MountTable> read_table(int pid) {
   return table;
 }
 
-Result<MountTable> read_table(int pid, std::uint64_t in_namespace) {
-  Result<MountTable> table = read_table(pid);
-  if (read_namespace(pid).value_or(0) == in_namespace) return table;
-  return Error{ErrorKind::not_found, cat("pid ", pid, " has left its mount namespace")};
+Result<MountTable> read_pinned_table(const Entrance& entrance) {
+  Result<MountTable> table = MountTable{};
+  const Result<Done> visited = run_inside(entrance.pin, entrance.id, [&table](int proc) -> Result<Done> {
+    if (fchdir(proc) != 0) return errno_error("/proc");
+    table = read_mountinfo("thread-self/mountinfo");
+    return Done{};
+  });
+  if (!visited) return visited.error();
+  return table;
+}
+
+}  // namespace
+
+Result<std::uint64_t> read_namespace(int pid) {
+  const Result<std::string> link = read_link(proc_path(pid, "ns/mnt"));
+  if (!link) return link.error();
+  if (const auto id = parse_namespace(*link)) return *id;
+  return Error{ErrorKind::invalid, cat(printable(*link), " does not name a mount namespace")};
+}
+
+Result<MountTable> read_table(const Entrance& entrance) {
+  if (entrance.pid == 0) return read_pinned_table(entrance);
+  Result<MountTable> table = read_mountinfo(proc_path(entrance.pid, "mountinfo"));
+  if (read_namespace(entrance.pid).value_or(0) == entrance.id) return table;
+  return Error{ErrorKind::not_found, cat("pid ", entrance.pid, " has left its mount namespace")};
 }
 
 Result<HostMounts> read_host_mounts(const Folders& folders) {
-  Result<MountTable> table = read_table(init_pid);
+  Result<MountTable> table = read_mountinfo(proc_path(init_pid, "mountinfo"));
   if (!table) return table.error();
   Folders resolved{.kubelet = resolve(folders.kubelet)};
   for (const std::string& folder : folders.runtimes) resolved.runtimes.push_back(resolve(folder));

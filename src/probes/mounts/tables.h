@@ -13,9 +13,8 @@ namespace watchdog::mounts {
 inline constexpr int init_pid = 1;
 
 Result<std::uint64_t> read_namespace(int pid);
-Result<MountTable> read_table(int pid);
-// Fails with not_found if the process is no longer in that namespace.
-Result<MountTable> read_table(int pid, std::uint64_t in_namespace);
+// Fails with not_found if the entrance no longer leads to that namespace.
+Result<MountTable> read_table(const Entrance& entrance);
 Result<HostMounts> read_host_mounts(const Folders& folders);
 
 // The id of the mount that a descriptor is on, given its /proc/PID/fdinfo file.

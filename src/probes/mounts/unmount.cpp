@@ -1,19 +1,15 @@
 #include "probes/mounts/unmount.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mount.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#include <system_error>
-#include <thread>
 
 #include "base/text.h"
 #include "host/fd.h"
 #include "host/process.h"
 #include "probes/mounts/occupants.h"
 #include "probes/mounts/tables.h"
+#include "probes/mounts/visitor.h"
 
 namespace watchdog::mounts {
 namespace {
@@ -26,10 +22,10 @@ Result<Done> check_again(const UnmountRequest& request) {
   const Result<HostMounts> host = read_host_mounts(request.folders);
   if (!host) return host.error();
   std::optional<std::string> why;
-  if (request.guest != 0) {
-    const Result<MountTable> guest = read_table(request.guest_process.pid, request.guest);
+  if (request.guest.id != 0) {
+    const Result<MountTable> guest = read_table(request.guest);
     if (!guest) return guest.error();
-    why = is_alive(request.guest_process) ? refuse_unmount(request, *host, &*guest) : "its holder has ended";
+    why = refuse_unmount(request, *host, &*guest);
   } else {
     const Result<Census> census = Census::take();
     if (!census) return census.error();
@@ -40,40 +36,37 @@ Result<Done> check_again(const UnmountRequest& request) {
   return Done{};
 }
 
-// Opens a path as that process sees it, one name at a time, so that no symlink is followed.
-Result<Fd> open_without_symlinks(int pid, const std::string& path) {
-  Fd place(open(proc_path(pid, "root").c_str(), O_PATH | O_CLOEXEC));
+// The folder that the paths in its table start from.
+Result<Fd> open_root(const Entrance& entrance) {
+  Fd root;
+  const auto open_at = [&root](const std::string& path) -> Result<Done> {
+    const int fd = open(path.c_str(), O_PATH | O_CLOEXEC);
+    if (fd < 0) return errno_error(path);
+    root = Fd(fd);
+    return Done{};
+  };
+  const Result<Done> opened = entrance.pid != 0
+                                  ? open_at(proc_path(entrance.pid, "root"))
+                                  : run_inside(entrance.pin, entrance.id, [&](int) { return open_at("/"); });
+  if (!opened) return opened.error();
+  return root;
+}
+
+// One name at a time, so that no symlink is followed.
+Result<Fd> open_below(Fd place, const std::string& path) {
   for (const std::string_view name : split(path, "/")) {
-    if (!place) break;
     const std::string step(name);
     const int next = openat(place.get(), step.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (next < 0) return errno_error(cat("open ", printable(path)));
+    if (next < 0) return errno_error("open");
     place = Fd(next);
   }
-  if (!place) return errno_error(proc_path(pid, "root"));
   return place;
 }
 
-Result<Fd> open_namespace(int pid, std::uint64_t expected) {
-  const std::string path = proc_path(pid, "ns/mnt");
-  Fd mount_namespace(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status {};
-  if (!mount_namespace || fstat(mount_namespace.get(), &status) != 0) return errno_error(path);
-  if (expected != 0 && status.st_ino != expected) {
-    return Error{ErrorKind::not_found, cat("pid ", pid, " has left its mount namespace")};
-  }
-  return mount_namespace;
-}
-
-// Moves the calling thread for good. The mount is named by its descriptor, through our own /proc, so nothing
-// in that namespace has a say in what is detached.
-Result<Done> enter_and_detach(const Fd& mount_namespace, bool is_ours, const Fd& mount) {
-  const Fd descriptors(open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!descriptors) return errno_error("/proc/self/fd");
-  if (unshare(CLONE_FS) != 0) return errno_error("unshare");
-  if (!is_ours && setns(mount_namespace.get(), CLONE_NEWNS) != 0) return errno_error("setns");
-  if (fchdir(descriptors.get()) != 0) return errno_error("fchdir");
-  if (umount2(cat(mount.get()).c_str(), MNT_DETACH) != 0) return errno_error("umount");
+// The mount is named by its descriptor, through our own /proc, so nothing in the namespace has a say.
+Result<Done> detach(int proc, const Fd& mount) {
+  const std::string path = cat("self/fd/", mount.get());
+  if (fchdir(proc) != 0 || umount2(path.c_str(), MNT_DETACH) != 0) return errno_error("umount");
   return Done{};
 }
 
@@ -81,26 +74,23 @@ Result<Done> enter_and_detach(const Fd& mount_namespace, bool is_ours, const Fd&
 
 Result<ActionReply> unmount(const UnmountRequest& request) {
   const Mount& wanted = request.known.mount;
-  const int pid = request.guest != 0 ? request.guest_process.pid : init_pid;
-  const Result<Fd> mount_namespace = open_namespace(pid, request.guest);
-  if (!mount_namespace) return mount_namespace.error();
+  const bool on_host = request.guest.id == 0;
+  const Entrance entrance =
+      on_host ? Entrance{read_namespace(init_pid).value_or(0), init_pid} : request.guest;
+  Result<Fd> root = open_root(entrance);
+  if (!root) return root.error();
 
   // Opened before the tables are read: while it is open, its id cannot pass to another mount.
-  const Result<Fd> mount = open_without_symlinks(pid, wanted.point);
+  const Result<Fd> mount = open_below(std::move(*root), wanted.point);
   if (!mount) return refusal(request, mount.error().message);
   if (mount_id_of(mount->get()) != wanted.id) return refusal(request, "that path no longer leads to it");
   if (const Result<Done> checked = check_again(request); !checked) return checked.error();
 
-  const bool is_ours = read_namespace(getpid()).value_or(0) == read_namespace(pid).value_or(1);
-  Result<Done> detached = Done{};
-  try {
-    std::thread([&] { detached = enter_and_detach(*mount_namespace, is_ours, *mount); }).join();
-  } catch (const std::system_error& error) {
-    return Error{ErrorKind::local, cat("cannot start a thread: ", error.what())};
-  }
+  const std::string file = entrance.pid != 0 ? proc_path(entrance.pid, "ns/mnt") : entrance.pin;
+  const Result<Done> detached = run_inside(file, entrance.id, [&](int proc) { return detach(proc, *mount); });
   if (!detached) return detached.error();
-  return ActionReply{.detail = cat("detached ", printable(wanted.point),
-                                   request.guest != 0 ? cat(" in the mount namespace of pid ", pid) : "")};
+  return ActionReply{
+      .detail = cat("detached ", printable(wanted.point), on_host ? "" : cat(" in mnt:[", entrance.id, "]"))};
 }
 
 }  // namespace watchdog::mounts

@@ -78,7 +78,7 @@ class Node : public Simulation {
     Survey survey = host.survey();
     survey.copies_block_removal = old_kernel;
     Guest guest = host.examine(table_from(exporter_mounts), exporter);
-    guest.id = 4026532000;
+    guest.entrance = {4026532000, 700};
     std::erase_if(guest.copies, [&](const KnownMount& copy) { return host.still_has(copy); });
     if (is_notable(guest, request.limits)) survey.guests.push_back(guest);
     return survey;
@@ -106,10 +106,11 @@ class Node : public Simulation {
 
   Result<ActionReply> unmount(const UnmountRequest& request) {
     const MountTable guest = table_from(exporter_mounts);
-    if (const auto why = refuse_unmount(request, host_with(mounts), request.guest != 0 ? &guest : nullptr)) {
+    if (const auto why =
+            refuse_unmount(request, host_with(mounts), request.guest.id != 0 ? &guest : nullptr)) {
       return Error{ErrorKind::failed, *why};
     }
-    std::string& table = request.guest != 0 ? exporter_mounts : mounts;
+    std::string& table = request.guest.id != 0 ? exporter_mounts : mounts;
     const std::size_t start = table.find(cat(request.known.mount.id, ' ', request.known.mount.parent, ' '));
     table.erase(start, table.find('\n', start) + 1 - start);
     return ActionReply{};

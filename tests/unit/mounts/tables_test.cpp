@@ -166,7 +166,7 @@ TEST(UnmountGuard, OnTheHostOnlyTheVeryMountWithNothingInIt) {
 TEST(UnmountGuard, InAGuestOnlyWhatTheHostHasLetGo) {
   const MountTable guest = table_from(exporter_table(false));
   const UnmountRequest request{
-      .known = host_with("").identify(*guest.find(104), guest), .guest = 7, .may_hold_data = true};
+      .known = host_with("").identify(*guest.find(104), guest), .guest = {7, 700}, .may_hold_data = true};
   EXPECT_EQ(refuse_unmount(request, host_with(""), &guest), std::nullopt);
   EXPECT_THAT(refuse_unmount(request, host_with(host_token), &guest), Optional(HasSubstr("the host has it")));
 
