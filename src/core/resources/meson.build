@@ -1,0 +1,10 @@
+core_sources += files(
+  'amounts.cpp',
+  'history.cpp',
+  'module.cpp',
+  'reservation_watch.cpp',
+  'starvation.cpp',
+  'starvation_watch.cpp',
+  'supply_watch.cpp',
+  'usage.cpp',
+)

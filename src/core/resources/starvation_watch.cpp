@@ -1,0 +1,139 @@
+#include "core/resources/starvation_watch.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/resources/keys.h"
+#include "core/resources/usage.h"
+
+namespace watchdog::resources {
+namespace {
+
+constexpr Duration look_period_while_failing = 1s;
+constexpr Duration look_period_while_starved = 5s;
+constexpr Duration look_timeout = 5s;
+constexpr Duration consumers_period = 30s;
+
+}  // namespace
+
+bool is_failing(const Context& context, std::string_view daemon) {
+  if (const Runtime* runtime = context.node.find_runtime(daemon)) {
+    return runtime->health == Health::failing || runtime->health == Health::starting;
+  }
+  return std::ranges::any_of(context.previous.checks, [](const CheckStatus& status) {
+    return status.name == CheckName::kubelet && status.streak > 0;
+  });
+}
+
+void StarvationWatch::advance(Context& context, const std::vector<Daemon>& daemons) {
+  std::erase_if(watched_, [&daemons](const auto& entry) {
+    return std::ranges::count(daemons, entry.second.daemon.process, &Daemon::process) == 0;
+  });
+  for (const Daemon& daemon : daemons) {
+    advance(context, watched_.try_emplace(daemon.name, Watched{.daemon = daemon}).first->second);
+  }
+}
+
+void StarvationWatch::advance(Context& context, Watched& watched) {
+  if (!is_failing(context, watched.daemon.name)) {
+    watched.failing_since.reset();
+    watched.awaits_look = false;
+  } else if (!watched.failing_since) {
+    watched.failing_since = context.now;
+    watched.awaits_look = true;
+    watched.looks.hurry();
+  }
+
+  Duration period = context.settings(CheckName::resources).period;
+  if (watched.raised) period = std::min(period, look_period_while_starved);
+  if (watched.failing_since) period = std::min(period, look_period_while_failing);
+  const bool suspect = watched.failing_since || watched.strained || watched.starvation;
+  if (suspect && watched.looks.begin(context, context.once ? forever : period)) look(context, watched);
+  if (watched.raised && watched.starvation && watched.surveys.begin(context, consumers_period)) {
+    survey_consumers(context, watched, watched.starvation->lack);
+  }
+}
+
+void StarvationWatch::look(Context& context, Watched& watched) {
+  const auto on_reply = [this, daemon = watched.daemon](Context& later, const Result<Waits>& waits) {
+    Watched* const seen = find(daemon);
+    if (seen == nullptr) return;
+    seen->looks.finish();
+    seen->awaits_look = false;
+    if (const auto starvation = waits ? judge_waits(*waits, later.policy) : std::nullopt) {
+      if (!seen->starvation) seen->first_seen = later.now;
+      if (!seen->starvation || seen->starvation->lack != starvation->lack) seen->surveys.hurry();
+      seen->starvation = starvation;
+      seen->last_seen = later.now;
+      seen->streak = std::min(seen->streak + 1, 1000);
+      seen->raised |=
+          seen->failing_since || seen->streak >= later.settings(CheckName::resources).failure_threshold;
+    } else if (waits || later.now - seen->last_seen >= 1min) {
+      // A look that fails proves nothing, least of all on a starved node, so the hold outlasts a few.
+      seen->streak = 0;
+      const bool over = later.now - seen->last_seen >= later.policy.duration(keys::starved_clear);
+      if (seen->raised && !over && !(waits && waits->stopped)) return;
+      seen->raised = false;
+      seen->starvation.reset();
+      seen->consumers.clear();
+    }
+  };
+  context.ask(WaitsRequest{watched.daemon.process}, watched.daemon.name, look_timeout, on_reply);
+}
+
+void StarvationWatch::survey_consumers(Context& context, Watched& watched, Lack lack) {
+  context.ask(
+      ConsumersRequest{lack}, watched.daemon.name, look_timeout,
+      [this, lack, daemon = watched.daemon](Context& later, const Result<std::vector<Consumer>>& top) {
+        Watched* const seen = find(daemon);
+        if (seen == nullptr) return;
+        seen->surveys.finish();
+        if (top) seen->consumers = describe(*top, lack, later.node);
+      });
+}
+
+StarvationWatch::Watched* StarvationWatch::find(const Daemon& daemon) {
+  const auto found = watched_.find(daemon.name);
+  return found != watched_.end() && found->second.daemon.process == daemon.process ? &found->second : nullptr;
+}
+
+void StarvationWatch::observe(const Usage& usage) {
+  for (const DaemonUse& use : usage.daemons) {
+    if (const auto found = watched_.find(use.name); found != watched_.end())
+      found->second.strained = use.strained;
+  }
+}
+
+void StarvationWatch::report(Report& report) const {
+  for (const auto& [name, watched] : watched_) {
+    if (!watched.raised || !watched.starvation) continue;
+    Finding finding = starved_finding(watched.daemon, *watched.starvation, watched.consumers);
+    finding.severity = watched.failing_since ? Severity::critical : Severity::warning;
+    finding.since = watched.first_seen;
+    report.findings.push_back(std::move(finding));
+  }
+}
+
+bool StarvationWatch::settled(const Context& context) const {
+  return std::ranges::none_of(watched_, [&context](const auto& entry) {
+    const Watched& watched = entry.second;
+    const bool unnoticed = !watched.failing_since && is_failing(context, entry.first);
+    return unnoticed || watched.looks.running() || watched.surveys.running();
+  });
+}
+
+std::map<std::string, std::string> StarvationWatch::shortages(const Context& context) const {
+  std::map<std::string, std::string> shortages;
+  for (const auto& [name, watched] : watched_) {
+    if (watched.raised && watched.starvation) {
+      shortages[name] =
+          cat(describe(watched.daemon, *watched.starvation), ": ", binding_limit(*watched.starvation));
+    } else if (watched.awaits_look && watched.failing_since &&
+               context.now - *watched.failing_since < look_timeout) {
+      shortages[name] = "";
+    }
+  }
+  return shortages;
+}
+
+}  // namespace watchdog::resources

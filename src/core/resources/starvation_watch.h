@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+
+#include "core/check.h"
+#include "core/resources/starvation.h"
+
+namespace watchdog::resources {
+
+// Whether a check of this daemon is missing its answers.
+bool is_failing(const Context& context, std::string_view daemon);
+
+// Looks closely at a daemon while it fails a check or shows strain, and leaves it alone otherwise.
+class StarvationWatch {
+ public:
+  void advance(Context& context, const std::vector<Daemon>& daemons);
+  void observe(const Usage& usage);
+  void report(Report& report) const;
+  bool settled(const Context& context) const;
+
+  // The same as NodeView::shortages.
+  std::map<std::string, std::string> shortages(const Context& context) const;
+
+ private:
+  struct Watched {
+    Daemon daemon;
+    Cadence looks;
+    bool strained = false;
+    std::optional<Time> failing_since;
+    bool awaits_look = false;  // No look has ended since it began to fail.
+
+    std::optional<Starvation> starvation;
+    int streak = 0;
+    bool raised = false;
+    Time first_seen;
+    Time last_seen;
+
+    Cadence surveys;
+    std::string consumers;
+  };
+
+  void advance(Context& context, Watched& watched);
+  void look(Context& context, Watched& watched);
+  void survey_consumers(Context& context, Watched& watched, Lack lack);
+  Watched* find(const Daemon& daemon);
+
+  std::map<std::string, Watched> watched_;
+};
+
+}  // namespace watchdog::resources

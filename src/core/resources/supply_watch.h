@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "core/check.h"
+#include "core/resources/requests.h"
+
+namespace watchdog::resources {
+
+// Follows the things that can run out: disk space, inodes, PIDs, file descriptors and inotify.
+class SupplyWatch {
+ public:
+  // Replaces all that this probe had reported before.
+  void observe(const Context& context, std::string_view probe, const std::vector<Supply>& supplies);
+  void report(const Context& context, Report& report) const;
+
+  bool is_low(Reason reason) const;
+  // Adds the daemons that a restart would not help, and takes out those that it would.
+  void steer(const Usage& usage, std::map<std::string, std::string>& shortages) const;
+
+ private:
+  enum class Level { ample, low, used_up };
+
+  struct Tracked {
+    std::string_view probe;
+    Supply supply;
+    Level level = Level::ample;
+    std::deque<std::pair<Time, std::int64_t>> trend;
+    Time seen;
+  };
+
+  static Level level_of(const Tracked& tracked, const Policy& policy);
+  static std::string describe(const Tracked& tracked);
+
+  std::map<std::string, Tracked> tracked_;  // By subject.
+};
+
+}  // namespace watchdog::resources

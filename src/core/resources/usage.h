@@ -1,0 +1,27 @@
+#pragma once
+
+#include "core/node_view.h"
+#include "core/policy.h"
+#include "core/resources/requests.h"
+
+namespace watchdog::resources {
+
+inline constexpr std::string_view kubelet_name = "kubelet";
+
+std::vector<Daemon> running_daemons(const NodeView& node);
+std::vector<Folder> daemon_folders(const NodeView& node);
+StorageRequest storage_request(const NodeView& node);
+std::int64_t count_pods(const NodeView& node);  // On a Docker host, containers.
+Reservations reservations_in_policy(const Policy& policy);
+
+bool is_within(std::string_view cgroup, std::string_view ancestor);
+
+// The CPU rate between two readings of a counter. One that went back, as after a restart, gives 0.
+std::int64_t millicores(Duration before, Duration after, Duration elapsed);
+
+Amounts use_of(const GroupUse& group, const Usage& earlier, const Usage& later);
+
+// Counts every cgroup once, however they nest. Storage is left at 0.
+Shares use_between(const Usage& earlier, const Usage& later);
+
+}  // namespace watchdog::resources

@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <map>
+#include <thread>
+
+#include "base/text.h"
+#include "core/resources/usage.h"
+#include "host/file.h"
+#include "host/process.h"
+#include "probes/resources/cgroup_limits.h"
+#include "probes/resources/probes.h"
+
+// The kernel adds to a thread's run-queue delay only once the thread runs, so one that never does shows
+// none. Instead, a look is a row of glances at each thread's state and run time.
+namespace watchdog::resources {
+namespace {
+
+constexpr int glances = 6;
+constexpr Duration between_glances = 100ms;
+constexpr std::size_t most_threads = 1024;
+constexpr std::int64_t thrashing_faults = 5;
+
+// Parts of the names of kernel functions.
+constexpr std::string_view memory_waits =
+    "mem_cgroup over_high reclaim shrink_ congestion_wait swap_ alloc_pages";
+constexpr std::string_view io_waits =
+    "io_schedule folio_wait wait_on_page lock_page folio_lock wait_on_buffer lock_buffer bio_wait blk_ "
+    "rq_qos wbt_ "
+    "balance_dirty_pages jbd2 wait_transaction xlog_ xfs_log_ xfs_buf btrfs_commit wb_wait";
+
+struct Glance {
+  Time time;
+  std::map<std::string, std::int64_t> runnable;  // The run time so far, by thread.
+  bool stopped = false;
+  bool blocked = false;
+  bool blocked_on_memory = false;
+  bool blocked_on_io = false;
+};
+
+bool names_one_of(std::string_view function, std::string_view parts) {
+  return std::ranges::any_of(split(parts),
+                             [function](std::string_view part) { return contains(function, part); });
+}
+
+Glance glance_at(int pid) {
+  Glance glance{.time = boot_time_now()};
+  std::vector<std::string> threads = list_folder(proc_path(pid, "task")).value_or({});
+  threads.resize(std::min(threads.size(), most_threads));
+  for (const std::string& thread : threads) {
+    const auto read = [&](std::string_view file) {
+      return read_or_empty(proc_path(pid, cat("task/", thread, "/", file)));
+    };
+    const Result<ProcessStat> stat = parse_process_stat(read("stat"));
+    const char state = stat ? stat->state : '?';
+    if (state == 'R') {
+      glance.runnable[thread] = number_at(read("schedstat"), 0).value_or(stat->cpu.count());
+    } else if (state == 'D') {
+      const std::string function = read("wchan");
+      glance.blocked = true;
+      glance.blocked_on_memory |= names_one_of(function, memory_waits);
+      glance.blocked_on_io |= names_one_of(function, io_waits);
+    }
+    glance.stopped |= state == 'T' || state == 't';
+  }
+  return glance;
+}
+
+int percent(Duration part, Duration whole) {
+  return whole <= 0s ? 0
+                     : static_cast<int>(std::clamp<std::int64_t>((part * 100 + whole / 2) / whole, 0, 100));
+}
+
+// The share of the time between glances for which `holds(before, after)`.
+template <class Predicate>
+int share(const std::vector<Glance>& look, Predicate holds) {
+  Duration sum{};
+  for (std::size_t i = 1; i < look.size(); ++i) {
+    if (holds(look[i - 1], look[i])) sum += look[i].time - look[i - 1].time;
+  }
+  return percent(sum, look.back().time - look.front().time);
+}
+
+Waits sum_up(const std::vector<Glance>& look) {
+  const auto share_of = [&look](bool Glance::*flag) {
+    return share(look, [flag](const Glance&, const Glance& after) { return after.*flag; });
+  };
+  const auto one_never_ran = [](const Glance& before, const Glance& after) {
+    return std::ranges::any_of(after.runnable, [&before](const auto& thread) {
+      const auto earlier = before.runnable.find(thread.first);
+      return earlier != before.runnable.end() && earlier->second == thread.second;
+    });
+  };
+  return {.runnable = share(look, [](const Glance&, const Glance& after) { return !after.runnable.empty(); }),
+          .denied_cpu = share(look, one_never_ran),
+          .blocked = share_of(&Glance::blocked),
+          .blocked_on_memory = share_of(&Glance::blocked_on_memory),
+          .blocked_on_io = share_of(&Glance::blocked_on_io)};
+}
+
+// The counters that are read before and after the look.
+struct Totals {
+  Time time;
+  Duration cpu{};
+  std::int64_t major_faults = 0;
+  std::int64_t throttling = 0;
+  std::optional<Pressure> cpu_pressure, memory_pressure, io_pressure;
+};
+
+Result<Totals> read_totals(ProcessId process, const Cgroups& cgroups, const Membership& membership) {
+  constexpr std::size_t major_faults_after_name = 9;
+  const Result<std::string> text = read_file(proc_path(process.pid, "stat"));
+  const Result<ProcessStat> stat = text ? parse_process_stat(*text) : text.error();
+  if (!stat) return stat.error();
+  if (stat->id != process) return Error{ErrorKind::not_found, cat("pid ", process.pid, " has ended")};
+  return Totals{
+      .time = boot_time_now(),
+      .cpu = stat->cpu,
+      .major_faults = number_at(text->substr(text->rfind(')') + 1), major_faults_after_name).value_or(0),
+      .throttling = count_throttling(cgroups, membership.cpu),
+      .cpu_pressure = cgroups.pressure(membership.unit, "cpu"),
+      .memory_pressure = cgroups.pressure(membership.unit, "memory"),
+      .io_pressure = cgroups.pressure(membership.unit, "io")};
+}
+
+}  // namespace
+
+bool has_waiting_thread(int pid) {
+  const Glance glance = glance_at(pid);
+  return glance.blocked || !glance.runnable.empty();
+}
+
+Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline) {
+  const Cgroups cgroups;
+  const Membership membership = parse_membership(read_or_empty(proc_path(request.process.pid, "cgroup")));
+  const Result<Totals> before = read_totals(request.process, cgroups, membership);
+  if (!before) return before.error();
+  std::vector<Glance> look{glance_at(request.process.pid)};
+  while (!look.back().stopped && look.size() < glances && (look.size() < 2 || deadline.left() > 2s)) {
+    std::this_thread::sleep_for(between_glances);
+    look.push_back(glance_at(request.process.pid));
+  }
+  if (look.back().stopped) return Waits{.stopped = true};
+  const Result<Totals> after = read_totals(request.process, cgroups, membership);
+  if (!after) return after.error();
+
+  const Duration elapsed = after->time - before->time;
+  const auto pressure = [&](std::optional<Pressure> Totals::*resource) -> std::optional<int> {
+    const std::optional<Pressure>& first = (*before).*resource;
+    const std::optional<Pressure>& last = (*after).*resource;
+    if (!first || !last) return std::nullopt;
+    return percent(Duration(last->total_microseconds - first->total_microseconds), elapsed);
+  };
+  const Limit cpu = find_cpu_limit(cgroups, membership.cpu);
+  const Limit memory = find_memory_limit(cgroups, membership.memory, read_or_empty("/proc/meminfo"));
+
+  Waits waits = sum_up(look);
+  waits.millicores = static_cast<int>(millicores(before->cpu, after->cpu, elapsed));
+  waits.throttled = cpu.reached || after->throttling > before->throttling;
+  waits.cpu_pressure = pressure(&Totals::cpu_pressure);
+  waits.memory_pressure = pressure(&Totals::memory_pressure);
+  waits.io_pressure = pressure(&Totals::io_pressure);
+  waits.thrashing = memory.reached && after->major_faults - before->major_faults >= thrashing_faults;
+  waits.cpu_limit = cpu.description;
+  waits.memory_limit = memory.description;
+  waits.io_limit = describe_io_limit(cgroups, membership.io);
+  return waits;
+}
+
+}  // namespace watchdog::resources

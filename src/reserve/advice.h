@@ -1,0 +1,48 @@
+#pragma once
+
+#include "core/resources/history.h"
+#include "core/resources/requests.h"
+#include "reserve/formulas.h"
+
+namespace watchdog::resources {
+
+// What one daemon's cgroup uses at this moment.
+struct DaemonNow {
+  std::string name;  // Or several, if they share the cgroup.
+  std::string cgroup;
+  Amounts use;
+  Duration cpu_time{};
+  std::int64_t shim_count = 0;
+  Amounts shims;  // A part of `use`.
+};
+
+// All that the advice is drawn from.
+struct Survey {
+  Reservations reservations;
+  Capacity capacity;
+  History history;  // The service's.
+  std::optional<HistoryEntry> now;
+  std::vector<DaemonNow> daemons;
+  std::vector<std::string> problems;  // What could not be read.
+};
+
+struct Advice {
+  bool measured = false;  // Else there was nothing to measure, and it follows a formula.
+  Shares typical;
+  Shares peak;
+  std::int64_t most_pods = 0;
+  Shares recommended;
+  std::vector<Formula> formulas;
+  std::vector<std::string> warnings;
+};
+
+std::vector<DaemonNow> daemons_between(const Usage& earlier, const Usage& later);
+Advice advise(const Survey& survey);
+
+// What the kubelet would offer to pods.
+Amounts allocatable(const Survey& survey, const Shares& reserved);
+
+std::string format_drop_in(const Shares& reserved);
+std::string format_flags(const Shares& reserved);
+
+}  // namespace watchdog::resources

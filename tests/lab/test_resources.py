@@ -1,0 +1,205 @@
+"""Shortages on a real node: each is named, and holds a restart only where a restart cannot help."""
+
+import pytest
+
+from harness import wait_until
+
+QUICK = """
+    [Check list]
+    PeriodSec=2s
+    TimeoutSec=2s
+    [Check resources]
+    PeriodSec=1s
+    SurveySec=5s
+"""
+CONTAINERD = "/system.slice/containerd.service"
+
+
+def keep_every_core_busy(node):
+    node.spawn("neighbour", "exec stress-ng --cpu $(nproc) --timeout 600", "MemoryMax=200M")
+
+
+def set_cpu_quota(node, microseconds_a_second):
+    node.sh(
+        f"""
+        if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
+            systemctl set-property --runtime containerd CPUWeight=100
+            echo {microseconds_a_second or "max"} 1000000 >/sys/fs/cgroup{CONTAINERD}/cpu.max
+        else
+            echo 1000000 >/sys/fs/cgroup/cpu{CONTAINERD}/cpu.cfs_period_us
+            echo {microseconds_a_second or -1} >/sys/fs/cgroup/cpu{CONTAINERD}/cpu.cfs_quota_us
+        fi
+        """
+    )
+
+
+def wait_for_held_restart(node, because):
+    def held():
+        actions = [action for incident in node.watchdog.incidents(runtime="containerd") for action in incident["actions"]]
+        return [action for action in actions if (action["action"], action["result"]) == ("restart", "held")]
+
+    assert because in wait_until(held, 300, "a held restart")[0]["detail"]
+
+
+def gone(node, reason, **fields):
+    return lambda: node.watchdog.status() and not node.watchdog.findings(reason, **fields)
+
+
+@pytest.mark.takes(90)
+def test_a_starved_containerd_is_left_alone_and_a_frozen_one_is_not(node, pace):
+    node.docker_run("web")
+    node.watchdog.start(pace.policy(QUICK + "[Rule DaemonStarved]\nClearSec=5s"))
+    node.watchdog.wait_until_healthy()
+    pid = node.main_pid("containerd")
+
+    keep_every_core_busy(node)
+    set_cpu_quota(node, 1000)
+    # One call may fit into a millisecond, so there is a little more to do, as on any node in use.
+    node.spawn("client", "for _ in {1..300}; do timeout 10 ctr plugins ls >/dev/null || true; sleep 1; done")
+    wait_until(lambda: not node.ok("ctr version", timeout=3), what="containerd to miss a call")
+
+    node.watchdog.wait_for_finding("DaemonStarved", runtime="containerd", severity="critical", pid=pid)
+    wait_for_held_restart(node, because="containerd waits for CPU")
+    wait_until(lambda: any(f"quota of {CONTAINERD}" in finding["cause"] and "neighbour.service" in finding["cause"]
+                           for finding in node.watchdog.findings("DaemonStarved")), what="the limit and the consumer")
+    assert node.watchdog.check().findings("DaemonStarved", runtime="containerd")
+    node.holds_for(pace(5, 150), lambda: node.main_pid("containerd") == pid, "no restart")
+
+    set_cpu_quota(node, None)
+    node.sh("systemctl stop client")
+    node.watchdog.wait_for_incident("DaemonStarved", "cleared", runtime="containerd")
+    wait_until(lambda: not node.watchdog.incidents(outcome="open", severity="critical"), what="all incidents to end")
+    assert node.main_pid("containerd") == pid
+    assert "restart" not in node.watchdog.actions()
+
+    node.freeze("containerd")
+    node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", runtime="containerd")
+    assert node.main_pid("containerd") != pid
+    assert node.alive(node.container_pid("web"))
+    assert node.ok("systemctl is-active neighbour")
+
+
+@pytest.mark.takes(45)
+def test_a_full_disk_holds_the_restart(node, pace):
+    root = "/var/lib/containerd"
+    node.sh(
+        f"""
+        systemctl stop docker.socket docker containerd
+        mount -t tmpfs -o size=16M,nr_inodes=500 small {root}
+        systemctl start containerd
+        """
+    )
+
+    def on_small_disk(command):
+        node.sh(f"[[ $(findmnt -no SOURCE -T {root}) == small ]]; cd {root}; {command}")
+
+    node.watchdog.start(pace.policy(QUICK))
+    node.watchdog.wait_until_healthy()
+    on_small_disk("mkdir many; touch many/{1..500} || true; ! touch one-more")
+    assert "inodes" in node.watchdog.wait_for_finding("DiskFull", path=root, severity="critical")["message"]
+    on_small_disk("rm -r many; head -c $(($(df -B1 --output=avail . | tail -1) - 1000000)) /dev/zero >most")
+    assert "disk space" in node.watchdog.wait_for_finding("DiskFull", path=root, severity="warning")["message"]
+
+    on_small_disk("! head -c 17M /dev/zero >rest")
+    report = node.watchdog.check()
+    assert report.code == 1 and report.findings("DiskFull", path=root, severity="critical", runtime="containerd")
+
+    pid = node.freeze("containerd")
+    wait_for_held_restart(node, because="DiskFull")
+    node.holds_for(pace(5, 60), lambda: node.main_pid("containerd") == pid, "no restart")
+    assert "restart" not in node.watchdog.actions()
+
+    on_small_disk("rm most rest")
+    wait_until(gone(node, "DiskFull", path=root), what="DiskFull to clear")
+    node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", runtime="containerd")
+
+
+@pytest.mark.takes(45)
+def test_running_out_of_pids_and_of_fds(node, pace):
+    node.sh("systemctl stop docker.socket docker")
+    node.watchdog.start(pace.policy(QUICK))
+    node.watchdog.wait_until_healthy()
+    pid = node.main_pid("containerd")
+
+    # The sleepers stand in for shims. Go ends a program that cannot start a thread, so some room is left.
+    pids = f"$(ls -d /sys/fs/cgroup{{,/pids}}{CONTAINERD} 2>/dev/null)"
+    node.sh("systemctl set-property --runtime containerd TasksMax=300")
+    node.spawn("sleepers", f"""
+        echo $$ >{pids}/cgroup.procs
+        trap 'kill $(jobs -p)' TERM
+        for _ in $(seq $((280 - $(cat {pids}/pids.current)))); do sleep 600 & done
+        wait""")
+    assert CONTAINERD in node.watchdog.wait_for_finding("PidsLow", severity="warning", runtime="containerd")["message"]
+    node.sh("systemctl stop sleepers")
+    wait_until(gone(node, "PidsLow", runtime="containerd"), what="PidsLow to clear")
+
+    node.sh(f"prlimit --pid {pid} --nofile=64:")
+    node.write("/run/hold.py", """
+        import socket, time
+        held = [socket.socket(socket.AF_UNIX) for _ in range(200)]
+        for one in held:
+            one.connect("/run/containerd/containerd.sock")
+            one.send(b"PRI * HTTP/2.0\\r\\n\\r\\nSM\\r\\n\\r\\n\\0\\0\\0\\4\\0\\0\\0\\0\\0")
+        time.sleep(600)
+        """)
+    node.watchdog.cli("pause")
+    node.spawn("holder", "exec python3 /run/hold.py")
+    node.watchdog.wait_for_finding("FdsLow", severity="critical", runtime="containerd", pid=pid)
+    assert not node.ok("ctr version", timeout=2)
+    node.watchdog.cli("resume")
+    node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", runtime="containerd")
+    assert node.main_pid("containerd") != pid
+    wait_until(gone(node, "FdsLow", runtime="containerd"), what="FdsLow to clear")
+
+
+@pytest.mark.takes(10)
+def test_running_out_of_inotify_instances(node):
+    # The host shares root's limit, so this runs in a user namespace, which has one of its own.
+    node.write("/run/hold.py", """
+        import ctypes, subprocess, sys
+        open("/proc/sys/user/max_inotify_instances", "w").write("40")
+        for _ in range(int(sys.argv[1])):
+            ctypes.CDLL(None).inotify_init1(0o2000000)
+        subprocess.run(["runtime-watchdog", "check", "--json", "--only", "resources"])
+        """)
+
+    def severities(instances):
+        findings = node.sh(f"unshare --map-root-user python3 /run/hold.py {instances}").json().get("findings", [])
+        return [(finding["severity"], finding["cause"]) for finding in findings if finding["reason"] == "InotifyLow"]
+
+    assert severities(10) == []
+    assert severities(37) == [("warning", "most are held by python3 (37)")]
+    assert severities(41) == [("critical", "most are held by python3 (40)")]
+
+
+@pytest.mark.takes(60)
+def test_a_small_reservation_is_exceeded_and_a_large_one_is_not(k8s_node, pace):
+    node = k8s_node
+
+    def reserve_memory(amount):
+        node.sh(
+            f"""
+            sed -i /Reserved:/d /etc/kubernetes/kubelet.yaml
+            echo 'kubeReserved: {{memory: {amount}}}' >>/etc/kubernetes/kubelet.yaml
+            echo 'systemReserved: {{memory: 2Gi}}' >>/etc/kubernetes/kubelet.yaml
+            systemctl restart kubelet
+            """
+        )
+
+    def pressure():
+        conditions = node.api("/api/v1/nodes/lab-node")["status"]["conditions"]
+        return [(one["status"], one["reason"]) for one in conditions if one["type"] == "ReservationPressure"]
+
+    reserve_memory("10Mi")
+    assert node.watchdog.cli("reserve", "--json").json()["used"]["kube"]["memory_bytes"] > 10 * 2**20
+    node.watchdog.start(pace.policy("[Check resources]\nPeriodSec=1s\n[Rule ReservationExceeded]\nForSec=5s"))
+    node.holds_for(pace(0, 14 * 60), lambda: not pace.long or not node.watchdog.findings("ReservationExceeded"), interval=20)
+
+    finding = node.watchdog.wait_for_finding("ReservationExceeded", 240, severity="warning")
+    assert "kubeReserved sets aside 10" in finding["message"]
+    wait_until(lambda: pressure() == [("True", "ReservationExceeded")], what="the condition")
+
+    reserve_memory("1Gi")
+    wait_until(gone(node, "ReservationExceeded"), what="the finding to clear")
+    wait_until(lambda: pressure()[0][0] == "False", what="the condition to clear")
+    assert "restart" not in node.watchdog.actions()
