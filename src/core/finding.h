@@ -44,6 +44,8 @@ struct Finding {
   std::string escalate_now;  // Why waiting is pointless.
 };
 
+const Offer* find_offer(const Finding& finding, Action action);
+
 // A finding with the reason's usual severity.
 Finding make_finding(Reason reason, std::string subject, std::string message, std::string remedy);
 

@@ -34,6 +34,12 @@ struct Runtime {
   std::string state_dir;   // Bundles; Docker's exec root.
   std::string depends_on;  // The runtime under it: containerd for docker, docker for cri-dockerd.
 
+  bool own_main_process = false;  // The daemon is its unit's main process, or was when it last ran.
+  // Docker only.
+  std::optional<bool> live_restore_configured;  // By its flags and its file, as they are now.
+  std::optional<bool> live_restore;             // In the running daemon.
+  std::optional<int> live_tasks;                // As the containerd under it has them on disk.
+
   // From the list check.
   Health health = Health::unknown;
   std::string version;

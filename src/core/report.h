@@ -14,7 +14,7 @@ namespace watchdog {
 struct CheckStatus {
   CheckName name = CheckName::list;
   std::string runtime;
-  Verdict verdict = Verdict::unknown;  // The engine makes it unhealthy if the check has a critical finding.
+  Verdict verdict = Verdict::unknown;  // The engine turns healthy into unhealthy on a critical finding.
   std::optional<Duration> latency;
   int streak = 0;
   std::string detail;
@@ -34,6 +34,9 @@ struct Report {
   std::vector<Finding> findings;
   std::vector<Gauge> gauges;
 };
+
+// Whether a finding with this reason and runtime falls under the status.
+bool covers(const CheckStatus& status, Reason reason, std::string_view runtime);
 
 Verdict overall_verdict(const Report& report);
 

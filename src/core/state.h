@@ -51,6 +51,7 @@ struct Incident {
   std::optional<WallTime> ended;  // An escalated incident lasts until its finding clears, too.
   std::string proof;
   std::vector<ActionRecord> actions;
+  std::optional<ActionRecord> attempt;  // The action under way, as it is to be recorded if we die meanwhile.
 };
 
 // All that outlives the process. Each Time is on the current boot's clock, so earlier boots are negative.

@@ -24,6 +24,7 @@ struct UnitState {
   Duration since_change{};        // Since it entered its present state.
   std::uint32_t restarts = 0;     // Automatic ones.
   std::vector<std::string> tied;  // Active units that stop when this one does.
+  int other_processes = 0;        // In its cgroup, besides the main one.
   bool system_stopping = false;
 };
 

@@ -1,0 +1,4 @@
+protos += files('cri.proto')
+
+subdir('http')
+subdir('kubernetes')

@@ -1,0 +1,1 @@
+core_sources += files('restart_offer.cpp', 'unit.cpp')

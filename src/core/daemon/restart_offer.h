@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/check.h"
+#include "core/daemon/unit.h"
+
+namespace watchdog {
+
+// The restart of a runtime's unit, with what speaks against it: running containers, a shortage, a pending
+// job.
+Offer offer_runtime_restart(const Context& context, const Runtime& runtime, const UnitState& unit);
+// The same for the kubelet of NodeView.
+Offer offer_kubelet_restart(const Context& context, const Kubelet& kubelet, const UnitState& unit);
+
+}  // namespace watchdog

@@ -1,0 +1,166 @@
+#include "core/engine.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/budgets.h"
+#include "core/keys.h"
+
+namespace watchdog {
+
+Engine::Engine(Modules modules, Policy first_policy, EngineOptions options)
+    : Context(policy_, view_, report_),
+      policy_(std::move(first_policy)),
+      modules_(std::move(modules)),
+      options_(std::move(options)) {
+  once = options_.once;
+  desk_.can_notify = options_.can_notify;
+}
+
+void Engine::deliver(JobId id, Result<std::string> reply) {
+  replies_.emplace_back(id, std::move(reply));
+}
+
+Effects Engine::step(Time time, WallTime wall_time) {
+  now = time;
+  wall = wall_time;
+  effects_.wake = now + 1s;
+  const bool had_replies = !replies_.empty();
+  for (const auto& [id, reply] : std::exchange(replies_, {})) {
+    if (auto waiter = waiting_.extract(id)) waiter.mapped()(*this, reply);
+  }
+  for (const auto& check : modules_.checks) {
+    if (runs(check->name())) check->advance(*this);
+  }
+  gather_report();
+
+  if (once) {
+    // Checks wait for each other's findings, and see them only in the next step.
+    wake_at(now + (had_replies ? 0ms : 20ms));
+  } else {
+    if (loaded()) {
+      responder_.advance(*this, report_);
+      const Overview overview{report_, state(), desk_.tally, budgets(), !pause_reason().empty()};
+      for (const auto& reporter : modules_.reporters) reporter->advance(*this, overview);
+    }
+    desk_.keeper.advance(*this);
+  }
+  effects_.log = std::exchange(desk_.log, {});
+  effects_.notify = std::exchange(desk_.notify, false);
+  return std::exchange(effects_, {});
+}
+
+void Engine::gather_report() {
+  Report report;
+  for (const auto& check : modules_.checks) {
+    if (runs(check->name())) check->report(*this, report);
+  }
+  for (const Finding& finding : report.findings) {
+    if (finding.severity != Severity::critical) continue;
+    for (CheckStatus& status : report.checks) {
+      if (status.verdict == Verdict::healthy && covers(status, finding.reason, finding.runtime)) {
+        status.verdict = Verdict::unhealthy;
+      }
+    }
+  }
+  report_ = std::move(report);
+}
+
+void Engine::set_policy(Policy new_policy) {
+  policy_ = std::move(new_policy);
+  responder_.policy_changed();
+}
+
+void Engine::pause(std::optional<Time> until) {
+  desk_.keeper.state().paused_until = until;
+  desk_.keeper.changed();
+}
+
+bool Engine::settled() const {
+  const auto checks = all_checks();
+  return std::all_of(checks.begin(), checks.end(), [this](const CheckInfo& entry) {
+    return (!options_.only.empty() && !options_.only.contains(entry.check)) || has_settled(entry.check);
+  });
+}
+
+Report Engine::final_report() const {
+  Report report = report_;
+  for (const CheckInfo& entry : all_checks()) {
+    if (has_settled(entry.check)) continue;
+    const auto is_own = [&entry](const CheckStatus& status) { return status.name == entry.check; };
+    if (std::none_of(report.checks.begin(), report.checks.end(), is_own))
+      report.checks.push_back({entry.check});
+    for (CheckStatus& status : report.checks) {
+      if (!is_own(status) || status.idle || status.verdict == Verdict::unhealthy) continue;
+      status.verdict = Verdict::unknown;
+      status.detail = "it did not finish in time";
+    }
+  }
+  if (options_.only.empty()) return report;
+  std::erase_if(report.checks,
+                [this](const CheckStatus& status) { return !options_.only.contains(status.name); });
+  std::erase_if(report.findings, [this](const Finding& finding) {
+    return !options_.only.contains(info(finding.reason).check);
+  });
+  return report;
+}
+
+std::vector<BudgetUse> Engine::budgets() const {
+  std::map<std::string, Budget> limits;
+  const auto add = [&](Action action, Reason reason, const std::string& unit) {
+    const Setting budget = policy_.get(keys::of(reason).budget);
+    limits.try_emplace(budget_name(action, reason, unit), Budget{budget.number, budget.window});
+  };
+  for (const Runtime& runtime : view_.runtimes) {
+    if (!runtime.unit.empty()) add(Action::restart, Reason::RuntimeUnresponsive, runtime.unit);
+  }
+  if (view_.kubelet && !view_.kubelet->unit.empty()) {
+    add(Action::restart, Reason::KubeletUnresponsive, view_.kubelet->unit);
+  }
+  for (const auto& [name, times] : state().spent) {
+    if (const std::optional<Reason> reason = find_reason(base_name(name))) add(Action::kill, *reason, "");
+  }
+  limits.emplace(name_of(Action::reboot), reboot_budget(policy_));
+
+  std::vector<BudgetUse> uses;
+  uses.reserve(limits.size());
+  for (const auto& [name, budget] : limits) uses.push_back(use_of(state(), name, budget, now));
+  return uses;
+}
+
+void Engine::start(Job job, OnBytes on_reply) {
+  waiting_.emplace(++last_job_, std::move(on_reply));
+  effects_.jobs.emplace_back(last_job_, std::move(job));
+}
+
+void Engine::wake_at(Time time) {
+  effects_.wake = std::min(effects_.wake, time);
+}
+
+bool Engine::has_settled(CheckName check) const {
+  return !runs(check) || std::all_of(modules_.checks.begin(), modules_.checks.end(), [&](const auto& other) {
+    return other->name() != check || other->settled(*this);
+  });
+}
+
+void Engine::record_latency(CheckName check, const std::string& runtime, Duration latency) {
+  Histogram& histogram = desk_.tally.latencies[{check, runtime}];
+  const auto* bound = std::lower_bound(Histogram::bounds.begin(), Histogram::bounds.end(), latency);
+  ++histogram.counts.at(static_cast<std::size_t>(bound - Histogram::bounds.begin()));
+  histogram.sum += latency;
+}
+
+void Engine::log(LogLevel level, std::string message) {
+  desk_.log.push_back({level, std::move(message)});
+}
+
+bool Engine::runs(CheckName check) const {
+  // Every other check builds on the list, so Enabled=no only silences that one.
+  if (check == CheckName::list) return true;
+  if (options_.only.empty()) return policy_.flag(keys::of(check).enabled);
+  return std::any_of(options_.only.begin(), options_.only.end(), [check](CheckName wanted) {
+    return wanted == check || contains(info(wanted).needs, name_of(check));
+  });
+}
+
+}  // namespace watchdog

@@ -1,0 +1,207 @@
+#include "host/process.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/text.h"
+#include "host/fd.h"
+#include "host/file.h"
+
+namespace watchdog {
+namespace {
+
+Duration from_ticks(std::int64_t ticks) {
+  static const std::int64_t per_second = sysconf(_SC_CLK_TCK);
+  constexpr std::int64_t most = std::int64_t{1} << 42;
+  return Duration(std::clamp<std::int64_t>(ticks, 0, most) * 1'000'000 / per_second);
+}
+
+std::string read_or_empty(int pid, std::string_view entry) {
+  return read_file(proc_path(pid, entry)).value_or("");
+}
+
+void append_pids(std::vector<int>& pids, std::string_view word) {
+  if (const auto pid = parse_integer(word)) pids.push_back(static_cast<int>(*pid));
+}
+
+}  // namespace
+
+Result<ProcessStat> parse_process_stat(std::string_view text) {
+  // The name may hold spaces and brackets, so the fields start at the last ')'.
+  const std::size_t open = text.find('(');
+  const std::size_t close = text.rfind(')');
+  const Error malformed{ErrorKind::invalid, "a process's stat file is malformed"};
+  if (close == std::string_view::npos || open > close) return malformed;
+  const std::vector<std::string_view> fields = split(text.substr(close + 1), " ");
+  const auto pid = parse_integer(trim(text.substr(0, open)));
+  if (!pid || fields.size() < 20) return malformed;
+  // Numbered as in proc(5).
+  const auto field = [&fields](std::size_t number) {
+    return parse_integer(trim(fields[number - 3])).value_or(0);
+  };
+  return ProcessStat{.id = {static_cast<int>(*pid), static_cast<std::uint64_t>(field(22))},
+                     .name = std::string(text.substr(open + 1, close - open - 1)),
+                     .state = fields[0][0],
+                     .parent = static_cast<int>(field(4)),
+                     .session = static_cast<int>(field(6)),
+                     .threads = static_cast<int>(field(20)),
+                     .cpu = from_ticks(field(14)) + from_ticks(field(15)),
+                     .started = from_ticks(field(22))};
+}
+
+Result<ProcessStat> read_process_stat(int pid) {
+  const Result<std::string> text = read_file(proc_path(pid, "stat"));
+  if (!text) return text.error();
+  return parse_process_stat(*text);
+}
+
+Duration age_of(const ProcessStat& process) {
+  return boot_time_now().time_since_epoch() - process.started;
+}
+
+std::string proc_path(int pid, std::string_view entry) {
+  return cat("/proc/", pid, "/", entry);
+}
+
+std::vector<int> list_pids() {
+  std::vector<int> pids;
+  for (const std::string& name : list_folder("/proc").value_or({})) append_pids(pids, name);
+  return pids;
+}
+
+std::vector<int> list_children(int pid) {
+  std::vector<int> children;
+  // Some kernels are built without the children file.
+  static const bool kernel_lists_them = exists("/proc/thread-self/children");
+  if (!kernel_lists_them) {
+    for (const int other : list_pids()) {
+      const Result<ProcessStat> stat = read_process_stat(other);
+      if (stat && stat->parent == pid) children.push_back(other);
+    }
+    return children;
+  }
+  for (const std::string& thread : list_folder(proc_path(pid, "task")).value_or({})) {
+    const std::string text = read_or_empty(pid, cat("task/", thread, "/children"));
+    for (const std::string_view word : split(text)) append_pids(children, word);
+  }
+  return children;
+}
+
+Result<std::vector<std::string>> read_arguments(int pid) {
+  const Result<std::string> text = read_file(proc_path(pid, "cmdline"));
+  if (!text) return text.error();
+  std::vector<std::string> arguments;
+  for (std::size_t start = 0; start < text->size();) {
+    const std::size_t end = std::min(text->find('\0', start), text->size());
+    arguments.push_back(text->substr(start, end - start));
+    start = end + 1;
+  }
+  return arguments;
+}
+
+std::string read_executable(int pid) {
+  constexpr std::string_view replaced = " (deleted)";
+  std::string path = read_link(proc_path(pid, "exe")).value_or("");
+  if (path.ends_with(replaced)) path.resize(path.size() - replaced.size());
+  return path;
+}
+
+std::string read_wait_point(int pid) {
+  const std::string function = read_or_empty(pid, "wchan");
+  return function == "0" ? "" : function;
+}
+
+std::string read_status_field(int pid, std::string_view field) {
+  const std::string status = read_or_empty(pid, "status");
+  for (const std::string_view line : split(status, "\n")) {
+    if (line.starts_with(field) && line.substr(field.size()).starts_with(':')) {
+      return std::string(trim(line.substr(field.size() + 1)));
+    }
+  }
+  return "";
+}
+
+bool is_traced(int pid) {
+  return parse_integer(read_status_field(pid, "TracerPid")).value_or(0) != 0;
+}
+
+bool is_alive(ProcessId process) {
+  const Result<ProcessStat> stat = read_process_stat(process.pid);
+  if (!stat) return could_not_probe(stat.error());
+  return stat->id == process && stat->state != 'X' && (stat->state != 'Z' || stat->threads > 1);
+}
+
+std::string parse_systemd_cgroup(std::string_view proc_cgroup) {
+  constexpr std::string_view named = ":name=systemd:";
+  std::string unified;
+  for (const std::string_view line : split(proc_cgroup, "\n")) {
+    const std::string_view after_id = line.substr(std::min(line.find(':'), line.size()));
+    if (after_id.starts_with(named)) return std::string(after_id.substr(named.size()));
+    if (line.starts_with("0::")) unified = line.substr(3);
+  }
+  return unified;
+}
+
+std::string read_systemd_cgroup(int pid) {
+  return parse_systemd_cgroup(read_or_empty(pid, "cgroup"));
+}
+
+std::string service_of_cgroup(std::string_view cgroup) {
+  for (const std::string_view part : split(cgroup, "/")) {
+    if (part == "user.slice" || part.starts_with("kubepods")) break;
+    if (!part.ends_with(".slice")) return part.ends_with(".service") ? std::string(part) : "";
+  }
+  return "";
+}
+
+bool is_host_process(int pid) {
+  // NSpid has one number for each PID namespace from ours down.
+  const std::string ids = read_status_field(pid, "NSpid");
+  if (split(ids).size() != 1) return false;
+  const std::string cgroup = read_systemd_cgroup(pid);
+  for (const std::string_view part : split(cgroup, "/")) {
+    // Every runtime names a container's cgroup after its id, which is 64 hexadecimal digits.
+    std::size_t run = 0;
+    for (const char letter : part) {
+      run = std::isxdigit(static_cast<unsigned char>(letter)) != 0 ? run + 1 : 0;
+      if (run == 64) return false;
+    }
+    if (part.starts_with("kubepods") || part == "docker" || part == "k8s.io" || part == "moby") return false;
+  }
+  return true;
+}
+
+std::string describe_process(int pid) {
+  const Result<ProcessStat> stat = read_process_stat(pid);
+  if (!stat) return cat("pid ", pid, " is gone");
+  const std::string wait_point = read_wait_point(pid);
+  return cat("pid ", pid, " (", stat->name, ") is in state ", stat->state,
+             wait_point.empty() ? "" : ", waiting in ", wait_point);
+}
+
+Result<Done> send_signal(ProcessId process, int signal) {
+  const std::string what = cat("pid ", process.pid);
+  if (process.pid <= 1) return Error{ErrorKind::invalid, cat("refusing to signal ", what)};
+  // The start time is read after the pidfd is open, so both are of one process.
+  const Fd pidfd(static_cast<int>(syscall(SYS_pidfd_open, process.pid, 0)));
+  const Result<ProcessStat> stat = read_process_stat(process.pid);
+  if (!stat && !stat.failed_with(ErrorKind::not_found)) return stat.error();
+  if (!stat || stat->id != process) return Error{ErrorKind::not_found, cat(what, " is gone")};
+  const long sent =
+      pidfd ? syscall(SYS_pidfd_send_signal, pidfd.get(), signal, nullptr, 0) : kill(process.pid, signal);
+  if (sent < 0) return errno_error(what);
+  return Done{};
+}
+
+bool wait_for_exit(ProcessId process, Deadline deadline) {
+  while (is_alive(process)) {
+    if (deadline.passed()) return false;
+    std::this_thread::sleep_for(deadline.at_most(5ms).left());
+  }
+  return true;
+}
+
+}  // namespace watchdog

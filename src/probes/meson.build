@@ -1,0 +1,5 @@
+subdir('tasks')
+subdir('exec')
+subdir('mounts')
+subdir('cluster')
+subdir('resources')
