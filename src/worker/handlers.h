@@ -42,5 +42,6 @@ void add_mounts_handlers(Handlers& handlers);
 void add_cluster_handlers(Handlers& handlers);
 void add_resources_handlers(Handlers& handlers);
 void add_metrics_handlers(Handlers& handlers);
+void add_bundle_handlers(Handlers& handlers);
 
 }  // namespace watchdog

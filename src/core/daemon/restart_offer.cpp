@@ -61,6 +61,8 @@ void add_common_objections(Offer& offer, const NodeView& node, const std::string
   offer.due = unit.job.empty() && !unit.system_stopping &&
               (phase == UnitPhase::running || phase == UnitPhase::crashed);
   if (const auto shortage = node.shortages.find(daemon); shortage != node.shortages.end()) {
+    // With no text, the first look at the daemon is still under way.
+    if (shortage->second.empty()) offer.due = false;
     offer.hold = shortage->second;
   }
   if (unit.main_traced) offer.hold = cat(daemon, " is under a debugger");

@@ -25,6 +25,7 @@ struct UnitState {
   std::uint32_t restarts = 0;     // Automatic ones.
   std::vector<std::string> tied;  // Active units that stop when this one does.
   int other_processes = 0;        // In its cgroup, besides the main one.
+  bool socket_activated = false;
   bool system_stopping = false;
 };
 

@@ -19,7 +19,7 @@ Policy must_parse(const std::string& text) {
 }
 
 bool is_action(const Job& job) {
-  return job.kind == StartUnitRequest::kind || parse_step(job.kind) || job.kind.starts_with("remove") ||
+  return job.kind == StartUnitRequest::kind || parse_step(job.kind) || job.kind.starts_with("remove") || job.kind.starts_with("kill") ||
          job.kind.starts_with("unmount");
 }
 
