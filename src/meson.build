@@ -60,3 +60,5 @@ watchdog_dep = declare_dependency(
   include_directories: source_root,
   dependencies: dependencies,
 )
+
+configure_file(output: 'version.h', configuration: {'WATCHDOG_VERSION': '"@0@"'.format(meson.project_version())})

@@ -7,10 +7,11 @@
 #define WEAK(name, Type) \
   __attribute__((weak)) void name(Type&) {}
 namespace watchdog {
-WEAK(add_daemon_module, Modules)
-WEAK(add_tasks_module, Modules) WEAK(add_exec_module, Modules) WEAK(add_mounts_module, Modules)
-    WEAK(add_cluster_module, Modules) WEAK(add_resources_module, Modules) WEAK(add_metrics_module, Modules)
-        WEAK(add_bundle_handlers, Handlers) WEAK(add_tasks_handlers, Handlers) WEAK(add_exec_handlers, Handlers)
+
+WEAK(add_tasks_module, Modules)
+WEAK(add_exec_module, Modules) WEAK(add_mounts_module, Modules) WEAK(add_cluster_module, Modules)
+    WEAK(add_resources_module, Modules) WEAK(add_metrics_module, Modules) WEAK(add_bundle_handlers, Handlers)
+        WEAK(add_tasks_handlers, Handlers) WEAK(add_exec_handlers, Handlers)
             WEAK(add_mounts_handlers, Handlers) WEAK(add_cluster_handlers, Handlers)
                 WEAK(add_resources_handlers, Handlers) WEAK(add_metrics_handlers, Handlers)
                     WEAK(add_policy_command, Commands) WEAK(add_reserve_command, Commands)

@@ -1,0 +1,1 @@
+install_data('runtime-watchdog.service', install_dir: 'lib/systemd/system')

@@ -1,0 +1,1 @@
+sources += files('dump.cpp', 'handlers.cpp', 'kill.cpp', 'restart.cpp')

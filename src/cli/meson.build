@@ -1,1 +1,8 @@
-program_sources += files('main.cpp')
+program_sources += files(
+  'check.cpp',
+  'main.cpp',
+  'output.cpp',
+  'queries.cpp',
+  'service_client.cpp',
+  'service_commands.cpp',
+)

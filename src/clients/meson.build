@@ -1,3 +1,4 @@
+sources += files('grpc_connection.cpp', 'systemd.cpp')
 protos += files('cri.proto')
 
 subdir('http')

@@ -38,7 +38,7 @@ Effects Engine::step(Time time, WallTime wall_time) {
     // Checks wait for each other's findings, and see them only in the next step.
     wake_at(now + (had_replies ? 0ms : 20ms));
   } else {
-    if (loaded()) {
+    if (loaded() && !stopping_) {
       responder_.advance(*this, report_);
       const Overview overview{report_, state(), desk_.tally, budgets(), !pause_reason().empty()};
       for (const auto& reporter : modules_.reporters) reporter->advance(*this, overview);

@@ -37,6 +37,8 @@ class Engine final : private Context {
   void set_policy(Policy new_policy);
   // Until that time; with nothing, repairs resume. Needs loaded().
   void pause(std::optional<Time> until);
+  // For our own shutdown: what is under way ends, and nothing new starts.
+  void stop_repairing() { stopping_ = true; }
 
   // Under `once`: whether the report is final.
   bool settled() const;
@@ -51,6 +53,7 @@ class Engine final : private Context {
   const State& state() const { return desk_.keeper.state(); }
   const std::string& state_problem() const { return desk_.keeper.problem(); }
   NodeView& view() { return view_; }
+  const NodeView& view() const { return view_; }
   std::vector<BudgetUse> budgets() const;
   std::map<std::string, std::string> holds() const { return responder_.holds(); }
   std::string pause_reason() const { return desk_.pause_reason(*this); }
@@ -73,6 +76,7 @@ class Engine final : private Context {
   Desk desk_;
   Responder responder_{desk_};
 
+  bool stopping_ = false;
   JobId last_job_ = 0;
   std::map<JobId, OnBytes> waiting_;
   std::vector<std::pair<JobId, Result<std::string>>> replies_;

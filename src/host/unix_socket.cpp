@@ -21,18 +21,22 @@ Result<Done> wait_to_retry(int socket, short event, Deadline deadline) {
 
 }  // namespace
 
-Result<Fd> connect_unix(const std::string& path, Deadline deadline) {
+Result<UnixAddress> unix_address(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (path.empty() || path.size() >= sizeof address.sun_path) {
     return Error{ErrorKind::local, cat("\"", path, "\" cannot be the path of a socket")};
   }
   path.copy(address.sun_path, path.size());
   if (path[0] == '@') address.sun_path[0] = '\0';
-  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size());
+  return UnixAddress{address, static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size())};
+}
 
+Result<Fd> connect_unix(const std::string& path, Deadline deadline) {
+  const Result<UnixAddress> address = unix_address(path);
+  if (!address) return address.error();
   Fd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!fd) return errno_error(path);
-  while (connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), size) < 0) {
+  while (connect(fd.get(), address->get(), address->size) < 0) {
     if (errno != EAGAIN && errno != EINTR) return errno_error(path);
     if (deadline.passed()) return Error{ErrorKind::timeout, cat(path, " accepts no new connection")};
     // poll() cannot wait for room in a backlog.

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include <string>
 
 #include "host/deadline.h"
@@ -7,7 +10,17 @@
 
 namespace watchdog {
 
-// The socket is non-blocking. A path that starts with '@' is abstract. A full backlog ends as a timeout.
+struct UnixAddress {
+  sockaddr_un address{};
+  socklen_t size = 0;
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
+};
+
+// A path that starts with '@' is abstract.
+Result<UnixAddress> unix_address(const std::string& path);
+
+// The socket is non-blocking. A full backlog ends as a timeout.
 Result<Fd> connect_unix(const std::string& path, Deadline deadline);
 
 // For non-blocking sockets. At the end of the stream, receive_some() returns nothing.

@@ -1,3 +1,4 @@
+subdir('daemon')
 subdir('tasks')
 subdir('exec')
 subdir('mounts')

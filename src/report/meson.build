@@ -1,0 +1,1 @@
+sources += files('json_view.cpp', 'table.cpp', 'text_view.cpp')

@@ -1,0 +1,1 @@
+sources += files('state_codec.cpp', 'state_file.cpp')

@@ -1,1 +1,8 @@
-core_sources += files('restart_offer.cpp', 'unit.cpp')
+core_sources += files(
+  'discovery.cpp',
+  'list_diagnosis.cpp',
+  'list_watch.cpp',
+  'module.cpp',
+  'restart_offer.cpp',
+  'unit.cpp',
+)

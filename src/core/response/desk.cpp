@@ -47,7 +47,7 @@ void Desk::record(Incident& incident, ActionRecord record) {
 }
 
 void Desk::attach(Context& context, const Incident& incident, WallTime time, const std::string& content) {
-  const SaveAttachment request{keeper.state().incident_count, cat(incident.id, "-", incident.actions.size()),
+  const SaveAttachment request{cat(incident.id, "-", incident.actions.size()),
                                cat(tell_story(incident), "\n\n", content)};
   context.ask(request, "", 30s,
               [this, id = incident.id, time](Context& later, const Result<std::string>& path) {

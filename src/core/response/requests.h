@@ -44,8 +44,7 @@ struct SaveAttachment {
   static constexpr Lane lane = Lane::store;
   using Reply = std::string;  // Its path.
 
-  std::uint64_t order = 0;  // Attachments with the lowest go first when there are too many.
-  std::string name;
+  std::string name;  // It starts with the incident's number, and the lowest go first when there are too many.
   std::string content;
 };
 

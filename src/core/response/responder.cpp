@@ -23,10 +23,11 @@ bool calls_for_incident(const Finding& finding, const Policy& policy) {
          });
 }
 
-// Of the statuses that cover a finding, one that can tell, if there is any.
+// The runtime's own status; failing that, of those that cover the finding, one that can tell.
 const CheckStatus* status_for(const Report& report, Reason reason, std::string_view runtime) {
   const CheckStatus* found = nullptr;
   for (const CheckStatus& status : report.checks) {
+    if (status.name == info(reason).check && status.runtime == runtime && !runtime.empty()) return &status;
     if (covers(status, reason, runtime) && (found == nullptr || found->verdict == Verdict::unknown))
       found = &status;
   }

@@ -13,7 +13,20 @@ constexpr Duration retry_period = 30s;
 // Only the time up to the last save counts toward a budget's window after a reboot.
 constexpr Duration clock_save_period = 15min;
 
+std::string damage_of(const Result<LoadReply>& copy) {
+  return copy ? copy->damage : copy.error().message;
+}
+
 }  // namespace
+
+State newest_state(const Result<LoadReply>& main, const Result<LoadReply>& spare, Time now) {
+  std::optional<Snapshot> newest = main ? main->snapshot : std::nullopt;
+  if (spare && spare->snapshot && (!newest || spare->snapshot->taken > newest->taken))
+    newest = spare->snapshot;
+  State state = newest ? std::move(newest->state) : State{};
+  if (!damage_of(main).empty() || !damage_of(spare).empty()) state.lost_at = now;
+  return state;
+}
 
 void StateKeeper::advance(Context& context) {
   if (!loaded_) return load(context);
@@ -43,19 +56,13 @@ void StateKeeper::load(Context& context) {
 }
 
 void StateKeeper::adopt(Context& context, const Result<LoadReply>& main, const Result<LoadReply>& spare) {
-  std::optional<Snapshot> newest = main ? main->snapshot : std::nullopt;
-  if (spare && spare->snapshot && (!newest || spare->snapshot->taken > newest->taken)) {
-    newest = spare->snapshot;
-    changed();
-  }
-  if (newest) state_ = std::move(newest->state);
+  state_ = newest_state(main, spare, context.now);
   unread_ = !main;
-  for (const Result<LoadReply>* copy : {&main, &spare}) {
-    const std::string damage = *copy ? (*copy)->damage : copy->error().message;
+  if (spare && spare->snapshot) changed();
+  for (const std::string& damage : {damage_of(main), damage_of(spare)}) {
     if (damage.empty()) continue;
     context.log(LogLevel::warning, cat("Cannot read the saved state (", damage,
                                        "). Budgets for reboots and disruptive repairs count as spent."));
-    state_.lost_at = context.now;
     changed();
   }
   for (Incident& incident : state_.incidents) {

@@ -5,6 +5,9 @@
 
 namespace watchdog {
 
+// The later of the two copies, marked as lost if either could not be read.
+State newest_state(const Result<LoadReply>& main, const Result<LoadReply>& spare, Time now);
+
 // Holds the State, loads it at the start and saves it when it changes.
 class StateKeeper {
  public:

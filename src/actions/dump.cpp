@@ -1,0 +1,114 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+#include <thread>
+
+#include "actions/actions.h"
+#include "base/text.h"
+#include "host/fd.h"
+#include "host/file.h"
+#include "host/process.h"
+
+namespace watchdog {
+namespace {
+
+constexpr std::size_t most_threads = 2000;
+constexpr std::size_t most_goroutine_bytes = 2 * mebibyte;
+
+// Threads with the same stack are told once.
+std::string kernel_stacks(int pid, Deadline deadline) {
+  std::map<std::string, std::size_t> stacks;
+  std::size_t seen = 0;
+  for (const std::string& thread : list_folder(proc_path(pid, "task")).value_or({})) {
+    if (deadline.passed() || ++seen > most_threads) break;
+    const auto read = [&](std::string_view entry) {
+      return read_file(proc_path(pid, cat("task/", thread, "/", entry))).value_or("");
+    };
+    ++stacks[cat("state ", parse_process_stat(read("stat")).value_or({}).state, ", waiting in ",
+                 read("wchan"), "\n", read("stack"))];
+  }
+  std::string text;
+  for (const auto& [stack, count] : stacks) text += cat(count_of(count, "thread"), " in ", stack, "\n");
+  return text;
+}
+
+// A program that does not catch SIGUSR1 dies of it, and a stopped one could not answer.
+std::string why_no_signal(int pid) {
+  const std::string caught = read_status_field(pid, "SigCgt");
+  const std::int64_t low_signals =
+      parse_integer(caught.substr(caught.size() - std::min<std::size_t>(caught.size(), 8)), 16).value_or(0);
+  if ((low_signals >> (SIGUSR1 - 1) & 1) == 0) return "it does not catch SIGUSR1";
+  if (is_traced(pid)) return "it is under a debugger";
+  return read_process_stat(pid).value_or({}).state == 'T' ? "it is stopped" : "";
+}
+
+std::string temporary_folder(int pid) {
+  constexpr std::string_view name = "TMPDIR=";
+  const std::string environment = read_file(proc_path(pid, "environ")).value_or("");
+  for (const std::string_view entry : split(environment, std::string_view("\0", 1))) {
+    if (entry.starts_with(name)) return std::string(entry.substr(name.size()));
+  }
+  return "/tmp";
+}
+
+// Anyone can plant a file in /tmp, so only a plain file of root's that was written just now is taken.
+std::string take_new_file(const std::string& folder, const std::string& prefix, WallTime since) {
+  for (const std::string& name : list_folder(folder).value_or({})) {
+    if (!name.starts_with(prefix)) continue;
+    const Fd file(open(cat(folder, "/", name).c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    struct stat status {};
+    if (!file || fstat(file.get(), &status) < 0 || !S_ISREG(status.st_mode) || status.st_uid != 0 ||
+        status.st_nlink != 1)
+      continue;
+    if (WallTime(std::chrono::seconds(status.st_mtim.tv_sec)) < since - 2s) continue;
+    std::string text(std::min(static_cast<std::size_t>(status.st_size), most_goroutine_bytes), '\0');
+    text.resize(static_cast<std::size_t>(std::max<ssize_t>(read(file.get(), text.data(), text.size()), 0)));
+    return text;
+  }
+  return "";
+}
+
+Result<std::string> goroutines(const DumpRequest& request, Deadline deadline) {
+  const int pid = request.process.pid;
+  if (std::string why = why_no_signal(pid); !why.empty()) return Error{ErrorKind::failed, std::move(why)};
+  const bool docker = request.goroutines == GoroutineDump::docker;
+  const std::string folder = proc_path(pid, "root" + (docker ? request.directory : temporary_folder(pid)));
+  const std::string prefix = docker ? "goroutine-stacks-"
+                             : request.goroutines == GoroutineDump::crio
+                                 ? "crio-goroutine-stacks-"
+                                 : cat("containerd.", pid, ".stacks.log");
+  const WallTime asked = wall_time_now();
+  if (const Result<Done> sent = send_signal(request.process, SIGUSR1); !sent) return sent.error();
+  std::string text;
+  do {
+    std::this_thread::sleep_for(deadline.at_most(100ms).left());
+    if (request.goroutines == GoroutineDump::own_log)
+      return Error{ErrorKind::failed, "it writes them to the runtime's log"};
+    text = take_new_file(folder, prefix, asked);
+  } while (text.empty() && !deadline.passed());
+  if (text.empty()) return Error{ErrorKind::timeout, "it wrote none in time"};
+  return text;
+}
+
+}  // namespace
+
+Result<ActionReply> dump(const DumpRequest& request, Deadline deadline) {
+  const int pid = request.process.pid;
+  if (!is_alive(request.process)) return Error{ErrorKind::not_found, cat("pid ", pid, " is gone")};
+  ActionReply reply{.detail = describe_process(pid) + "; saved its kernel stacks"};
+  reply.attachment = cat("== Status ==\n", read_file(proc_path(pid, "status")).value_or(""),
+                         "\n== Kernel stacks ==\n", kernel_stacks(pid, deadline));
+  if (request.goroutines == GoroutineDump::none) return reply;
+  if (const Result<std::string> text = goroutines(request, deadline.at_most(deadline.left() * 9 / 10))) {
+    reply.detail += " and its goroutines";
+    reply.attachment += cat("== Goroutines ==\n", *text);
+  } else {
+    reply.detail += cat(", but no goroutines: ", text.error().message);
+  }
+  return reply;
+}
+
+}  // namespace watchdog

@@ -1,0 +1,69 @@
+#include <csignal>
+
+#include "actions/actions.h"
+#include "base/text.h"
+#include "clients/systemd.h"
+#include "host/process.h"
+#include "probes/daemon/probes.h"
+
+namespace watchdog {
+namespace {
+
+std::string what_has_changed(const RestartRequest& request, const UnitState& unit) {
+  const UnitPhase phase = phase_of(unit);
+  if (phase == UnitPhase::stopped || phase == UnitPhase::absent) return "has been stopped";
+  if (phase == UnitPhase::starting || !unit.job.empty()) return "has a job pending";
+  if (unit.main_traced) return "is under a debugger";
+  return unit.main == request.main ? "" : "has a new main process";
+}
+
+// systemd's own stop would send SIGCONT too, wait out TimeoutStopSec, and run ExecStop against a wedged
+// daemon.
+Result<std::string> end_main_process(const RestartRequest& request) {
+  if (request.main.pid == 0) return std::string("it had no process");
+  const Result<Done> asked = send_signal(request.main, SIGTERM);
+  if (!asked && !asked.failed_with(ErrorKind::not_found)) return asked.error();
+  if (wait_for_exit(request.main, Deadline(request.term_grace)))
+    return cat("pid ", request.main.pid, " ended on TERM");
+  const Result<Done> killed = send_signal(request.main, SIGKILL);
+  if (!killed && !killed.failed_with(ErrorKind::not_found)) return killed.error();
+  return cat("pid ", request.main.pid, " ignored TERM for ", request.term_grace, " and got KILL");
+}
+
+}  // namespace
+
+Result<ActionReply> restart(const RestartRequest& request, Deadline deadline) {
+  Systemd systemd(deadline);
+  const Result<UnitState> unit = read_unit(systemd, request.unit);
+  if (!unit) return unit.error();
+  if (const std::string change = what_has_changed(request, *unit); !change.empty()) {
+    return Error{ErrorKind::failed, cat(request.unit, " ", change, " meanwhile, and is left alone")};
+  }
+  std::vector<std::string> done;
+  for (const ProcessId shim : request.kill_first) {
+    const Result<ActionReply> killed = kill_process({shim}, deadline);
+    if (!killed && !killed.failed_with(ErrorKind::not_found)) return killed.error();
+    if (killed) done.push_back(killed->detail);
+  }
+  // Clears the start limit. It comes first so that nothing delays the job once the process is gone.
+  systemd.reset_failed(request.unit);
+  if (systemd.failure()) return *systemd.failure();
+  const Result<std::string> ended = end_main_process(request);
+  if (!ended) return ended.error();
+  done.push_back(*ended);
+
+  const bool stopped = systemd.job_type(request.unit) == "stop" || systemd.is_stopping();
+  if (stopped)
+    return Error{ErrorKind::failed,
+                 cat(*ended, ", but ", request.unit, " is now being stopped, and is left so")};
+  // At once, and in this mode: systemd's own Restart= would wait, and take along the units that require it.
+  systemd.enqueue("RestartUnit", request.unit, "ignore-requirements");
+  if (systemd.failure()) return *systemd.failure();
+  if (request.main.pid != 0 && !wait_for_exit(request.main, deadline.at_most(10s))) {
+    return Error{ErrorKind::failed, cat(describe_process(request.main.pid), ", and cannot be killed")};
+  }
+  for (const std::string& tied : unit->tied) systemd.enqueue("StartUnit", tied, "replace");
+  return ActionReply{cat("restarted ", request.unit, ": ", join(done, "; "))};
+}
+
+}  // namespace watchdog

@@ -1,0 +1,85 @@
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/own_commands.h"
+#include "cli/queries.h"
+#include "policy/load.h"
+#include "report/json_view.h"
+#include "report/text_view.h"
+
+namespace watchdog {
+namespace {
+
+Result<std::set<CheckName>> parse_only(const Arguments& arguments) {
+  std::set<CheckName> only;
+  if (!arguments.has("only")) return only;
+  std::vector<std::string> names;
+  for (const CheckInfo& check : all_checks()) names.emplace_back(check.name);
+  const std::string list = arguments.value("only");
+  for (const std::string_view name : split(list, ", ")) {
+    const std::optional<CheckName> check = find_check(name);
+    if (!check)
+      return Error{ErrorKind::invalid,
+                   cat("there is no check \"", name, "\"; the checks are ", join(names, ", "))};
+    only.insert(*check);
+  }
+  if (only.empty()) return Error{ErrorKind::invalid, cat("--only needs some of ", join(names, ", "))};
+  if (arguments.has("exec")) only.insert(CheckName::exec);
+  return only;
+}
+
+std::string usage_problem(const Arguments& arguments) {
+  const std::string format = arguments.value("format");
+  if (arguments.has("format") && format != "npd" && format != "json" && format != "text")
+    return "--format is text, json or npd";
+  if (arguments.has("json") && arguments.has("format") && format != "json")
+    return cat("--json and --format ", format, " exclude each other");
+  if (arguments.has("exec") == arguments.after_dashes.empty())
+    return "the form is: --exec CONTAINER -- COMMAND...";
+  return arguments.has("exec") && arguments.value("exec").empty() ? "--exec needs a container's name or id"
+                                                                  : "";
+}
+
+void add_exec_section(Policy& policy, const Arguments& arguments) {
+  const std::string container = arguments.value("exec");
+  auto& section = policy.sections["Exec command-line"];
+  section["Container"] = {.text = container, .words = {container}, .origin = "--exec"};
+  section["Command"] = {
+      .text = join(arguments.after_dashes, " "), .words = arguments.after_dashes, .origin = "--exec"};
+  policy.sections["Check exec"].erase("Enabled");
+}
+
+int check(const Arguments& arguments) {
+  if (const std::string problem = usage_problem(arguments); !problem.empty())
+    return fail(exit_code::usage, problem);
+  const Result<std::set<CheckName>> only = parse_only(arguments);
+  if (!only) return fail(exit_code::usage, only.error().message);
+  Result<LoadedPolicy> loaded = load_policy({.file = arguments.value("policy")});
+  if (!loaded) return fail(exit_code::bad_policy, loaded.error().message);
+  if (arguments.has("exec")) add_exec_section(loaded->policy, arguments);
+
+  const Json report = report_json(diagnose_once(loaded->policy, *only).report);
+  const std::string format = arguments.has("json") ? "json" : arguments.value("format");
+  print(format == "json"  ? report.dump(2) + "\n"
+        : format == "npd" ? npd_line(report)
+                          : report_text(report, use_colour()));
+  const int code = exit_code_for(report);
+  if (code == exit_code::cannot_tell && geteuid() != 0)
+    return fail(code, "the checks need root's permission; try sudo");
+  return code;
+}
+
+}  // namespace
+
+void add_check_command(Commands& commands) {
+  commands.push_back({"check",
+                      "[--format npd] [--only CHECK,...] [--exec CONTAINER -- COMMAND...]",
+                      "Diagnose once, within 15 seconds, and repair nothing.",
+                      {{"format", "FORMAT", "text, json, or npd for node-problem-detector"},
+                       {"only", "CHECK,...", "some of list, tasks, exec, pods, mounts, kubelet, resources"},
+                       {"exec", "CONTAINER", "also run COMMAND in this container, with a deadline"}},
+                      0,
+                      check});
+}
+
+}  // namespace watchdog

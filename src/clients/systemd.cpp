@@ -1,0 +1,165 @@
+#include "clients/systemd.h"
+
+#include <systemd/sd-bus.h>
+
+#include "base/text.h"
+#include "host/unix_socket.h"
+
+namespace watchdog {
+namespace {
+
+constexpr const char* manager_path = "/org/freedesktop/systemd1";
+constexpr const char* manager_interface = "org.freedesktop.systemd1.Manager";
+
+std::string unit_path(const std::string& unit) {
+  char* encoded = nullptr;
+  if (sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit.c_str(), &encoded) < 0) return manager_path;
+  const std::unique_ptr<char, void (*)(void*)> owned(encoded, free);
+  return encoded;
+}
+
+std::string read_text(sd_bus_message* message) {
+  const char* value = nullptr;
+  return message != nullptr && sd_bus_message_read(message, "s", &value) > 0 ? value : "";
+}
+
+std::vector<std::string> read_texts(sd_bus_message* message) {
+  std::vector<std::string> texts;
+  if (message == nullptr || sd_bus_message_enter_container(message, 'a', "s") <= 0) return texts;
+  for (const char* value = nullptr; sd_bus_message_read(message, "s", &value) > 0;) texts.emplace_back(value);
+  return texts;
+}
+
+}  // namespace
+
+Systemd::Systemd(Deadline deadline) : deadline_(deadline), bus_(nullptr, sd_bus_close_unref) {
+  Result<Fd> socket = connect_unix("/run/systemd/private", deadline);
+  const bool through_broker = socket.failed_with(ErrorKind::denied);
+  if (through_broker) socket = connect_unix("/run/dbus/system_bus_socket", deadline);
+  if (!socket) {
+    failure_ = Error{socket.error().kind, cat("cannot reach systemd: ", socket.error().message)};
+    return;
+  }
+  sd_bus* bus = nullptr;
+  int status = sd_bus_new(&bus);
+  bus_.reset(bus);
+  if (status >= 0) status = sd_bus_set_fd(bus, socket->get(), socket->get());
+  if (status >= 0) socket->release();
+  if (status >= 0) status = sd_bus_set_bus_client(bus, through_broker ? 1 : 0);
+  if (status >= 0) status = sd_bus_start(bus);
+  // sd_bus_call() would wait 90 s for the handshake, whatever its own timeout.
+  while (status >= 0 && sd_bus_is_ready(bus) <= 0) {
+    status = deadline.passed() ? -ETIMEDOUT : sd_bus_process(bus, nullptr);
+    if (status == 0) status = sd_bus_wait(bus, static_cast<std::uint64_t>(deadline.left().count()));
+  }
+  if (status < 0) failure_ = errno_error("cannot reach systemd", -status);
+}
+
+Systemd::Message Systemd::new_call(const std::string& path, const char* interface, const char* method,
+                                   const std::vector<std::string>& arguments) {
+  sd_bus_message* call = nullptr;
+  if (failure_) return {call, sd_bus_message_unref};
+  int status = sd_bus_message_new_method_call(bus_.get(), &call, "org.freedesktop.systemd1", path.c_str(),
+                                              interface, method);
+  for (const std::string& argument : arguments) {
+    if (status >= 0) status = sd_bus_message_append(call, "s", argument.c_str());
+  }
+  if (status < 0) failure_ = errno_error(method, -status);
+  return {call, sd_bus_message_unref};
+}
+
+Systemd::Message Systemd::send(const Message& call) {
+  sd_bus_message* reply = nullptr;
+  if (failure_) return {reply, sd_bus_message_unref};
+  sd_bus_error error{};
+  // A timeout of 0 would mean the default of 25 s.
+  const auto timeout = static_cast<std::uint64_t>(std::max<Duration>(deadline_.left(), 1us).count());
+  if (const int status = sd_bus_call(bus_.get(), call.get(), timeout, &error, &reply); status < 0) {
+    failure_ = errno_error("systemd", -status);
+    if (error.message != nullptr) failure_->message = cat("systemd: ", error.message);
+  }
+  sd_bus_error_free(&error);
+  return {reply, sd_bus_message_unref};
+}
+
+Systemd::Message Systemd::get(const std::string& path, const char* interface, const char* property) {
+  Message reply = send(new_call(path, "org.freedesktop.DBus.Properties", "Get",
+                                {cat("org.freedesktop.systemd1.", interface), property}));
+  if (reply && sd_bus_message_enter_container(reply.get(), 'v', nullptr) <= 0) reply.reset();
+  return reply;
+}
+
+std::string Systemd::text(const std::string& unit, const char* interface, const char* property) {
+  return read_text(get(unit_path(unit), interface, property).get());
+}
+
+std::uint64_t Systemd::number(const std::string& unit, const char* interface, const char* property) {
+  const Message reply = get(unit_path(unit), interface, property);
+  std::uint64_t wide = 0;
+  std::uint32_t narrow = 0;
+  if (!reply || sd_bus_message_read(reply.get(), "t", &wide) > 0) return wide;
+  return sd_bus_message_read(reply.get(), "u", &narrow) > 0 ? narrow : 0;
+}
+
+std::vector<std::string> Systemd::names(const std::string& unit, const char* property) {
+  return read_texts(get(unit_path(unit), "Unit", property).get());
+}
+
+std::string Systemd::job_type(const std::string& unit) {
+  const Message reply = get(unit_path(unit), "Unit", "Job");
+  std::uint32_t id = 0;
+  const char* path = nullptr;
+  if (!reply || sd_bus_message_read(reply.get(), "(uo)", &id, &path) <= 0 || id == 0) return "";
+  std::string type = read_text(get(path, "Job", "JobType").get());
+  if (!failure_ || failure_->kind == ErrorKind::timeout) return type;
+  // The job ended between the two calls. The caller's view is a moment old, so it still counts as pending.
+  failure_.reset();
+  return "unknown";
+}
+
+std::vector<std::string> Systemd::start_command(const std::string& unit) {
+  const Message reply = get(unit_path(unit), "Service", "ExecStart");
+  if (!reply || sd_bus_message_enter_container(reply.get(), 'a', nullptr) <= 0 ||
+      sd_bus_message_enter_container(reply.get(), 'r', nullptr) <= 0 ||
+      sd_bus_message_skip(reply.get(), "s") < 0) {
+    return {};
+  }
+  return read_texts(reply.get());
+}
+
+bool Systemd::is_stopping() {
+  return read_text(get(manager_path, "Manager", "SystemState").get()) == "stopping";
+}
+
+std::vector<LoadedUnit> Systemd::loaded_units(const std::vector<std::string>& names) {
+  std::vector<char*> patterns;
+  patterns.reserve(names.size() + 1);
+  for (const std::string& name : names) patterns.push_back(const_cast<char*>(name.c_str()));
+  patterns.push_back(nullptr);
+  const Message call = new_call(manager_path, manager_interface, "ListUnitsByPatterns", {});
+  if (call) {
+    sd_bus_message_append_strv(call.get(), nullptr);
+    sd_bus_message_append_strv(call.get(), patterns.data());
+  }
+  const Message reply = send(call);
+  std::vector<LoadedUnit> units;
+  if (!reply || sd_bus_message_enter_container(reply.get(), 'a', nullptr) <= 0) return units;
+  const char* name = nullptr;
+  const char* load_state = nullptr;
+  const char* active_state = nullptr;
+  while (sd_bus_message_read(reply.get(), "(ssssssouso)", &name, nullptr, &load_state, &active_state, nullptr,
+                             nullptr, nullptr, nullptr, nullptr, nullptr) > 0) {
+    if (std::string_view(load_state) != "not-found") units.push_back({name, active_state});
+  }
+  return units;
+}
+
+void Systemd::enqueue(const char* method, const std::string& unit, const char* mode) {
+  send(new_call(manager_path, manager_interface, method, {unit, mode}));
+}
+
+void Systemd::reset_failed(const std::string& unit) {
+  send(new_call(manager_path, manager_interface, "ResetFailedUnit", {unit}));
+}
+
+}  // namespace watchdog

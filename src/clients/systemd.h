@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "host/deadline.h"
+
+struct sd_bus;
+struct sd_bus_message;
+
+namespace watchdog {
+
+struct LoadedUnit {
+  std::string name;
+  std::string active_state;
+};
+
+// One connection to systemd, for one job on one thread. After the first failure, every call fails at once and
+// reads give empty values, so a caller may make several and then look at failure().
+class Systemd {
+ public:
+  // Through systemd's private socket where we may, so that a frozen D-Bus broker does not matter.
+  explicit Systemd(Deadline deadline);
+
+  const std::optional<Error>& failure() const { return failure_; }
+
+  // `interface` is "Unit" or "Service".
+  std::string text(const std::string& unit, const char* interface, const char* property);
+  std::uint64_t number(const std::string& unit, const char* interface, const char* property);
+  std::vector<std::string> names(const std::string& unit, const char* property);
+  std::string job_type(const std::string& unit);
+  std::vector<std::string> start_command(const std::string& unit);
+
+  bool is_stopping();
+  // Those that systemd has in memory, which include all that are enabled, running or failed.
+  std::vector<LoadedUnit> loaded_units(const std::vector<std::string>& names);
+
+  // StartUnit or RestartUnit. It returns when the job is queued.
+  void enqueue(const char* method, const std::string& unit, const char* mode);
+  void reset_failed(const std::string& unit);
+
+ private:
+  using Message = std::unique_ptr<sd_bus_message, sd_bus_message* (*)(sd_bus_message*)>;
+
+  Message new_call(const std::string& path, const char* interface, const char* method,
+                   const std::vector<std::string>& arguments);
+  Message send(const Message& call);
+  Message get(const std::string& path, const char* interface, const char* property);
+
+  Deadline deadline_;
+  std::unique_ptr<sd_bus, sd_bus* (*)(sd_bus*)> bus_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace watchdog

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/check.h"
+#include "core/daemon/requests.h"
+
+namespace watchdog {
+
+// Keeps NodeView's runtimes and kubelet up to date.
+class Discovery {
+ public:
+  void advance(Context& context);
+  // Asks for a thorough look, at once.
+  void refresh() { refresh_wanted_ = true; }
+
+  // When the last thorough look that succeeded began.
+  std::optional<Time> thorough_at() const { return thorough_at_; }
+  bool settled() const { return cadence_.has_finished(); }
+  const std::string& problem() const { return problem_; }
+
+ private:
+  void merge(Context& context, Discovered found);
+  void forget_vanished(Context& context, const std::set<std::string>& present);
+
+  Cadence cadence_;
+  bool refresh_wanted_ = true;
+  std::optional<Time> thorough_at_;
+  std::string configured_;  // As last sent, to notice a change of policy.
+  std::map<std::string, Time> missing_since_;
+  std::string problem_;
+};
+
+}  // namespace watchdog

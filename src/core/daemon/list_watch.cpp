@@ -1,0 +1,299 @@
+#include "core/daemon/list_watch.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/daemon/keys.h"
+#include "core/keys.h"
+
+namespace watchdog {
+namespace {
+
+constexpr Duration unit_timeout = 2s;
+// While a daemon starts or proves its recovery, every second counts for the node.
+constexpr Duration eager_period = 500ms;
+constexpr Duration eagerness_lasts = 20s;
+constexpr Duration docker_info_period = 1min;
+
+}  // namespace
+
+template <class Request, class OnReply>
+void ListWatch::ask(Context& context, const Request& request, Duration timeout, OnReply on_reply) {
+  context.ask(request, name_, timeout,
+              [weak = weak_from_this(), on_reply](Context& later, Result<typename Request::Reply> reply) {
+                const std::shared_ptr<ListWatch> self = weak.lock();
+                Runtime* runtime = self ? later.node.find_runtime(self->name_) : nullptr;
+                if (runtime != nullptr) on_reply(later, *runtime, std::move(reply));
+              });
+}
+
+void ListWatch::advance(Context& context, Runtime& runtime) {
+  const CheckPolicy settings = context.settings(CheckName::list);
+  if (awaiting_list_ && open_round_ == round_) {
+    if (context.now >= round_began_ + settings.timeout) {
+      missed(context, runtime, {ErrorKind::timeout, cat("no answer in ", settings.timeout)});
+    } else {
+      context.wake_at(round_began_ + settings.timeout);
+    }
+  }
+  const Duration crash_window = context.policy.duration(keys::crash_window);
+  std::erase_if(history_.exits, [&](Time exit) { return context.now > exit + crash_window; });
+  if (std::optional<Finding> outage = diagnose_outage(context, runtime, history_)) {
+    history_.standing = std::move(outage);
+    history_.standing->escalate_now.clear();
+    recent_.clear();
+    history_.slowness.clear();
+  }
+
+  const bool eager = (history_.standing && runtime.health == Health::answering) ||
+                     (history_.starting_since && context.now < *history_.starting_since + eagerness_lasts);
+  if (!cadence_.begin(context, eager ? std::min(settings.period, eager_period) : settings.period)) return;
+  if (steady_ || runtime.unit.empty()) return list(context, runtime, steady_);
+  ask(context, UnitProbe{runtime.unit}, unit_timeout,
+      [this](Context& later, Runtime& own, const Result<UnitState>& unit) { on_unit(later, own, unit); });
+}
+
+void ListWatch::on_unit(Context& context, Runtime& runtime, const Result<UnitState>& unit) {
+  if (!unit) {
+    history_.unit.reset();
+    if (runtime.process.pid != 0) return list(context, runtime, true);
+    return suspend(context, runtime, Health::unknown,
+                   cat("cannot read the state of ", runtime.unit, ": ", unit.error().message));
+  }
+  count_exits(context, *unit);
+  if (history_.unit && history_.unit->main != unit->main) forget_process(runtime);
+  born_ = context.now - unit->since_start;
+  history_.unit = *unit;
+
+  switch (phase_of(*unit)) {
+    case UnitPhase::absent:
+      return suspend(context, runtime, Health::stopped, cat(runtime.unit, " is not installed"));
+    case UnitPhase::stopped:
+      return suspend(context, runtime, Health::stopped, cat(runtime.unit, " is stopped on purpose"));
+    case UnitPhase::starting:
+      if (!history_.starting_since && unit->active_state == "activating") history_.starting_since = born_;
+      return suspend(context, runtime, Health::starting,
+                     cat(runtime.unit, " is ", unit->active_state, " (", unit->sub_state, ")"));
+    case UnitPhase::crashed:
+      // No connection, which could start it through its socket unit and so outside any budget.
+      round_began_ = context.now;
+      missed(context, runtime,
+             {ErrorKind::refused, cat(runtime.unit, " has failed with result ", unit->result)});
+      history_.ping_passes = false;
+      return;
+    case UnitPhase::running:
+      if (unit->main_traced && history_.streak > 0 && !context.once) {
+        return suspend(context, runtime, Health::unknown, cat(runtime.name, " is under a debugger"));
+      }
+      return list(context, runtime, false);
+  }
+}
+
+void ListWatch::count_exits(const Context& context, const UnitState& unit) {
+  constexpr std::uint32_t most_counted = 1000;
+  const UnitPhase phase = phase_of(unit);
+  std::uint32_t exits = 0;
+  if (history_.unit) {
+    exits = unit.restarts > history_.unit->restarts ? unit.restarts - history_.unit->restarts : 0;
+    if (exits == 0 && phase == UnitPhase::crashed && phase_of(*history_.unit) != phase) exits = 1;
+  } else if (phase == UnitPhase::crashed || unit.sub_state.starts_with("auto-restart")) {
+    // systemd does not say when they were, so earlier exits count only for a daemon that is down now.
+    exits = unit.restarts;
+  }
+  history_.exits.insert(history_.exits.end(), std::min(exits, most_counted), context.now);
+}
+
+void ListWatch::forget_process(Runtime& runtime) {
+  superseded_ = round_;
+  open_round_ = 0;
+  has_answered_ = false;
+  initializing_ = false;
+  news_ = true;
+  recent_.clear();
+  history_.streak = 0;
+  history_.slowness.clear();
+  runtime.live_restore.reset();
+  runtime.endpoint.cri = CriApi::unknown;
+  runtime.endpoint.docker_api.clear();
+  info_.hurry();
+}
+
+void ListWatch::list(Context& context, Runtime& runtime, bool guarded) {
+  ListProbe probe{.endpoint = runtime.endpoint, .known_digest = digest_};
+  if (guarded && !runtime.unit.empty()) {
+    probe.guard_pid = history_.unit ? history_.unit->main.pid : runtime.process.pid;
+    if (history_.unit && history_.unit->socket_activated) probe.guard_unit = runtime.unit;
+  }
+  Duration timeout = context.settings(CheckName::list).timeout;
+  round_began_ = context.now;
+  awaiting_list_ = true;
+  ++round_;
+  if (open_round_ == 0 && !context.once) {
+    open_round_ = round_;
+    context.wake_at(context.now + timeout);
+    timeout = std::max(timeout, context.policy.duration(keys::patience));
+  }
+  ask(context, probe, timeout,
+      [this, round = round_, began = context.now](Context& later, Runtime& own, Result<ListReply> reply) {
+        on_list(later, own, round, began, std::move(reply));
+      });
+  if (history_.streak > 0) ping(context, runtime);
+}
+
+void ListWatch::on_list(Context& context, Runtime& runtime, Round round, Time began,
+                        Result<ListReply> reply) {
+  if (round <= superseded_) return;
+  if (round == open_round_) open_round_ = 0;
+  const bool awaited = awaiting_list_ && round == round_;
+  if (reply.failed_with(ErrorKind::too_large)) {
+    history_.list_too_large = true;
+    return answered(context, runtime, context.now - began);
+  }
+  if (!reply) {
+    if (!awaited) return;
+    if (could_not_probe(reply.error()))
+      return suspend(context, runtime, Health::unknown, cat("cannot probe: ", reply.error().message));
+    return missed(context, runtime, reply.error());
+  }
+  if (reply->skipped) {
+    if (!awaited) return;
+    if (history_.unit) cadence_.hurry();
+    return suspend(context, runtime, Health::unknown, "its process or its unit has changed");
+  }
+
+  runtime.endpoint.cri = reply->cri;
+  runtime.endpoint.docker_api = reply->docker_api;
+  if (!reply->version.empty()) runtime.version = reply->version;
+  if (reply->inventory) runtime.inventory = std::move(*reply->inventory);
+  runtime.listed_at = began;
+  digest_ = reply->digest;
+  history_.list_bytes = reply->bytes;
+  history_.list_too_large = false;
+  answered(context, runtime, reply->latency);
+}
+
+void ListWatch::answered(Context& context, Runtime& runtime, Duration latency) {
+  const bool late = latency > context.settings(CheckName::list).timeout && !is_excused(context, runtime);
+  if (awaiting_list_) end_round();
+  superseded_ = round_;
+  open_round_ = 0;
+  if (!has_answered_ && runtime.process.pid == 0) news_ = true;
+  has_answered_ = true;
+  initializing_ = false;
+  steady_ = history_.unit && phase_of(*history_.unit) == UnitPhase::running;
+  runtime.health = Health::answering;
+  context.record_latency(CheckName::list, runtime.name, latency);
+
+  history_.streak = 0;
+  history_.detail.clear();
+  history_.starting_since.reset();
+  history_.latency = latency;
+  if (++history_.answers >= context.policy.number(keys::success_threshold)) history_.standing.reset();
+  if (late) history_.slowness = cat("a list took ", latency);
+  remember(context, !late);
+  if (runtime.endpoint.kind == RuntimeKind::docker) read_docker_info(context, runtime);
+}
+
+void ListWatch::missed(Context& context, Runtime& runtime, const Error& error) {
+  const bool crashed = history_.unit && phase_of(*history_.unit) == UnitPhase::crashed;
+  if (!has_answered_ && error.kind == ErrorKind::unavailable) initializing_ = true;
+  if (!crashed && (is_excused(context, runtime) || (initializing_ && error.kind == ErrorKind::unavailable))) {
+    if (!history_.starting_since) history_.starting_since = born_;
+    return suspend(context, runtime, Health::starting, cat("it is starting: ", error.message));
+  }
+  const bool configured = context.policy.is_set(keys::runtime_endpoint, runtime.name);
+  if (!crashed && !runtime.listed_at && configured && error.kind == ErrorKind::not_found) {
+    return suspend(context, runtime, Health::unknown,
+                   cat("its Endpoint= has never existed, so check the policy: ", error.message));
+  }
+
+  end_round();
+  steady_ = false;
+  runtime.health = Health::failing;
+  history_.answers = 0;
+  history_.starting_since.reset();
+  history_.last_miss = error;
+  history_.detail = error.message;
+  if (const Runtime* lower = troubled_dependency(context.node, runtime)) {
+    history_.streak = 0;
+    history_.detail = cat("it waits for ", lower->name);
+    return;
+  }
+  if (history_.streak++ == 0) {
+    history_.first_miss = round_began_;
+    history_.ping_passes.reset();
+    news_ = true;
+  }
+  remember(context, false);
+  if (history_.ping_passes == true &&
+      history_.streak >= context.settings(CheckName::list).failure_threshold) {
+    history_.slowness =
+        cat("it answers its cheapest call, and no list for ", context.now - history_.first_miss);
+  }
+}
+
+// Ends the round with no judgement.
+void ListWatch::suspend(Context& context, Runtime& runtime, Health health, std::string detail) {
+  end_round();
+  steady_ = false;
+  runtime.health = health;
+  history_.streak = 0;
+  history_.answers = 0;
+  history_.detail = std::move(detail);
+  if (health == Health::starting && !history_.starting_since) history_.starting_since = context.now;
+  if (health != Health::stopped) return;
+  superseded_ = round_;
+  history_.standing.reset();
+  history_.starting_since.reset();
+  history_.exits.clear();
+}
+
+void ListWatch::ping(Context& context, const Runtime& runtime) {
+  if (std::exchange(pinging_, true)) return;
+  ask(context, PingProbe{runtime.endpoint}, context.settings(CheckName::list).timeout,
+      [this, streak_began = history_.first_miss](Context& /*later*/, Runtime& /*own*/,
+                                                 const Result<Done>& reply) {
+        pinging_ = false;
+        if (history_.first_miss != streak_began) return;
+        history_.ping_passes =
+            !reply && could_not_probe(reply.error()) ? std::nullopt : std::optional(static_cast<bool>(reply));
+      });
+}
+
+void ListWatch::read_docker_info(Context& context, const Runtime& runtime) {
+  if (!info_.begin(context, docker_info_period)) return;
+  ask(context, DockerInfoProbe{runtime.endpoint}, context.once ? 1s : 30s,
+      [this](Context& /*later*/, Runtime& own, const Result<DockerInfo>& info) {
+        info_.finish();
+        if (!info) return;
+        own.live_restore = info->live_restore;
+        own.version = info->version;
+        own.runc_version = info->runc_version;
+      });
+}
+
+// A daemon that has told systemd READY=1 has given its first answer, unless it tells us otherwise.
+bool ListWatch::is_excused(const Context& context, const Runtime& runtime) const {
+  if (has_answered_ || !born_ || context.now >= *born_ + context.policy.duration(keys::start_allowance))
+    return false;
+  const bool said_ready =
+      history_.unit && history_.unit->type.starts_with("notify") && runtime.own_main_process;
+  return initializing_ || !said_ready;
+}
+
+void ListWatch::remember(const Context& context, bool passed) {
+  const auto window = static_cast<std::size_t>(context.policy.number(keys::slow_window));
+  recent_.push_back(passed);
+  while (recent_.size() > window) recent_.pop_front();
+  const auto failures = static_cast<std::size_t>(std::count(recent_.begin(), recent_.end(), false));
+  if (failures == 0) history_.slowness.clear();
+  if (passed && failures * 2 > window)
+    history_.slowness = cat(failures, " of its last ", recent_.size(), " lists failed");
+}
+
+void ListWatch::end_round() {
+  awaiting_list_ = false;
+  cadence_.finish();
+}
+
+}  // namespace watchdog

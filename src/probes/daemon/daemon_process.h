@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "core/node_view.h"
+
+namespace watchdog {
+
+// What a runtime of this kind has when nothing is configured.
+Runtime usual_runtime(RuntimeKind kind);
+
+// The paths of the Unix sockets on which a process listens.
+std::vector<std::string> listening_sockets(int pid);
+
+// /var/run is a link to /run everywhere, and daemons spell it either way.
+std::string normal_socket_path(std::string_view path);
+
+// Reads a running daemon's socket, folders and settings. Empty if it serves no socket, or none yet.
+std::optional<Runtime> describe_daemon(RuntimeKind kind, ProcessId process);
+
+}  // namespace watchdog

@@ -1,0 +1,2 @@
+sources += files('daemon_process.cpp', 'discover.cpp', 'docker_list.cpp', 'grpc_list.cpp', 'handlers.cpp', 'unit.cpp')
+protos += files('containerd_daemon.proto')

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/daemon/requests.h"
+#include "core/daemon/unit.h"
+#include "host/deadline.h"
+
+namespace watchdog {
+
+class Systemd;
+
+Result<UnitState> read_unit(Systemd& systemd, const std::string& name);
+
+// containerd, CRI-O and cri-dockerd.
+Result<ListReply> list_over_grpc(const ListProbe& probe, Deadline deadline);
+Result<Done> ping_over_grpc(const Endpoint& endpoint, Deadline deadline);
+
+Result<ListReply> list_docker(const ListProbe& probe, Deadline deadline);
+Result<Done> ping_docker(const Endpoint& endpoint, Deadline deadline);
+Result<DockerInfo> read_docker_info(const DockerInfoProbe& probe, Deadline deadline);
+
+// Moves the kubelet's own labels into the container's fields, and keeps the rest.
+void add_label(Container& container, std::string_view key, std::string_view value);
+
+// Added up over a list, it changes when an entry or its state does, in whatever order they come.
+inline std::uint64_t digest_of(std::string_view id, std::uint64_t state) {
+  return std::hash<std::string_view>{}(id) * (2 * state + 1);
+}
+
+}  // namespace watchdog

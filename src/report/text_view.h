@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/json.h"
+
+// The text forms of what json_view.h makes.
+namespace watchdog {
+
+std::string report_text(const Json& report, bool colour);
+std::string status_text(const Json& status, bool colour);
+std::string incidents_text(const Json& incidents, bool colour);
+std::string timeline_text(const Json& incident, bool colour);
+
+// One line of at most 80 bytes, which is all that node-problem-detector keeps.
+std::string npd_line(const Json& report);
+
+}  // namespace watchdog

@@ -1,0 +1,140 @@
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <thread>
+
+#include "base/text.h"
+#include "host/memory.h"
+#include "host/unix_socket.h"
+#include "worker/handlers.h"
+#include "worker/load_policy.h"
+#include "worker/protocol.h"
+
+namespace watchdog {
+namespace {
+
+// Threads stay, so that probes go on when the node can start no more.
+constexpr std::size_t spare_threads = 6;
+constexpr std::size_t most_threads = 300;
+
+class Worker {
+ public:
+  Worker() {
+    for (const auto add : {add_daemon_handlers, add_action_handlers, add_store_handlers, add_tasks_handlers,
+                           add_exec_handlers, add_mounts_handlers, add_cluster_handlers,
+                           add_resources_handlers, add_metrics_handlers, add_bundle_handlers}) {
+      add(handlers_);
+    }
+    handlers_.add<LoadPolicyRequest>(
+        [](const LoadPolicyRequest& request, Deadline) { return load_policy(request.source); });
+  }
+
+  void start_spare_threads() {
+    const std::lock_guard lock(mutex_);
+    while (threads_ < spare_threads && start_thread()) {
+    }
+  }
+
+  void accept(WorkOrder order) {
+    std::unique_lock lock(mutex_);
+    if (queue_.size() >= idle_ && !start_thread()) {
+      lock.unlock();
+      return reply(order.id, Error{ErrorKind::local, "the worker cannot start another thread"});
+    }
+    queue_.push_back(std::move(order));
+    lock.unlock();
+    work_.notify_one();
+  }
+
+ private:
+  bool start_thread() {
+    if (threads_ == most_threads) return false;
+    try {
+      std::thread([this] { serve(); }).detach();
+    } catch (const std::system_error&) {
+      return false;
+    }
+    ++threads_;
+    ++idle_;
+    return true;
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex_);
+    while (idle_ <= spare_threads + queue_.size()) {
+      work_.wait(lock, [this] { return !queue_.empty(); });
+      const WorkOrder order = std::move(queue_.front());
+      queue_.pop_front();
+      --idle_;
+      lock.unlock();
+      reply(order.id, handlers_.run(order.job));
+      lock.lock();
+      ++idle_;
+    }
+    --idle_;
+    --threads_;
+  }
+
+  void reply(std::uint64_t id, Result<std::string> result) {
+    const std::string message =
+        frame(result ? WorkReply{id, std::nullopt, std::move(*result)} : WorkReply{id, result.error()});
+    const std::lock_guard lock(sending_);
+    if (!send_all(worker_socket, message, Deadline(forever))) _exit(0);
+  }
+
+  Handlers handlers_;
+  std::mutex mutex_;
+  std::mutex sending_;
+  std::condition_variable work_;
+  std::deque<WorkOrder> queue_;
+  std::size_t threads_ = 0;
+  std::size_t idle_ = 0;
+};
+
+}  // namespace
+
+Result<std::string> Handlers::run(const Job& job) const {
+  const auto handler = handlers_.find(job.kind);
+  if (handler == handlers_.end()) return Error{ErrorKind::local, cat("there is no job named ", job.kind)};
+  try {
+    return handler->second(job.request, Deadline(job.timeout));
+  } catch (const std::exception& problem) {
+    return Error{ErrorKind::local, cat("the job ", job.kind, " failed: ", problem.what())};
+  }
+}
+
+void run_worker(std::string_view lane, bool lock_memory) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_NAME, cat("rw-", lane).c_str());
+  fcntl(worker_socket, F_SETFD, FD_CLOEXEC);
+  // One arena for all threads: they mostly wait, and each further arena keeps its own free pages.
+  mallopt(M_ARENA_MAX, 1);
+  static Worker worker;
+  if (lock_memory) {
+    lock_used_memory();
+    worker.start_spare_threads();
+  }
+
+  std::string received;
+  std::array<char, 16384> buffer;
+  for (;;) {
+    const ssize_t size = recv(worker_socket, buffer.data(), buffer.size(), 0);
+    if (size < 0 && errno == EINTR) continue;
+    if (size <= 0) _exit(0);
+    received.append(buffer.data(), static_cast<std::size_t>(size));
+    while (const std::optional<std::string> message = take_frame(received)) {
+      Result<WorkOrder> order = wire::decode<WorkOrder>(*message);
+      if (!order) _exit(1);
+      worker.accept(std::move(*order));
+    }
+  }
+}
+
+}  // namespace watchdog
