@@ -30,7 +30,7 @@ Effects Engine::step(Time time, WallTime wall_time) {
     if (auto waiter = waiting_.extract(id)) waiter.mapped()(*this, reply);
   }
   for (const auto& check : modules_.checks) {
-    if (runs(check->name())) check->advance(*this);
+    if (runs(check->name()) && !stopping_) check->advance(*this);
   }
   gather_report();
 

@@ -58,10 +58,10 @@ void ControlSocket::accept() {
   }
   const std::uint64_t id = ++last_client_;
   const auto on_event = [this, id] {
-    Stream& stream = *clients_.at(id).stream;
+    BufferedSocket& stream = *clients_.at(id).stream;
     if (!stream.pump() || stream.received().size() > longest_request) clients_.erase(id);
   };
-  clients_[id] = {std::make_unique<Stream>(loop_, std::move(socket), on_event), peer.uid == 0, false,
+  clients_[id] = {std::make_unique<BufferedSocket>(loop_, std::move(socket), on_event), peer.uid == 0, false,
                   boot_time_now() + client_lifetime};
 }
 

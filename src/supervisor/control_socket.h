@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/json.h"
-#include "supervisor/stream.h"
+#include "supervisor/buffered_socket.h"
 
 namespace watchdog {
 
@@ -30,7 +30,7 @@ class ControlSocket {
 
  private:
   struct Client {
-    std::unique_ptr<Stream> stream;
+    std::unique_ptr<BufferedSocket> stream;
     bool root = false;
     bool answered = false;
     Time deadline;

@@ -1,11 +1,11 @@
 program_sources += files(
+  'buffered_socket.cpp',
   'control_socket.cpp',
   'datagram.cpp',
   'event_loop.cpp',
   'log.cpp',
   'runner.cpp',
   'service.cpp',
-  'stream.cpp',
   'worker_pool.cpp',
 )
 cpp.has_header('spdlog/logger.h', required: true)

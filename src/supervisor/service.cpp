@@ -20,7 +20,7 @@ namespace {
 
 // Discovery alone ends a job more often than this, on any node. Silence for longer means that we are wedged.
 constexpr Duration progress_window = 30s;
-constexpr Duration stop_patience = 10s;
+constexpr Duration stop_patience = 20s;
 // The unit's drop-in for notify tells an escalation from a crash by this exit code.
 constexpr int exit_escalated = 75;
 
@@ -66,7 +66,7 @@ class Service {
     log_.write(LogLevel::info, cat("Started in ", engine().current_policy().text(keys::mode), " mode."));
     systemd_.send("READY=1");
 
-    while (!stop_by_ || (!engine().at_rest() && boot_time_now() < *stop_by_)) {
+    while (!stop_by_ || (has_work_to_finish() && boot_time_now() < *stop_by_)) {
       const Effects effects = runner_.step();
       for (const LogRecord& record : effects.log) log_.write(record);
       log_.flush();
@@ -81,6 +81,9 @@ class Service {
 
  private:
   Engine& engine() { return runner_.engine(); }
+
+  // Docker never ends an exec by itself, so one that we left would stay in its container.
+  bool has_work_to_finish() { return !engine().at_rest() || runner_.pool().is_running("exec"); }
 
   void tell_systemd(Time now) {
     if (std::string line = status_line(engine(), facts_);

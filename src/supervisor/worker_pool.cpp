@@ -104,7 +104,7 @@ Result<WorkerPool::Worker*> WorkerPool::worker_for(Lane lane) {
   if (!pid) return pid.error();
   Worker& worker = workers_[lane];
   worker.pid = *pid;
-  worker.stream = std::make_unique<Stream>(loop_, std::move(ours), [this, lane] { receive(lane); });
+  worker.stream = std::make_unique<BufferedSocket>(loop_, std::move(ours), [this, lane] { receive(lane); });
   return &worker;
 }
 
@@ -132,6 +132,15 @@ void WorkerPool::retire(Lane lane, Time now, const std::string& why) {
       job.on_reply(Error{ErrorKind::stuck, cat(trim(job.key), " blocked past its deadline")});
     }
   }
+}
+
+bool WorkerPool::is_running(std::string_view kind) const {
+  for (const auto& [lane, worker] : workers_) {
+    for (const auto& [id, job] : worker.jobs) {
+      if (job.key.starts_with(cat(kind, " "))) return true;
+    }
+  }
+  return false;
 }
 
 Time WorkerPool::tend(Time now) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/job.h"
-#include "supervisor/stream.h"
+#include "supervisor/buffered_socket.h"
 
 namespace watchdog {
 
@@ -25,18 +25,19 @@ class WorkerPool {
   // Enforces deadlines, reaps the dead and ends idle workers. Returns when it next has something to do.
   Time tend(Time now);
 
+  bool is_running(std::string_view kind) const;
   // Killed workers that the kernel has not let go.
   std::size_t stuck_workers() const { return dying_.size(); }
 
  private:
   struct Running {
-    std::string key;
+    std::string key;  // Its kind and its target.
     Time deadline;
     OnReply on_reply;
   };
   struct Worker {
     int pid = 0;
-    std::unique_ptr<Stream> stream;
+    std::unique_ptr<BufferedSocket> stream;
     std::map<std::uint64_t, Running> jobs;
     Time last_used;
   };

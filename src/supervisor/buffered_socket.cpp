@@ -1,4 +1,4 @@
-#include "supervisor/stream.h"
+#include "supervisor/buffered_socket.h"
 
 #include <sys/socket.h>
 
@@ -6,10 +6,10 @@
 
 namespace watchdog {
 
-Stream::Stream(EventLoop& loop, Fd socket, EventSource::Callback on_event)
+BufferedSocket::BufferedSocket(EventLoop& loop, Fd socket, EventSource::Callback on_event)
     : socket_(std::move(socket)), source_(loop.on_readable(socket_.get(), std::move(on_event))) {}
 
-bool Stream::pump() {
+bool BufferedSocket::pump() {
   std::array<char, 65536> buffer;
   const ssize_t size = recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
   if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) return false;
@@ -17,13 +17,13 @@ bool Stream::pump() {
   return flush();
 }
 
-void Stream::send(std::string_view data) {
+void BufferedSocket::send(std::string_view data) {
   unsent_ += data;
   // A peer that has gone shows in the next pump().
   flush();
 }
 
-bool Stream::flush() {
+bool BufferedSocket::flush() {
   if (unsent_.empty()) return true;
   const ssize_t size = ::send(socket_.get(), unsent_.data(), unsent_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   if (size < 0 && errno != EAGAIN && errno != EINTR) return false;

@@ -8,10 +8,10 @@
 namespace watchdog {
 
 // A socket with buffers on both sides, so that no peer can make us wait.
-class Stream {
+class BufferedSocket {
  public:
   // `on_event` is called when the socket is ready, and should call pump().
-  Stream(EventLoop& loop, Fd socket, EventSource::Callback on_event);
+  BufferedSocket(EventLoop& loop, Fd socket, EventSource::Callback on_event);
 
   // Sends and receives what can be without waiting. False once the peer has gone.
   bool pump();
