@@ -1,0 +1,10 @@
+core_sources += files(
+  'cni_findings.cpp',
+  'ghost_findings.cpp',
+  'ghost_watch.cpp',
+  'module.cpp',
+  'shim_findings.cpp',
+  'shim_sweep.cpp',
+  'wedges.cpp',
+  'workload.cpp',
+)

@@ -1,0 +1,12 @@
+sources += files(
+  'bundles.cpp',
+  'census.cpp',
+  'command_lines.cpp',
+  'cri_records.cpp',
+  'culprits.cpp',
+  'docker_records.cpp',
+  'handlers.cpp',
+  'shim_probe.cpp',
+  'ttrpc.cpp',
+)
+protos += files('containerd_tasks.proto')

@@ -1,0 +1,71 @@
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "core/repairs.h"
+#include "core/tasks/findings.h"
+#include "core/tasks/keys.h"
+
+namespace watchdog::tasks {
+namespace {
+
+// Older runtimes do not hand the plugin the pod's uid.
+std::string pod_uid_of(const NodeView& node, const CniCall& call) {
+  if (!call.pod_uid.empty()) return call.pod_uid;
+  for (const auto& [uid, pod] : node.pods) {
+    if (pod.name == call.pod) return uid;
+  }
+  return {};
+}
+
+Finding hung_plugin(const Context& context, const Runtime& runtime,
+                    const std::vector<const CniCall*>& calls) {
+  const CniCall& call =
+      **std::ranges::max_element(calls, {}, [](const CniCall* each) { return each->process.age; });
+  Workload workload = identify(runtime, call.sandbox);
+  workload.sandbox = true;
+  if (workload.pod.empty()) {
+    workload.pod = call.pod;
+    workload.pod_uid = pod_uid_of(context.node, call);
+  }
+  const int pid = call.process.id.pid;
+  const std::string what = call.orphan ? cat(base_name(call.plugin), ", left behind by a CNI plugin,")
+                                       : cat("the CNI plugin ", base_name(call.plugin));
+  Finding finding = make_finding(
+      Reason::CniHung, cat("cni/", call.sandbox),
+      cat(what, " (pid ", pid, ") does not return from ", call.command, " for ",
+          workload.pod.empty() ? describe(workload) : cat("pod ", workload.pod)),
+      cat("look at the network agent that it waits for; after kill -9 ", pid, " the kubelet tries again"));
+  attribute(finding, runtime, workload);
+  finding.path = call.plugin;
+  finding.since = context.now - call.process.age;
+
+  std::vector<ProcessId> hung;
+  for (const CniCall* each : calls) {
+    hung.push_back(each->process.id);
+    finding.evidence.push_back(cat(each->plugin, " has run for ", each->process.age));
+  }
+  Offer kill = offer_kill_helpers(std::move(hung));
+  // For a pod that is still wanted, a slow plugin may yet succeed.
+  kill.due = deletion_of(context.node, workload.pod_uid).has_value() ||
+             call.process.age >= context.policy.duration(cni_kill_age);
+  kill.opt_in = needs_opt_in(runtime, workload.sandboxed);
+  blame(finding, call.process, offer_dump({.process = call.process.id}), std::move(kill));
+  return finding;
+}
+
+}  // namespace
+
+void report_cni(const Context& context, const ShimSweep& sweep, Report& report) {
+  std::map<std::string, std::vector<const CniCall*>> by_sandbox;
+  for (const CniCall& call : sweep.cni_calls()) {
+    if (call.process.age >= context.policy.duration(cni_limit)) by_sandbox[call.sandbox].push_back(&call);
+  }
+  for (const auto& [sandbox, calls] : by_sandbox) {
+    if (const Runtime* runtime = find_daemon(context.node, calls[0]->caller)) {
+      report.findings.push_back(hung_plugin(context, *runtime, calls));
+    }
+  }
+}
+
+}  // namespace watchdog::tasks

@@ -1,0 +1,165 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/modules.h"
+#include "core/tasks/findings.h"
+#include "core/tasks/keys.h"
+
+namespace watchdog {
+namespace tasks {
+namespace {
+
+// cri-dockerd only passes on what Docker says, and a containerd without CRI lists nothing.
+bool keeps_records(const Runtime& runtime) {
+  if (runtime.endpoint.kind == RuntimeKind::cri_dockerd) return runtime.depends_on.empty();
+  return runtime.endpoint.kind == RuntimeKind::docker || runtime.endpoint.cri != CriApi::none;
+}
+
+class TasksCheck : public Check {
+ public:
+  CheckName name() const override { return CheckName::tasks; }
+
+  void advance(Context& context) override {
+    if (!context.node.discovered || context.node.runtimes.empty()) return;
+    const CheckPolicy settings = context.settings(name());
+    if (!began_) began_ = context.now;
+
+    follow_daemons(context);
+    std::set<std::string> suspects = std::exchange(context.node.suspects, {});
+    if (!context.once) {
+      for (const Runtime& runtime : context.node.runtimes) ghosts_[runtime.name].look_at(suspects, runtime);
+      add_deleted_pods(context, settings, suspects);
+      if (!suspects.empty()) sweep_.look_at(suspects, context.now, settings);
+    }
+    sweep_.advance(context, settings);
+    for (const Runtime& runtime : context.node.runtimes) {
+      const bool counted = sweep_.counted_at() || !sweep_.error().empty();
+      if (counted && keeps_records(runtime))
+        ghosts_[runtime.name].advance(context, settings, runtime, sweep_);
+    }
+    publish_stuck_shims(context, sweep_);
+
+    // After our own restart, an incident must not look cleared just because its streak is being rebuilt.
+    const Duration longest_streak = 2 * (settings.failure_threshold + 1) * settings.timeout;
+    warm_ = warm_ || !undecided(context) || (!context.once && context.now >= *began_ + longest_streak);
+  }
+
+  void report(const Context& context, Report& report) const override {
+    if (!began_) return;
+    report_wedges(context, sweep_, report);
+    report_frozen_and_leaked(context, sweep_, report);
+    report_cni(context, sweep_, report);
+    for (const Runtime& runtime : context.node.runtimes) {
+      const auto ghosts = ghosts_.find(runtime.name);
+      if (ghosts != ghosts_.end()) report_ghosts(context, runtime, ghosts->second, sweep_, report);
+      report_status(context, runtime, ghosts != ghosts_.end() ? ghosts->second.error() : "", report);
+    }
+  }
+
+  bool settled(const Context& context) const override {
+    if (!context.node.discovered || !context.has_settled(CheckName::list)) return false;
+    return context.node.runtimes.empty() || !undecided(context);
+  }
+
+ private:
+  // A daemon in trouble is about to be restarted, and a stuck shim would block its start.
+  void follow_daemons(const Context& context) {
+    for (const Runtime& runtime : context.node.runtimes) {
+      auto& [health, process] = daemons_[runtime.name];
+      const bool troubled = runtime.health == Health::failing || runtime.health == Health::starting;
+      if (troubled && health != runtime.health && !context.once) {
+        sweep_.look_at_all(context.now);
+        sweep_.hurry_census();
+      }
+      if (process != runtime.process) sweep_.hurry_census();
+      health = runtime.health;
+      process = runtime.process;
+    }
+  }
+
+  // A deleted pod is looked at once at first, and then again and again once it should have gone.
+  void add_deleted_pods(const Context& context, const CheckPolicy& settings,
+                        std::set<std::string>& suspects) {
+    std::erase_if(deleted_, [&](const auto& entry) { return !context.node.pods.contains(entry.first); });
+    for (const auto& [uid, pod] : context.node.pods) {
+      if (!pod.deleted_at || context.now < deleted_[uid]) continue;
+      deleted_[uid] = std::max(*pod.deleted_at, context.now) + settings.timeout;
+      // Its CNI plugin may hang, and then no sandbox is listed.
+      bool listed = false;
+      for (const Runtime& runtime : context.node.runtimes) {
+        for (const Sandbox& sandbox : runtime.inventory.sandboxes) {
+          if (sandbox.pod_uid != uid || !sandbox.ready) continue;
+          suspects.insert(sandbox.id);
+          listed = true;
+        }
+        for (const Container& container : runtime.inventory.containers) {
+          if (container.pod_uid == uid && container.state == ContainerState::running)
+            suspects.insert(container.id);
+        }
+      }
+      const bool counted_since = sweep_.counted_at() > *pod.deleted_at;
+      if (!listed && !counted_since) sweep_.hurry_census();
+    }
+  }
+
+  bool undecided(const Context& context) const {
+    if (sweep_.undecided(context.settings(name()))) return true;
+    return std::ranges::any_of(context.node.runtimes, [&](const Runtime& runtime) {
+      if (!keeps_records(runtime)) return false;
+      if (runtime.health != Health::answering) return runtime.health == Health::unknown && !context.once;
+      const auto ghosts = ghosts_.find(runtime.name);
+      return ghosts == ghosts_.end() || ghosts->second.undecided(context);
+    });
+  }
+
+  void report_status(const Context& context, const Runtime& runtime, const std::string& status_error,
+                     Report& report) const {
+    CheckStatus status{.name = name(), .runtime = runtime.name};
+    std::size_t shims = 0;
+    std::size_t silent = 0;
+    std::string remark;
+    bool inconclusive = false;
+    for (const auto& [pid, watched] : sweep_.shims()) {
+      if (watched.runtime != runtime.name) continue;
+      ++shims;
+      silent += watched.look.answer == ShimAnswer::silent ? 1 : 0;
+      status.streak = std::max(status.streak, watched.misses.count);
+      if (watched.look.oci_call) remark = cat("; pid ", pid, " waits for its OCI runtime");
+      if (!watched.look.error.empty()) remark = cat("; pid ", pid, " cannot be asked: ", watched.look.error);
+      inconclusive = inconclusive || (context.once && watched.look.oci_call && !watched.blocked);
+    }
+    const std::string error = sweep_.error().empty() ? status_error : sweep_.error();
+    const bool decided = context.once ? !undecided(context) : warm_;
+    status.verdict = error.empty() && decided && !inconclusive ? Verdict::healthy : Verdict::unknown;
+    status.idle = runtime.health == Health::stopped && shims == 0;
+    if (!error.empty()) {
+      status.detail = error;
+    } else if (!decided) {
+      status.detail = "the first sweep has not ended";
+    } else if (shims > 0) {
+      status.detail = cat(count_of(shims, "shim"), silent > 0 ? cat(", ", silent, " silent") : "", remark);
+    }
+    report.checks.push_back(std::move(status));
+    report.gauges.push_back(
+        {"shims", "Shim processes.", {{"runtime", runtime.name}}, static_cast<double>(shims)});
+  }
+
+  ShimSweep sweep_;
+  std::map<std::string, GhostWatch> ghosts_;                     // By runtime.
+  std::map<std::string, std::pair<Health, ProcessId>> daemons_;  // As of the last step.
+  std::map<std::string, Time> deleted_;                          // When to look again, by pod uid.
+  std::optional<Time> began_;
+  bool warm_ = false;
+};
+
+}  // namespace
+}  // namespace tasks
+
+void add_tasks_module(Modules& modules) {
+  modules.checks.push_back(std::make_unique<tasks::TasksCheck>());
+  modules.keys.insert(modules.keys.end(), {tasks::common_cause_share, tasks::deletion_wait,
+                                           tasks::oci_call_limit, tasks::cni_limit, tasks::cni_kill_age,
+                                           tasks::leak_limit, tasks::status_silence_limit});
+}
+
+}  // namespace watchdog

@@ -1,0 +1,85 @@
+#include "probes/tasks/bundles.h"
+
+#include <dirent.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "host/fd.h"
+#include "host/file.h"
+
+namespace watchdog::tasks {
+namespace {
+
+std::string read_in(const std::string& folder, std::string_view name) {
+  return std::string(trim(read_file(cat(folder, '/', name)).value_or("")));
+}
+
+// An address with no scheme is an abstract socket, as before containerd 1.4.3.
+std::string socket_at(std::string_view address) {
+  constexpr std::string_view scheme = "unix://";
+  if (address.starts_with(scheme)) return std::string(address.substr(scheme.size()));
+  return address.empty() || contains(address, "://") ? "" : cat('@', address);
+}
+
+}  // namespace
+
+Result<std::map<std::string, std::uint64_t>> list_inodes(const std::string& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(folder.c_str()), closedir);
+  if (!stream) return errno_error(folder);
+  std::map<std::string, std::uint64_t> entries;
+  while (const dirent* entry = readdir(stream.get())) {
+    if (entry->d_name[0] != '.') entries.emplace(entry->d_name, entry->d_ino);
+  }
+  return entries;
+}
+
+Bundle read_bundle(const std::string& folder) {
+  Bundle bundle;
+  if (const std::string text = read_in(folder, "bootstrap.json"); text.empty()) {
+    bundle.socket = socket_at(read_in(folder, "address"));
+  } else if (const Json bootstrap = Json::parse(text).value_or({}); bootstrap["protocol"].text() != "grpc") {
+    bundle.socket = socket_at(bootstrap["address"].text());
+    bundle.task_api = bootstrap["version"].integer() >= 3 ? 3 : 2;
+  }
+  bundle.init_pid = static_cast<int>(parse_integer(read_in(folder, "init.pid")).value_or(0));
+  const std::string runtime = read_in(folder, "runtime");
+  bundle.sandboxed = contains(runtime, "runsc") || contains(runtime, "kata") || contains(runtime, "krun");
+  return bundle;
+}
+
+BundlePod read_bundle_pod(const std::string& folder) {
+  const Json spec = Json::parse(read_in(folder, "config.json")).value_or({});
+  const auto annotation = [&spec](std::string_view name) {
+    return spec["annotations"][cat("io.kubernetes.cri.sandbox-", name)].text();
+  };
+  if (annotation("name").empty()) return {};
+  return {cat(annotation("namespace"), '/', annotation("name")), annotation("uid")};
+}
+
+std::vector<std::string> freezer_files(std::string_view proc_cgroup) {
+  constexpr std::string_view controller = ":freezer:";
+  const std::vector<std::string_view> lines = split(proc_cgroup, "\n");
+  std::vector<std::string> files;
+  for (const std::string_view line : lines) {
+    const std::string_view after_id = line.substr(std::min(line.find(':'), line.size()));
+    if (after_id.starts_with(controller)) {
+      files.push_back(cat("/sys/fs/cgroup/freezer", after_id.substr(controller.size()), "/freezer.state"));
+    } else if (line.starts_with("0::")) {
+      files.push_back(
+          cat("/sys/fs/cgroup", lines.size() > 1 ? "/unified" : "", line.substr(3), "/cgroup.events"));
+    }
+  }
+  return files;
+}
+
+bool is_frozen(const std::vector<std::string>& freezers) {
+  return std::ranges::any_of(freezers, [](const std::string& file) {
+    const std::string text = read_file(file).value_or("");
+    return text.starts_with("FROZEN") || text.starts_with("FREEZING") || contains(text, "frozen 1");
+  });
+}
+
+}  // namespace watchdog::tasks

@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "base/json.h"
+#include "clients/cri_method.h"
+#include "clients/grpc_connection.h"
+#include "containerd_tasks.pb.h"
+#include "cri.pb.h"
+#include "probes/tasks/record_store.h"
+
+namespace watchdog::tasks {
+namespace {
+
+constexpr std::string_view container_store = "/containerd.services.containers.v1.Containers/";
+
+// dockershim, containerd 1.5 and CRI-O's storage say so only in words.
+bool says_missing(const Error& error) {
+  const std::string message = lower_case(error.message);
+  return error.kind == ErrorKind::not_found ||
+         (error.kind == ErrorKind::failed &&
+          (contains(message, "no such container") || contains(message, "does not exist") ||
+           contains(message, "container not known")));
+}
+
+Result<RecordStatus> parse_cri_status(const Record& record, const Result<std::string>& bytes) {
+  if (!bytes)
+    return says_missing(bytes.error()) ? Error{ErrorKind::not_found, bytes.error().message} : bytes.error();
+  RecordStatus status;
+  if (record.sandbox) return status;
+  const auto response = GrpcConnection::parse<cri::ContainerStatusResponse>(bytes);
+  if (!response) return response.error();
+  if (response->status().state() == cri::CONTAINER_EXITED) status.state = ContainerState::exited;
+  if (response->status().state() != cri::CONTAINER_RUNNING) return status;
+  status.state = ContainerState::running;
+  for (const cri::Pair& info : response->info()) {
+    if (info.key() == "info")
+      status.pid = static_cast<int>(Json::parse(info.value()).value_or({})["pid"].integer());
+  }
+  return status;
+}
+
+class CriRecords : public RecordStore {
+ public:
+  CriRecords(Endpoint endpoint, GrpcConnection connection)
+      : endpoint_(std::move(endpoint)), connection_(std::move(connection)) {}
+
+  std::vector<Result<RecordStatus>> statuses(std::span<const Record> records, Deadline deadline) override {
+    std::vector<GrpcCall> calls;
+    for (const Record& record : records) {
+      cri::StatusOfRequest request;
+      request.set_id(record.id);
+      // A sandbox's verbose status goes to its shim, and would hang with it.
+      request.set_verbose(record.thorough && !record.sandbox);
+      calls.push_back(
+          {method(record.sandbox ? "PodSandboxStatus" : "ContainerStatus"), request.SerializeAsString()});
+    }
+    std::vector<Result<RecordStatus>> statuses;
+    for (const Result<std::string>& reply : connection_.call_all(calls, deadline)) {
+      statuses.push_back(parse_cri_status(records[statuses.size()], reply));
+    }
+    return statuses;
+  }
+
+  Result<std::map<std::string, bool>> list(Deadline deadline) override {
+    const auto replies =
+        connection_.call_all({{method("ListContainers")}, {method("ListPodSandbox")}}, deadline);
+    const auto containers = GrpcConnection::parse<cri::ListContainersResponse>(replies[0]);
+    const auto sandboxes = GrpcConnection::parse<cri::ListPodSandboxResponse>(replies[1]);
+    if (!containers) return containers.error();
+    if (!sandboxes) return sandboxes.error();
+    std::map<std::string, bool> running;
+    for (const cri::Container& each : containers->containers())
+      running[each.id()] = each.state() == cri::CONTAINER_RUNNING;
+    for (const cri::PodSandbox& each : sandboxes->items())
+      running[each.id()] = each.state() == cri::SANDBOX_READY;
+    return running;
+  }
+
+  Result<ActionReply> remove(const Record& record, RecordState /*state*/, Deadline deadline) override {
+    const Result<cri::Empty> removed = remove_through_cri(record, deadline);
+    if (removed) return ActionReply{"removed its record"};
+    if (endpoint_.kind != RuntimeKind::containerd || record.sandbox || !says_missing(removed.error())) {
+      return removed.error();
+    }
+    return remove_with_placeholder(record, deadline);
+  }
+
+ private:
+  std::string method(std::string_view name) const { return cri_method(endpoint_.cri, name); }
+
+  Result<cri::Empty> remove_through_cri(const Record& record, Deadline deadline) const {
+    cri::IdRequest request;
+    request.set_id(record.id);
+    return connection_.call<cri::Empty>(method(record.sandbox ? "RemovePodSandbox" : "RemoveContainer"),
+                                        request, deadline);
+  }
+
+  // Older containerd cannot forget a container that its database has lost: RemoveContainer first reads the
+  // entry that it is about to delete. An empty entry of the same id lets it finish.
+  Result<ActionReply> remove_with_placeholder(const Record& record, Deadline deadline) const {
+    shim::CreateContainerRequest create;
+    create.mutable_container()->set_id(record.id);
+    create.mutable_container()->mutable_runtime()->set_name("io.containerd.runc.v2");
+    create.mutable_container()->mutable_spec()->set_name(
+        "types.containerd.io/opencontainers/runtime-spec/1/Spec");
+    const auto created =
+        connection_.call<cri::Empty>(cat(container_store, "Create"), create, deadline, "k8s.io");
+    if (!created) return created.error();
+
+    const Result<cri::Empty> removed = remove_through_cri(record, deadline.at_most(deadline.left() / 2));
+    if (removed)
+      return ActionReply{"gave containerd's database an empty entry for it, and removed its record"};
+    shim::IdRequest undo;
+    undo.set_id(record.id);
+    const auto undone =
+        connection_.call<cri::Empty>(cat(container_store, "Delete"), undo, deadline, "k8s.io");
+    return Error{
+        removed.error().kind,
+        cat(removed.error().message, undone ? "" : "; an empty entry is left in containerd's database")};
+  }
+
+  Endpoint endpoint_;
+  GrpcConnection connection_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<RecordStore>> open_cri_records(const Endpoint& endpoint, Deadline deadline) {
+  Result<GrpcConnection> connection = GrpcConnection::open(endpoint.socket, deadline);
+  if (!connection) return connection.error();
+  return std::unique_ptr<RecordStore>(std::make_unique<CriRecords>(endpoint, std::move(*connection)));
+}
+
+}  // namespace watchdog::tasks
