@@ -1,0 +1,1 @@
+test_sources = files('probes_test.cpp', 'scenarios_test.cpp')

@@ -1,0 +1,363 @@
+#include <gmock/gmock.h>
+
+#include "busy_node.h"
+
+namespace watchdog::tasks {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::SizeIs;
+
+const std::string may_kill_shims = "[Rule ShimUnresponsive]\nDisruptiveAfterSec=0\n";
+
+Outcome outcome(const BusyNode& node) {
+  return node.incidents().at(0).outcome;
+}
+
+TEST(Sweep, ReachesEveryShimEachMinuteAFewAtATimeWhileSomeAreStuck) {
+  BusyNode node(110);
+  for (const std::size_t stuck : {3U, 40U, 77U}) node.pods[stuck].shim_frozen = true;
+  node.run_for(1min);
+  for (FakePod& pod : node.pods) pod.asked = {node.now()};
+  node.run_for(5min);
+
+  std::map<Time, int> asked_together;
+  for (const FakePod& pod : node.pods) {
+    EXPECT_GE(pod.asked.back(), node.now() - 1min);
+    for (std::size_t turn = 1; turn < pod.asked.size(); ++turn) {
+      EXPECT_LE(pod.asked[turn] - pod.asked[turn - 1], 1min);
+      EXPECT_LE(++asked_together[pod.asked[turn]], 14);
+    }
+  }
+}
+
+TEST(Sweep, LooksAtASuspectAtOnce) {
+  BusyNode node(20, "[Check tasks]\nPeriodSec=10h");
+  node.run_for(10s);
+  node.pods[7].shim_frozen = true;
+  node.node().suspects.insert(node.pods[7].container());
+  node.run_for(18s);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+}
+
+TEST(Sweep, IsUnknownAndRepairsNothingWhileItCannotReadProc) {
+  BusyNode node(5, may_kill_shims);
+  node.proc_is_readable = false;
+  node.pods[0].record = RecordState::no_status;
+  node.run_for(5min);
+  EXPECT_THAT(node.report().checks.at(0).detail, HasSubstr("Permission denied"));
+  EXPECT_THAT(node.removed, IsEmpty());
+}
+
+TEST(Sweep, TellsWhichShimsWouldBlockAFailingDaemonsStart) {
+  BusyNode node(20, "[Check tasks]\nPeriodSec=10h");
+  node.run_for(10s);
+  node.pods[4].shim_frozen = true;
+  node.pods[5].runc_since = node.now();
+  node.runtime().health = Health::failing;
+  const std::size_t status_probes = node.count(StatusProbe::kind);
+  node.run_for(7s);
+
+  ASSERT_THAT(node.runtime().stuck_shims, SizeIs(2));
+  EXPECT_EQ(node.runtime().stuck_shims[0].process, node.pods[4].shim());
+  EXPECT_THAT(node.runtime().stuck_shims[0].description, HasSubstr("default/pod-4"));
+  EXPECT_EQ(node.runtime().stuck_shims[1].process, node.pods[5].runc());
+  EXPECT_FALSE(node.runtime().most_shims_stuck);
+  EXPECT_EQ(node.count(StatusProbe::kind), status_probes);
+
+  node.pods[4].shim_frozen = false;
+  node.pods[5].runc_since.reset();
+  node.run_for(11s);
+  EXPECT_THAT(node.runtime().stuck_shims, IsEmpty());
+}
+
+TEST(FrozenShim, IsNamedWithin90SecondsWheneverItFreezesAndIsNotKilled) {
+  for (Duration offset = 0s; offset < 1min; offset += 7s) {
+    BusyNode node(20);
+    node.run_for(1min + offset);
+    const FakePod& pod = node.pods[7];
+    node.pods[7].shim_frozen = true;
+    node.run_for(90s);
+    ASSERT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+    EXPECT_EQ(node.finding().pod, pod.name());
+    EXPECT_EQ(node.finding().pod_uid, pod.uid());
+    EXPECT_EQ(node.finding().container, pod.container());
+    EXPECT_EQ(node.finding().pid, pod.shim().pid);
+    node.run_for(20min);
+    EXPECT_THAT(node.killed, IsEmpty());
+    EXPECT_EQ(outcome(node), Outcome::escalated);
+  }
+}
+
+TEST(FrozenShim, IsKilledAloneIfThePolicyAllowsIt) {
+  BusyNode node(20, may_kill_shims);
+  node.pods[7].shim_frozen = true;
+  node.run_for(2min);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[7].shim().pid));
+  EXPECT_EQ(outcome(node), Outcome::recovered);
+}
+
+TEST(FrozenShim, ATenSecondStallIsNoFinding) {
+  BusyNode node(20, may_kill_shims);
+  node.pods[7].shim_frozen = true;
+  node.run_for(9s);
+  node.pods[7].shim_frozen = false;
+  node.run_for(5min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST(FrozenShim, OfADeletedPodIsKilled30SecondsPastItsGracePeriod) {
+  BusyNode node(20, "[Check tasks]\nPeriodSec=10h");
+  node.run_for(10s);
+  node.pods[7].shim_frozen = true;
+  node.delete_pod(node.pods[7], 30s);
+  node.run_for(59s);
+  EXPECT_THAT(node.killed, IsEmpty());
+  node.run_for(15s);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[7].shim().pid));
+  EXPECT_EQ(outcome(node), Outcome::recovered);
+}
+
+TEST(FrozenShim, IsKilledWhenItsPodIsDeletedLongAfterItEscalated) {
+  BusyNode node(20);
+  node.pods[7].shim_frozen = true;
+  node.run_for(1h);
+  node.delete_pod(node.pods[7], 0s);
+  node.run_for(45s);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[7].shim().pid));
+}
+
+TEST(FrozenShim, IsNotKilledOnTheWordOfAnApiServerThatIsGone) {
+  BusyNode node(20);
+  node.pods[7].shim_frozen = true;
+  node.delete_pod(node.pods[7], 0s);
+  node.node().pods_current = false;
+  node.run_for(10min);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+  EXPECT_THAT(node.killed, IsEmpty());
+}
+
+TEST(FrozenShim, IsLeftAloneUnderADebuggerInASandboxOrWhileStarved) {
+  BusyNode traced(20, may_kill_shims);
+  BusyNode sandboxed(20, may_kill_shims);
+  BusyNode starved(20, may_kill_shims);
+  traced.pods[7].traced = sandboxed.pods[7].sandboxed = true;
+  starved.node().shortages["containerd"] = "containerd waits for CPU";
+  for (BusyNode* node : {&traced, &sandboxed, &starved}) {
+    node->pods[7].shim_frozen = true;
+    node->run_for(5min);
+    EXPECT_THAT(node->killed, IsEmpty());
+  }
+  EXPECT_THAT(traced.records(), ElementsAre("dump:held"));
+  EXPECT_THAT(sandboxed.records(), Contains("kill:observed"));
+  EXPECT_THAT(starved.records(), Contains("kill:held"));
+
+  sandboxed.set_policy(may_kill_shims + "Actions=dump kill");
+  sandboxed.run_for(1min);
+  EXPECT_THAT(sandboxed.killed, SizeIs(1));
+}
+
+TEST(FrozenShim, KeepsItsIncidentAcrossOurOwnRestart) {
+  BusyNode node(20);
+  node.pods[7].shim_frozen = true;
+  node.run_for(2min);
+  node.restart_watchdog();
+  node.discover();
+  node.run_for(2min);
+  ASSERT_THAT(node.incidents(), SizeIs(1));
+  EXPECT_FALSE(node.incidents()[0].ended);
+}
+
+TEST(CommonCause, MostShimsFrozenAreOneFindingAndNoneIsKilledEvenAtTheFirstMiss) {
+  BusyNode node(20, may_kill_shims + "[Check tasks]\nFailureThreshold=1");
+  node.run_for(1min);
+  for (std::size_t index = 0; index < 15; ++index) node.pods[index].shim_frozen = true;
+  node.run_for(5min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+  EXPECT_THAT(node.finding().message, HasSubstr("15 of 20"));
+  EXPECT_TRUE(node.runtime().most_shims_stuck);
+  EXPECT_THAT(node.killed, IsEmpty());
+  EXPECT_EQ(node.incidents().back().outcome, Outcome::escalated);
+}
+
+TEST(CommonCause, RuncHungForEveryContainerKillsNothingAndEscalates) {
+  BusyNode node(20, may_kill_shims);
+  for (FakePod& pod : node.pods) {
+    pod.runc_since = node.now();
+    pod.runc_holds_lock = pod.number % 2 == 0;
+    node.run_for(3s);
+  }
+  node.run_for(3min);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::OciRuntimeHung));
+  EXPECT_THAT(node.incidents(), SizeIs(1));
+  EXPECT_EQ(outcome(node), Outcome::escalated);
+  EXPECT_THAT(node.killed, IsEmpty());
+}
+
+TEST(HungRunc, IsKilledAtTwoMinutesAndItsShimIsNeverBlamed) {
+  for (const bool holds_lock : {true, false}) {
+    BusyNode node(20, may_kill_shims);
+    node.run_for(1min);
+    node.pods[7].runc_since = node.now();
+    node.pods[7].runc_holds_lock = holds_lock;
+    node.run_for(119s);
+    EXPECT_THAT(node.incidents(), IsEmpty());
+    node.run_for(20s);
+    EXPECT_THAT(node.killed, ElementsAre(node.pods[7].runc().pid));
+    ASSERT_THAT(node.incidents(), SizeIs(1));
+    EXPECT_EQ(node.incidents()[0].diagnosis.reason, Reason::OciRuntimeHung);
+    EXPECT_EQ(node.incidents()[0].diagnosis.pod_uid, node.pods[7].uid());
+    EXPECT_EQ(outcome(node), Outcome::recovered);
+  }
+}
+
+TEST(HungRunc, InStateDIsSaidToBeUnkillableAndEscalates) {
+  BusyNode node(20);
+  node.pods[7].runc_since = node.now();
+  node.pods[7].unkillable = true;
+  node.run_for(4min);
+  EXPECT_THAT(node.finding().cause, HasSubstr("cannot be killed"));
+  EXPECT_EQ(outcome(node), Outcome::escalated);
+  EXPECT_EQ(node.count(KillHelpersRequest::kind), 1U);
+}
+
+TEST(Cni, APluginThatTakes90SecondsIsNamedButNotKilled) {
+  BusyNode node(3);
+  node.pods[1].plugin_since = node.now();
+  node.run_for(62s);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::CniHung));
+  EXPECT_THAT(node.finding().message, HasSubstr("calico"));
+  EXPECT_EQ(node.finding().pod_uid, node.pods[1].uid());
+  node.run_for(28s);
+  node.pods[1].plugin_since.reset();
+  node.run_for(10min);
+  EXPECT_THAT(node.records(), IsEmpty());
+  EXPECT_EQ(outcome(node), Outcome::cleared);
+}
+
+TEST(Cni, APluginIsKilledOnceItsPodIsDeletedOrAtFiveMinutes) {
+  BusyNode node(3);
+  node.pods[1].plugin_since = node.now();
+  node.delete_pod(node.pods[1], 30s);
+  node.run_for(65s);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[1].plugin().pid));
+
+  node.pods[2].plugin_since = node.now();
+  node.run_for(299s);
+  EXPECT_THAT(node.killed, SizeIs(1));
+  node.run_for(10s);
+  EXPECT_THAT(node.killed, Contains(node.pods[2].plugin().pid));
+}
+
+TEST(Ghost, WithNoStatusOrNoProcessIsNamedWithItsPodAndRemoved) {
+  for (const RecordState state : {RecordState::no_status, RecordState::no_process}) {
+    BusyNode node(5);
+    node.run_for(1min);
+    node.pods[2].record = state;
+    node.pods[2].process_alive = false;
+    node.run_for(150s);
+    EXPECT_THAT(node.removed, ElementsAre(node.pods[2].container()));
+    EXPECT_EQ(node.incidents().at(0).diagnosis.pod_uid, node.pods[2].uid());
+    EXPECT_EQ(outcome(node), Outcome::recovered);
+  }
+}
+
+TEST(Ghost, WhoseProcessStillRunsIsOnlyReported) {
+  BusyNode node(5);
+  node.pods[2].record = RecordState::no_status;
+  node.run_for(10min);
+  EXPECT_THAT(node.records(), ElementsAre("remove:held"));
+}
+
+TEST(Ghost, AContainerOnItsWayOutIsNone) {
+  BusyNode node(5);
+  node.pods[2].record = RecordState::no_status;
+  node.run_for(8s);
+  node.pods[2].record = RecordState::sound;
+  node.run_for(5min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST(Ghost, AStatusThatNeverAnswersIsNamedAfterTwoMinutesUnlessTheShimExplainsIt) {
+  BusyNode node(5);
+  node.pods[2].record = node.pods[3].record = RecordState::silent;
+  node.pods[3].shim_frozen = true;
+  node.run_for(110s);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+  node.run_for(20s);
+  EXPECT_THAT(node.reasons(),
+              testing::UnorderedElementsAre(Reason::ShimUnresponsive, Reason::GhostContainer));
+  EXPECT_THAT(node.removed, IsEmpty());
+}
+
+TEST(Ghost, MostOfTheListAtOnceIsOneFindingAndNothingIsRemoved) {
+  BusyNode node(5);
+  for (FakePod& pod : node.pods) {
+    pod.record = RecordState::no_process;
+    pod.process_alive = false;
+  }
+  node.run_for(5min);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::GhostContainer));
+  EXPECT_THAT(node.removed, IsEmpty());
+  EXPECT_EQ(outcome(node), Outcome::escalated);
+}
+
+TEST(LeakedShim, IsKilledAfterFiveMinutesUnlessItHasAChild) {
+  BusyNode node(5);
+  node.run_for(1min);
+  node.runtime().inventory = {};
+  node.pods[1].has_tasks = node.pods[2].has_tasks = node.pods[1].has_child = false;
+  node.run_for(299s);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.run_for(90s);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[1].shim().pid));
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::LeakedShim));
+  EXPECT_EQ(node.finding().pid, node.pods[2].shim().pid);
+}
+
+TEST(FrozenCgroup, IsAWarningThatRepairsNothing) {
+  BusyNode node(5);
+  node.pods[1].cgroup_frozen = true;
+  node.run_for(20min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ContainerFrozen));
+  EXPECT_EQ(node.finding().severity, Severity::warning);
+  EXPECT_EQ(node.finding().container, node.pods[1].container());
+  EXPECT_THAT(node.records(), IsEmpty());
+}
+
+TEST(Crio, KillAndRemoveAreOnlyObserved) {
+  BusyNode node(5, "", false, RuntimeKind::crio);
+  node.pods[1].runc_since = node.pods[2].plugin_since = node.now();
+  node.pods[3].record = RecordState::no_process;
+  node.run_for(6min);
+  EXPECT_THAT(node.reasons(), SizeIs(3));
+  EXPECT_THAT(node.records(), testing::IsSupersetOf({"kill:observed", "remove:observed"}));
+  EXPECT_THAT(node.killed, IsEmpty());
+  EXPECT_THAT(node.removed, IsEmpty());
+}
+
+TEST(Once, SettlesAtOnceOnAHealthyNode) {
+  BusyNode node(300, "", true);
+  EXPECT_LT(node.run_until_settled(), 1s);
+  EXPECT_EQ(node.report().checks.at(0).verdict, Verdict::healthy);
+}
+
+TEST(Once, NamesEveryFaultSideBySide) {
+  BusyNode node(20, "", true);
+  node.pods[1].shim_frozen = node.pods[2].cgroup_frozen = true;
+  node.pods[3].runc_since = node.now() - 10s;
+  node.pods[4].plugin_since = node.now() - 61s;
+  node.pods[5].record = RecordState::no_status;
+  node.pods[6].has_tasks = node.pods[6].has_child = false;
+  EXPECT_LT(node.run_until_settled(), 8s);
+  EXPECT_THAT(node.reasons(), testing::UnorderedElementsAre(Reason::ShimUnresponsive, Reason::ContainerFrozen,
+                                                            Reason::OciRuntimeHung, Reason::CniHung,
+                                                            Reason::GhostContainer, Reason::LeakedShim));
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+}  // namespace
+}  // namespace watchdog::tasks
