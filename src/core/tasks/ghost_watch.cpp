@@ -9,7 +9,7 @@
 namespace watchdog::tasks {
 namespace {
 
-constexpr std::size_t batch_limit = 256;
+constexpr std::size_t records_per_job = 256;
 
 // Asking Docker about such a container only queues one more request behind its lock.
 bool has_silent_shim(const ShimSweep& sweep, const std::string& id) {
@@ -83,7 +83,7 @@ void GhostWatch::plan_round(const Context& context, const Runtime& runtime, cons
 void GhostWatch::ask(Context& context, const CheckPolicy& settings, const Runtime& runtime,
                      ShimSweep& sweep) {
   StatusProbe probe{.endpoint = runtime.endpoint, .daemon = runtime.process, .patience = settings.timeout};
-  while (!queue_.empty() && probe.records.size() < batch_limit) {
+  while (!queue_.empty() && probe.records.size() < records_per_job) {
     probe.records.push_back(std::move(queue_.extract(queue_.begin()).mapped()));
   }
   asking_ = true;

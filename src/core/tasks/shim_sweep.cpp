@@ -9,7 +9,7 @@ namespace watchdog::tasks {
 namespace {
 
 constexpr int slots = 10;
-constexpr std::size_t batch_limit = 128;
+constexpr std::size_t shims_per_job = 128;
 constexpr Duration job_margin = 2s;
 // Each question to a wedged shim costs it a goroutine or a place in its backlog, for good.
 constexpr int misses_before_easing_off = 120;
@@ -63,7 +63,7 @@ void ShimSweep::advance(Context& context, const CheckPolicy& settings) {
   for (auto& [pid, watched] : shims_) {
     if (watched.asking || watched.due > context.now) continue;
     batch.push_back(&watched);
-    if (batch.size() == batch_limit) ask(context, settings, std::exchange(batch, {}));
+    if (batch.size() == shims_per_job) ask(context, settings, std::exchange(batch, {}));
   }
   if (!batch.empty()) ask(context, settings, batch);
 }

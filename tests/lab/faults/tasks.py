@@ -1,0 +1,137 @@
+"""Faults of one container: a hung runc or CNI plugin, a ghost, a leaked shim, a frozen cgroup."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from pathlib import Path
+
+from harness import IMAGE, Node, wait_until
+
+HERE = Path(__file__).parent
+CONTAINERD = "/run/containerd/containerd.sock"
+QUICK_SWEEP = "[Check tasks]\nPeriodSec=4s\nTimeoutSec=3s\nFailureThreshold=3\n"
+MAY_KILL_SHIMS = "[Rule ShimUnresponsive]\nDisruptiveAfterSec=0\n"
+
+
+def put_scripts(node: Node) -> None:
+    for name in ("cri_wire.py", "ghost_proxy.py", "fake_crio.py"):
+        node.put(HERE / name, f"/run/lab/{name}")
+
+
+def cri(node: Node, method: str, container: str = "", socket: str = CONTAINERD, verbose: bool = False) -> str:
+    """Calls the runtime as the kubelet would. Returns the reply's raw text, or the name of the error code."""
+    if not node.ok("test -e /run/lab/cri_wire.py"):
+        put_scripts(node)
+    return node.sh(shlex.join(["python3", "/run/lab/cri_wire.py", socket, method, container, "1" * verbose]))
+
+
+def create_pod(node: Node, name: str, script: str = "", **spec: object) -> None:
+    """Does not wait for it."""
+    container = {"name": "app", "image": IMAGE, "imagePullPolicy": "Never"}
+    command = {"command": ["sh", "-c", script]} if script else {}
+    spec = {"nodeName": node.hostname, "terminationGracePeriodSeconds": 2, "containers": [container | command], **spec}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+    post = "lab-api /api/v1/namespaces/default/pods -H 'Content-Type: application/json' --data-binary @-"
+    node.sh(post, stdin=json.dumps(pod))
+
+
+def phase(node: Node, pod: str) -> str | None:
+    found = node.pod(pod)
+    return found and found["status"]["phase"]
+
+
+def task_pids(node: Node) -> dict[str, int]:
+    """The living first process of every container and sandbox, by id."""
+    script = """
+        for file in /run/containerd/io.containerd.runtime.v2.task/*/*/init.pid; do
+            pid=$(<"$file") && bundle=${file%/*} && [[ -d /proc/$pid ]] && echo "${bundle##*/} $pid"
+        done
+    """
+    return {id: int(pid) for id, pid in map(str.split, node.sh(script, check=False).splitlines())}
+
+
+def daemon_pids(node: Node) -> list[int]:
+    return [node.main_pid(unit) for unit in ("containerd", "docker", "kubelet")]
+
+
+def wrap_runc(node: Node) -> None:
+    """From now on, runc first runs /run/lab/runc/ID if that is there for an id among its arguments."""
+    runc = node.sh("command -v runc")
+    node.sh(f"mkdir -p /run/lab/runc; cp {runc} {runc}.real")
+    script = f"""
+        #!/bin/sh
+        for word; do [ -f "/run/lab/runc/$word" ] && . "/run/lab/runc/$word"; done
+        exec {runc}.real "$@"
+    """
+    node.write(runc, script, mode=0o755)
+
+
+def hang_runc(node: Node, container: str, verb: str = "kill", namespace: str = "moby", wait: str = "sleep 1000") -> int:
+    """Makes the shim call a runc that hangs, and returns its pid. `kill` holds the task's lock, `ps` does not."""
+    node.write(f"/run/lab/runc/{container}", f"echo $$ >/run/lab/runc/{container}.pid; {wait}\n")
+    call = "kill -s CONT" if verb == "kill" else verb
+    node.spawn(f"call-{container[:12]}", f"exec ctr -n {namespace} tasks {call} {container}")
+    return int(wait_until(lambda: node.sh(f"cat /run/lab/runc/{container}.pid", check=False), what="runc to start"))
+
+
+def wrap_cni(node: Node) -> None:
+    """From now on, an ADD for a pod first sleeps for the seconds in /run/lab/cni/POD, once."""
+    node.sh("mkdir -p /usr/lib/cni/real; cp /usr/lib/cni/bridge /usr/lib/cni/real/")
+    script = """
+        #!/bin/sh
+        pod=${CNI_ARGS##*K8S_POD_NAME=}
+        delay=/run/lab/cni/${pod%%;*}
+        if [ "$CNI_COMMAND" = ADD ] && [ -f "$delay" ]; then
+            mv "$delay" "$delay.used"
+            echo $$ >"$delay.pid"
+            sleep "$(cat "$delay.used")"
+        fi
+        exec /usr/lib/cni/real/bridge
+    """
+    node.write("/usr/lib/cni/bridge", script, mode=0o755)
+
+
+def create_pod_on_slow_plugin(node: Node, pod: str, seconds: int) -> int:
+    """Returns the plugin's pid."""
+    node.write(f"/run/lab/cni/{pod}", str(seconds))
+    create_pod(node, pod)
+    return int(wait_until(lambda: node.sh(f"cat /run/lab/cni/{pod}.pid", check=False), what="the plugin to start"))
+
+
+def leak_shim(node: Node, name: str) -> int:
+    """Starts a shim as containerd does, and then loses its bundle, as after a failed start. Returns its pid."""
+    bundle = f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{name}"
+    node.sh(
+        f"""
+        mkdir -p {bundle} && cd {bundle} && echo '{{}}' >config.json && touch log
+        export TTRPC_ADDRESS={CONTAINERD}.ttrpc
+        containerd-shim-runc-v2 -namespace k8s.io -address {CONTAINERD} -id {name} start
+        """
+    )
+    pid = int(node.sh(f"pgrep -f '^[^ ]*containerd-shim-runc-v2 .*-id {name} '"))
+    wait_until(lambda: node.ok(f"ls -l /proc/{pid}/fd | grep -q 'log$'"), what="the shim to start")
+    node.sh(f"rm -r {bundle}")
+    return pid
+
+
+def set_frozen(node: Node, pid: int, frozen: bool) -> None:
+    """Freezes or thaws a process's cgroup behind the runtime's back."""
+    node.sh(
+        f"""
+        if path=$(grep -oP ':freezer:\\K.*' /proc/{pid}/cgroup); then
+            echo {"FROZEN" if frozen else "THAWED"} >/sys/fs/cgroup/freezer$path/freezer.state
+        else
+            echo {int(frozen)} >/sys/fs/cgroup$(grep -oP '^0::\\K.*' /proc/{pid}/cgroup)/cgroup.freeze
+        fi
+        """
+    )
+
+
+def start_proxy(node: Node, protocol: str, socket: str) -> str:
+    """Puts ghost_proxy.py in front of a daemon, and returns the proxy's socket."""
+    put_scripts(node)
+    proxy = f"/run/lab/{protocol}-proxy.sock"
+    node.spawn(f"{protocol}-proxy", f"exec python3 /run/lab/ghost_proxy.py {protocol} {proxy} {socket}")
+    wait_until(lambda: node.ok(f"test -S {proxy}"), what="the proxy")
+    return proxy

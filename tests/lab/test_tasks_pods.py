@@ -1,0 +1,166 @@
+"""Hung CNI plugins and ghost containers, and what must not be taken for a fault."""
+
+import itertools
+import time
+
+import pytest
+from faults.tasks import (
+    CONTAINERD, QUICK_SWEEP, create_pod, create_pod_on_slow_plugin, cri, daemon_pids, phase, put_scripts, start_proxy,
+    wrap_cni,
+)
+from harness import wait_until
+
+TASK_REASONS = {"ShimUnresponsive", "OciRuntimeHung", "ContainerFrozen", "GhostContainer", "LeakedShim", "CniHung"}
+
+
+def finished_container(node, pod):
+    create_pod(node, pod, "true", restartPolicy="Never")
+    wait_until(lambda: phase(node, pod) == "Succeeded", what="the pod to finish")
+    return node.container_id(pod)
+
+
+@pytest.mark.takes(70)
+def test_a_hung_cni_plugin_is_killed_and_a_slow_one_is_not(k8s_node, pace):
+    node, watchdog = k8s_node, k8s_node.watchdog
+    node.pods("other")
+    other, daemons = node.container_pid("other"), daemon_pids(node)
+    wrap_cni(node)
+    watchdog.start(pace.policy(QUICK_SWEEP + "[Rule CniHung]\nAfterSec=8s\nKillAfterSec=35s\n"))
+    watchdog.wait_until_healthy()
+
+    hung = create_pod_on_slow_plugin(node, "hung", 1000)
+    create_pod_on_slow_plugin(node, "slow", pace(18, 90))
+    create_pod_on_slow_plugin(node, "deleted", 1000)
+    node.delete_pod("deleted")
+    deleted_at = time.monotonic()
+    assert phase(node, "hung") == "Pending" and "other" in cri(node, "ListPodSandbox")
+
+    finding = watchdog.wait_for_finding("CniHung", pod="default/hung")
+    assert finding["pid"] == hung and finding["path"] == "/usr/lib/cni/bridge" and "bridge" in finding["message"]
+    assert watchdog.check().findings("CniHung", pod="default/hung", pid=hung)
+
+    wait_until(lambda: node.pod("deleted") is None, what="the deleted pod to go")
+    print(f"the deleted pod was gone after {time.monotonic() - deleted_at:.0f} s")
+    watchdog.wait_for_incident("CniHung", "recovered", pod="default/deleted")
+
+    wait_until(lambda: phase(node, "slow") == "Running", what="the slow pod to start")
+    assert not [action for each in watchdog.incidents(pod="default/slow") for action in each.get("actions", [])]
+
+    watchdog.wait_for_incident("CniHung", "recovered", pace(120, 400), pod="default/hung")
+    wait_until(lambda: phase(node, "hung") == "Running", what="the pod to start")
+    assert node.alive(other) and daemon_pids(node) == daemons
+
+
+@pytest.mark.takes(30)
+def test_what_a_cni_plugin_leaves_behind_is_killed_if_the_runtime_waits_for_it(k8s_node, pace):
+    node, watchdog = k8s_node, k8s_node.watchdog
+    wrap_cni(node)
+    plugin = create_pod_on_slow_plugin(node, "web", 1000)
+    child = int(wait_until(lambda: node.sh(f"pgrep -P {plugin} -x sleep", check=False), what="its child"))
+    # This is what containerd does when the kubelet gives up.
+    node.signal(plugin, "KILL")
+
+    watchdog.start(pace.policy(QUICK_SWEEP + "[Rule CniHung]\nAfterSec=3s\nKillAfterSec=5s\n"))
+    watchdog.wait_for_incident("CniHung", "recovered", pace(120, 400), pod="default/web", pid=child)
+    wait_until(lambda: phase(node, "web") == "Running", what="the pod to start")
+
+
+@pytest.mark.takes(50)
+def test_a_ghost_container_is_named_with_its_pod_and_cleared(k8s_node, pace):
+    node, watchdog = k8s_node, k8s_node.watchdog
+    node.pods("other")
+    other, daemons = node.container_pid("other"), daemon_pids(node)
+    ghost = finished_container(node, "job")
+    node.sh(f"ctr -n k8s.io containers rm {ghost}")
+    assert ghost in cri(node, "ListContainers") and cri(node, "ContainerStatus", ghost, verbose=True) == "NOT_FOUND"
+
+    assert watchdog.check().findings("GhostContainer", pod="default/job", container=ghost)
+    watchdog.start(pace.policy(QUICK_SWEEP))
+    watchdog.wait_for_incident("GhostContainer", "recovered", pod="default/job", container=ghost)
+    assert ghost not in cri(node, "ListContainers") + node.sh("ctr -n k8s.io containers ls -q")
+
+    ghost = finished_container(node, "report")
+    proxy = start_proxy(node, "cri", CONTAINERD)
+    node.write(f"/run/lab/ghosts/{ghost}", "")
+    assert ghost in cri(node, "ListContainers", socket=proxy)
+    assert cri(node, "ContainerStatus", ghost, socket=proxy) == "UNKNOWN"
+
+    watchdog.start(pace.policy(QUICK_SWEEP, f"[Runtime containerd]\nEndpoint=unix://{proxy}\nUnit=containerd.service"))
+    incident = watchdog.wait_for_incident("GhostContainer", "recovered", pod="default/report", container=ghost)
+    assert "No such container" in incident["cause"] and ghost not in cri(node, "ListContainers")
+    assert node.alive(other) and daemon_pids(node) == daemons
+
+
+@pytest.mark.takes(20)
+def test_a_docker_container_that_lost_its_process_is_stopped_and_keeps_its_files(node, pace):
+    ghost = node.docker_run("web")
+    pid = node.container_pid("web")
+    node.sh("docker kill web; docker wait web")
+    proxy = start_proxy(node, "docker", "/run/docker.sock")
+    node.write(f"/run/lab/ghosts/{ghost}", str(pid))
+    state = f"curl -s --unix-socket {proxy} http://docker/containers/json?all=1 | jq -r '.[].State'"
+    assert node.sh(state) == "running" and not node.alive(pid)
+
+    node.watchdog.start(pace.policy(QUICK_SWEEP, f"[Runtime docker]\nEndpoint=unix://{proxy}\nUnit=docker.service"))
+    node.watchdog.wait_for_incident("GhostContainer", "recovered", container=ghost)
+    assert node.sh(state) == "exited"
+
+
+@pytest.mark.takes(60)
+def test_churn_a_paused_container_and_workloads_with_a_runtimes_names_raise_nothing(k8s_node, pace):
+    node, watchdog = k8s_node, k8s_node.watchdog
+    node.pods("paused")
+    node.sh(f"ctr -n k8s.io tasks pause {node.container_id('paused')}")
+    node.docker_run("paused-too")
+    node.sh("docker pause paused-too")
+    lookalikes = f"""
+        cd /tmp
+        printf '#!/bin/sh\\nsleep 1000\\n' | tee runc bridge containerd-shim-runc-v2 && chmod +x *
+        (./containerd-shim-runc-v2 -namespace k8s.io -id x -address {CONTAINERD} &)
+        (CNI_COMMAND=ADD CNI_CONTAINERID=x CNI_ARGS=K8S_POD_NAME=paused ./bridge &)
+        (./runc --root /run/containerd/runc/k8s.io --log log.json kill x 9 &)
+        exec ./runc --root /run/containerd/runc/k8s.io --log log.json kill x 9
+    """
+    create_pod(node, "lookalike", lookalikes)
+    create_pod(node, "lookalike-on-host", lookalikes, hostPID=True)
+    count = "pgrep -cf '^/bin/sh ./(runc|bridge|containerd-shim)'"
+    wait_until(lambda: node.sh(count, check=False) == "8", what="the lookalikes")
+
+    quick = "[Rule OciRuntimeHung]\nAfterSec=20s\n[Rule CniHung]\nAfterSec=20s\n[Rule LeakedShim]\nAfterSec=20s\n"
+    watchdog.start(pace.policy("[Check tasks]\nPeriodSec=2s\n" + quick))
+    watchdog.wait_until_healthy()
+    end = time.monotonic() + pace(30, 300)
+    for turn in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
+        create_pod(node, f"job-{turn}", "sleep 1", restartPolicy="Never")
+        node.pods(f"web-{turn}")
+        node.docker_run(f"brief-{turn}", "sleep", "1", options="--rm")
+        node.delete_pod(f"job-{turn}")
+        node.delete_pod(f"web-{turn}")
+        if pace.long:
+            assert not TASK_REASONS & set(watchdog.check("--only", "tasks").reasons)
+
+    assert not TASK_REASONS & {incident["reason"] for incident in watchdog.incidents()}
+    assert watchdog.actions() == [] and node.sh(count) == "8"
+
+
+@pytest.mark.takes(30)
+def test_under_a_fake_crio_repairs_are_only_observed_until_the_policy_names_them(node, pace):
+    watchdog = node.watchdog
+    put_scripts(node)
+    node.write("/usr/local/bin/crun", "#!/bin/sh\nsleep 1000\n", mode=0o755)
+    node.spawn("crio", "exec python3 /run/lab/fake_crio.py")
+    wait_until(lambda: "lost" in cri(node, "ListContainers", socket="/run/crio/crio.sock"), what="the fake")
+    hung, attached_exec = map(int, node.sh("cat /run/crio/pids").split())
+
+    policy = pace.policy(QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=3s\n",
+                         always="[Runtime crio]\nEndpoint=unix:///run/crio/crio.sock\nUnit=crio.service\n")
+    watchdog.start(policy)
+    wait_until(lambda: {"kill", "remove"} <= set(watchdog.actions("observed")), pace(120, 300), "both to be observed")
+    assert watchdog.findings("OciRuntimeHung", runtime="crio", pod="shop/web", container="b" * 64, pid=hung)
+    assert watchdog.findings("GhostContainer", runtime="crio", pod="shop/web", container="c" * 64)
+    assert len(watchdog.findings(runtime="crio", severity="critical")) == 2 and node.alive(hung)
+
+    watchdog.start(policy + "[Rule OciRuntimeHung]\nActions=kill\n[Rule GhostContainer]\nActions=remove\n")
+    wait_until(lambda: {"kill", "remove"} <= set(watchdog.actions()), what="both repairs")
+    watchdog.wait_until_healthy()
+    assert not node.alive(hung) and node.alive(attached_exec)
