@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "policy/command_line.h"
 
 namespace watchdog {
 namespace {
@@ -74,31 +75,13 @@ std::string last_value(const std::vector<KubeletFlag>& flags, std::string_view n
   return found == flags.rend() ? "" : found->value;
 }
 
-Result<std::vector<std::string>> split_arguments(std::string_view line) {
-  std::vector<std::string> words;
-  bool in_word = false;
-  char quote = 0;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    const bool escaped = line[i] == '\\' && quote != '\'' && i + 1 < line.size();
-    if (escaped) ++i;
-    const char c = line[i];
-    const bool line_break = c == '\n' || c == '\r';
-    if (quote == 0 && (line_break || (!escaped && (c == ' ' || c == '\t')))) {
-      in_word = false;
-      continue;
-    }
-    if (!in_word) words.emplace_back();
-    in_word = true;
-    if (!escaped && quote == 0 && (c == '"' || c == '\'')) {
-      quote = c;
-    } else if (!escaped && quote != 0 && c == quote) {
-      quote = 0;
-    } else {
-      words.back() += c;
-    }
+Result<std::vector<std::string>> split_arguments(std::string_view text) {
+  std::string one_line;
+  for (std::string_view line : split(text, "\r\n")) {
+    if (line.ends_with('\\')) line.remove_suffix(1);
+    one_line += cat(line, " ");
   }
-  if (quote != 0) return Error{ErrorKind::invalid, cat("the quote ", quote, " is never closed")};
-  return words;
+  return split_command_line(one_line);
 }
 
 }  // namespace watchdog

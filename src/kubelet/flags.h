@@ -20,7 +20,7 @@ Result<std::vector<KubeletFlag>> parse_kubelet_flags(const std::vector<std::stri
 // The last value of a flag; empty if it is absent.
 std::string last_value(const std::vector<KubeletFlag>& flags, std::string_view name);
 
-// Splits at spaces, minding quotes and backslashes as a shell does. Nothing is expanded.
-Result<std::vector<std::string>> split_arguments(std::string_view line);
+// Splits arguments as they are pasted from a unit file or a script, on one line or on several.
+Result<std::vector<std::string>> split_arguments(std::string_view text);
 
 }  // namespace watchdog

@@ -48,7 +48,8 @@ class ResourcesCheck final : public Check {
 
   void report(const Context& context, Report& report) const override {
     if (!applies(context.node)) return;
-    const bool measured = usage_.succeeded && disks_.succeeded;
+    // Starvation that explains a failure is known for certain, whatever else could not be read.
+    const bool measured = (usage_.succeeded && disks_.succeeded) || starvation_.explains_a_failure();
     std::vector<std::string> problems{usage_.problem, disks_.problem, reservations_.problem()};
     std::erase(problems, "");
     report.checks.push_back({.name = name(),

@@ -114,6 +114,11 @@ void StarvationWatch::report(Report& report) const {
   }
 }
 
+bool StarvationWatch::explains_a_failure() const {
+  return std::ranges::any_of(
+      watched_, [](const auto& entry) { return entry.second.raised && entry.second.failing_since; });
+}
+
 bool StarvationWatch::settled(const Context& context) const {
   return std::ranges::none_of(watched_, [&context](const auto& entry) {
     const Watched& watched = entry.second;

@@ -16,6 +16,7 @@ class StarvationWatch {
   void advance(Context& context, const std::vector<Daemon>& daemons);
   void observe(const Usage& usage);
   void report(Report& report) const;
+  bool explains_a_failure() const;
   bool settled(const Context& context) const;
 
   // The same as NodeView::shortages.

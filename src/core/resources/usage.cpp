@@ -80,8 +80,9 @@ Shares use_between(const Usage& earlier, const Usage& later) {
     };
     if (inside(true) || (!group.kube && inside(false))) continue;
     const Amounts use = use_of(group, earlier, later);
+    Amounts& share = group.kube ? shares.kube : shares.system;
     for (const Resource& resource : all_resources) {
-      (group.kube ? shares.kube : shares.system).*resource.amount += use.*resource.amount;
+      share.*resource.amount += use.*resource.amount;
       if (group.kube && inside(false)) shares.system.*resource.amount -= use.*resource.amount;
     }
   }

@@ -48,7 +48,7 @@ TEST(Yaml, TypesPlainScalarsAsKubernetesDoes) {
 
 TEST(Yaml, ReadsJsonAndWindowsFiles) {
   EXPECT_EQ(as_json("{\n\t\"a\":[1,\"\\/\"]\n}"), R"({"a":[1,"/"]})");
-  EXPECT_EQ(as_json(R"({"a": "\ud83d\ude00"})"), "{\"a\":\"\U0001F600\"}");
+  EXPECT_EQ(parse_yaml(R"({"a": "\ud83d\ude00"})").value_or({})["a"].text(), "\U0001F600");
   EXPECT_EQ(as_json("\xEF\xBB\xBF"
                     "a: b\r\nc: d\r\n"),
             R"({"a":"b","c":"d"})");
