@@ -103,3 +103,8 @@ def test_every_kind_of_holder_is_found_and_a_lookalike_is_not(k8s_node, pace):
     node.watchdog.start(pace.policy(QUICK))
     wait_until(lambda: "unmount" in node.watchdog.actions("held"), what="the repair to be held")
     assert all(is_mounted(node, path) for path in holders)
+
+    node.sh("systemctl start kube-apiserver")
+    node.watchdog.start(pace.policy(QUICK, always="[Rule MountBusy]\nActions=kill"))
+    wait_until(lambda: not any(node.alive(pid) for pid, _ in holders.values()), 240, "the holders to be killed")
+    assert node.alive(node.container_pid("lookalike"))

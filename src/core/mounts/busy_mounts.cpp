@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "core/mounts/findings.h"
 #include "core/mounts/keys.h"
+#include "core/repairs.h"
 
 namespace watchdog::mounts {
 namespace {
@@ -39,6 +40,22 @@ std::string remedy_for(const BusyMount& busy, bool may_hold_data) {
              "umount -l ", shell_word(busy.known.mount.point));
 }
 
+// A shim is in its runtime's unit.
+bool runs_the_node(const Occupant& who, const NodeView& node) {
+  const auto is_it = [&who](const auto& daemon) {
+    return who.process.pid == daemon.process.pid || (!who.unit.empty() && who.unit == daemon.unit);
+  };
+  return who.process.pid <= 1 || (node.kubelet && is_it(*node.kubelet)) ||
+         std::ranges::any_of(node.runtimes, is_it);
+}
+
+Offer offer_to_kill(const Occupant& holder) {
+  Offer offer = offer_kill(holder.process);
+  offer.opt_in = true;
+  if (!holder.container.empty()) offer.disruptive = "the holder belongs to a running container";
+  return offer;
+}
+
 Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory& pods) {
   const KnownMount& known = busy.known;
   const PodFacts pod = pods.pod(known.purpose.pod_uid);
@@ -54,15 +71,16 @@ Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory
   for (const Holder& holder : busy.holders) finding.evidence.push_back(describe(holder, pods));
   if (may_hold_data) finding.evidence.emplace_back("it may hold data, so it is not unmounted by default");
 
-  Offer offer = offer_unmount({.folders = folders_of(node),
-                               .known = known,
-                               .containers = pod.containers,
-                               .may_hold_data = may_hold_data});
+  finding.offers.push_back(offer_unmount({.folders = folders_of(node),
+                                          .known = known,
+                                          .containers = pod.containers,
+                                          .may_hold_data = may_hold_data}));
+  if (!runs_the_node(first.occupant, node)) finding.offers.push_back(offer_to_kill(first.occupant));
   if (pod.fate != Fate::deleted) {
-    offer.hold = "nothing of the pod runs, but the API server does not say that it is deleted";
-    finding.evidence.push_back(offer.hold);
+    const std::string doubt = "nothing of the pod runs, but the API server does not say that it is deleted";
+    for (Offer& offer : finding.offers) offer.hold = doubt;
+    finding.evidence.push_back(doubt);
   }
-  finding.offers.push_back(std::move(offer));
   return finding;
 }
 

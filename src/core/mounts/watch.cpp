@@ -6,7 +6,6 @@
 namespace watchdog::mounts {
 
 bool Watch::begin(Context& context, bool urgent) {
-  if (context.once && cadence.has_finished()) return false;
   const CheckPolicy settings = context.settings(CheckName::mounts);
   Duration period = settings.period;
   if (!streaks.empty()) period = std::min(period, context.policy.duration(watchdog::keys::proof_wait) / 2);

@@ -198,6 +198,20 @@ TEST(MountBusy, WhatMayHoldDataIsLeftAloneUnlessThePolicyAsks) {
   }
 }
 
+TEST(MountBusy, AHolderIsKilledOnlyOnRequestAndNeverADaemonOrAContainer) {
+  const auto repairs_for = [](const Occupant& occupant) {
+    Node node("[Rule MountBusy]\nActions=kill");
+    node.node().runtimes[0].unit = "containerd.service";
+    node.holders[30] = {Grip::cwd, occupant, token_path};
+    node.end_web();
+    node.run_for(20s);
+    return node.repairs();
+  };
+  EXPECT_THAT(repairs_for(backup.occupant), ElementsAre("kill"));
+  EXPECT_THAT(repairs_for({{900, 1}, "containerd-shim", "containerd.service", ""}), IsEmpty());
+  EXPECT_THAT(repairs_for(exporter), IsEmpty());
+}
+
 TEST(MountBusy, ABusyRootfsIsFoundThoughItsContainerStaysListedAsRunning) {
   Node node;
   node.mounts += host_rootfs;
