@@ -11,6 +11,7 @@ namespace watchdog::mounts {
 namespace {
 
 constexpr Duration fresh_for = 2min;
+constexpr Duration mappings_pause = 10min;
 
 std::string describe(const Holder& holder, const PodDirectory& pods) {
   const std::string who = describe(holder.occupant, pods);
@@ -135,7 +136,8 @@ void BusyMounts::advance(Context& context) {
 void BusyMounts::search(Context& context) {
   if (suspects_.empty()) return watch_.saw({}, context);
 
-  HolderSearch request{.folders = folders_of(context.node), .read_mappings = read_mappings_};
+  HolderSearch request{.folders = folders_of(context.node),
+                       .read_mappings = context.now >= skip_mappings_until_};
   const PodDirectory directory(context.node);
   for (const auto& [uid, since] : suspects_) request.pods[uid] = directory.pod(uid).containers;
 
@@ -143,7 +145,7 @@ void BusyMounts::search(Context& context) {
   context.ask(request, "node", timeout, [this](Context& later, const Result<std::vector<BusyMount>>& reply) {
     if (!reply) {
       // Reading the mappings of a process that is stuck in a page fault blocks as well.
-      read_mappings_ = false;
+      if (reply.failed_with(ErrorKind::stuck)) skip_mappings_until_ = later.now + mappings_pause;
       return watch_.failed(reply.error());
     }
     const PodDirectory pods(later.node);
@@ -155,7 +157,7 @@ void BusyMounts::search(Context& context) {
       if (pod.fate == Fate::live || too_early || busy.holders.empty()) continue;
       findings.push_back(diagnose(busy, later.node, pods));
     }
-    read_mappings_ = read_mappings_ || findings.empty();
+
     watch_.saw(std::move(findings), later);
   });
 }

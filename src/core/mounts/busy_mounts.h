@@ -27,7 +27,7 @@ class BusyMounts {
   std::set<std::string> orphans_;
   std::map<std::string, Time> suspects_;  // Pods whose mounts should be gone, and since when.
   std::optional<Time> suspects_updated_;
-  bool read_mappings_ = true;
+  Time skip_mappings_until_;
 };
 
 }  // namespace watchdog::mounts
