@@ -99,7 +99,10 @@ void report_ghosts(const Context& context, const Runtime& runtime, const GhostWa
   }
   if (confirmed.empty()) return;
   const std::size_t listed = runtime.inventory.containers.size() + runtime.inventory.sandboxes.size();
-  if (is_most(context.policy, all.size(), runtime.inventory.containers.size())) {
+  const auto running = std::ranges::count_if(all, [](const Ghost* ghost) { return ghost->record.running; });
+  // A few that have ended are no pattern, however small the node.
+  if ((running > 1 || all.size() > ghosts_named) &&
+      is_most(context.policy, all.size(), runtime.inventory.containers.size())) {
     report.findings.push_back(common_cause(runtime, sweep, all, std::max(listed, all.size())));
     return;
   }

@@ -39,13 +39,14 @@ struct Shim {
   std::vector<Task> tasks;
 };
 
-// A call of runc or crun that should return at once.
+// A call of runc or crun.
 struct OciCall {
   Culprit process;
   int caller = 0;  // The pid of a shim, or of a daemon that has no shims.
   std::string program;
   std::string verb;
   std::string container;
+  bool may_last = false;  // Such as `run`, `checkpoint` or an attached `exec`.
 };
 
 struct CniCall {
@@ -62,7 +63,7 @@ struct CniCall {
 // Only processes of the host are in it, so nothing in a container can pass for one of these.
 struct Census {
   std::vector<Shim> shims;
-  std::vector<OciCall> oci_calls;
+  std::vector<OciCall> oci_calls;  // Only those that should return at once.
   std::vector<CniCall> cni_calls;
 };
 

@@ -134,7 +134,7 @@ void CensusTaker::find_helpers(const std::vector<ProcessStat>& fresh, Census& ce
     processes_[pid].inode = 0;
 
     if (std::optional<OciCall> call = owner == process.parent ? as_oci_call(process, owner) : std::nullopt) {
-      census.oci_calls.push_back(std::move(*call));
+      if (!call->may_last) census.oci_calls.push_back(std::move(*call));
     } else if (under_daemon || process.parent == 1) {
       if (std::optional<CniCall> plugin = as_cni_call(process, owner))
         census.cni_calls.push_back(std::move(*plugin));

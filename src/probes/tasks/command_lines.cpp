@@ -65,10 +65,8 @@ std::optional<OciCall> parse_oci_call(const Words& arguments) {
   const bool detached_exec = call.verb == "exec" && std::ranges::any_of(rest, [](const std::string& each) {
                                return is_one_of(each, {"--detach", "-d"});
                              });
-  if (!detached_exec && !is_one_of(call.verb, {"create", "start", "state", "kill", "delete", "pause",
-                                               "resume", "ps", "update"})) {
-    return std::nullopt;
-  }
+  call.may_last = !detached_exec && !is_one_of(call.verb, {"create", "start", "state", "kill", "delete",
+                                                           "pause", "resume", "ps", "update"});
   const auto operand = std::ranges::find_if_not(rest, is_flag);
   call.container = call.verb == "kill" && operand != rest.end() ? *operand : rest.back();
   return call;

@@ -14,7 +14,6 @@ using Words = std::vector<std::string>;
 // Nothing for the short-lived `start` and `delete` runs of a shim's program.
 std::optional<Shim> parse_shim(const Words& arguments);
 
-// Nothing for a call that may rightly last, such as `run`, `checkpoint` or an attached `exec`.
 std::optional<OciCall> parse_oci_call(const Words& arguments);
 
 std::optional<CniCall> parse_cni_call(const Words& arguments, const Words& environment);

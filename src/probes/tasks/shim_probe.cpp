@@ -22,7 +22,8 @@ std::optional<Culprit> oldest_oci_call(int shim) {
 void explain_silence(const Shim& shim, const ProcessStat& process, ShimLook& look) {
   look.answer = ShimAnswer::silent;
   look.process = examine(process);
-  look.oci_call = oldest_oci_call(shim.process.pid);
+  // A stopped shim would be silent with or without its runc.
+  if (process.state != 'T') look.oci_call = oldest_oci_call(shim.process.pid);
   // Only there does the runtime write these annotations itself.
   if (shim.containerd_namespace != "k8s.io") return;
   BundlePod pod = read_bundle_pod(shim.bundle);

@@ -25,6 +25,7 @@ struct FakePod {
   bool signalled = false;
   std::optional<Time> runc_since;
   bool runc_holds_lock = true;
+  bool runc_may_last = false;
   std::optional<Time> plugin_since;
   RecordState record = RecordState::sound;
   std::vector<Time> asked;
@@ -109,7 +110,7 @@ class BusyNode : public Simulation {
         if (pod.has_tasks)
           result.shims.back().tasks = {{pod.sandbox(), true}, {pod.container(), pod.process_alive}};
       }
-      if (pod.runc_since) {
+      if (pod.runc_since && !pod.runc_may_last) {
         result.oci_calls.push_back({culprit(pod, pod.runc(), *pod.runc_since),
                                     has_shims ? pod.shim().pid : daemon.pid, "/usr/sbin/runc", "kill",
                                     pod.container()});

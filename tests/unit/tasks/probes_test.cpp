@@ -44,12 +44,15 @@ TEST(CommandLines, OnlyCallsThatShouldReturnAtOnceCanHang) {
   for (const char* call :
        {"kill --all abc 9", "create --bundle /b --pid-file /p abc", "--systemd-cgroup start abc",
         "exec --process /tmp/p --detach --pid-file /p abc", "ps --format json abc"}) {
-    EXPECT_EQ(runc(call).value_or(OciCall{}).container, "abc") << call;
+    const OciCall parsed = runc(call).value_or(OciCall{});
+    EXPECT_EQ(parsed.container, "abc") << call;
+    EXPECT_FALSE(parsed.may_last) << call;
   }
-  for (const char* call : {"run kill", "init", "checkpoint abc", "restore --detach abc", "events abc",
-                           "exec --process /tmp/p abc", "kill", "", "--root"}) {
-    EXPECT_FALSE(runc(call)) << call;
+  for (const char* call :
+       {"run kill", "checkpoint abc", "restore --detach abc", "events abc", "exec --process /tmp/p abc"}) {
+    EXPECT_TRUE(runc(call).value_or(OciCall{}).may_last) << call;
   }
+  for (const char* call : {"init", "kill", "", "--root"}) EXPECT_FALSE(runc(call)) << call;
   EXPECT_FALSE(parse_oci_call(words("logger --tag start abc")));
   EXPECT_EQ(parse_oci_call(words("/bin/sh -e /usr/bin/crun --root=/r state abc")).value_or(OciCall{}).program,
             "/usr/bin/crun");

@@ -214,6 +214,14 @@ TEST(HungRunc, IsKilledAtTwoMinutesAndItsShimIsNeverBlamed) {
   }
 }
 
+TEST(HungRunc, ALongCheckpointBlamesNeitherRuncNorTheShimThatWaitsForIt) {
+  BusyNode node(20, may_kill_shims);
+  node.pods[7].runc_since = node.now();
+  node.pods[7].runc_may_last = true;
+  node.run_for(20min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
 TEST(HungRunc, InStateDIsSaidToBeUnkillableAndEscalates) {
   BusyNode node(20);
   node.pods[7].runc_since = node.now();
