@@ -63,8 +63,8 @@ void HungMounts::note_survey(const Survey& survey) {
   }
   for (auto& [device, system] : present) {
     // A pod's own path says more than the driver's staging path.
-    std::ranges::stable_partition(system.mounts,
-                                  [](const KnownMount& it) { return !it.purpose.pod_uid.empty(); });
+    std::stable_partition(system.mounts.begin(), system.mounts.end(),
+                          [](const KnownMount& it) { return !it.purpose.pod_uid.empty(); });
     if (const auto before = file_systems_.find(device); before != file_systems_.end()) {
       system.fault = before->second.fault;
       system.probed = before->second.probed;
