@@ -1,0 +1,163 @@
+#include <malloc.h>
+
+#include <thread>
+
+#include "base/json.h"
+#include "clients/cri_method.h"
+#include "clients/grpc_connection.h"
+#include "cri.pb.h"
+#include "probes/exec/runners.h"
+#include "probes/exec/shim_watch.h"
+#include "task_state.pb.h"
+
+namespace watchdog::exec {
+namespace {
+
+// What a runtime gets, past its own timeout, to kill the command and say so.
+constexpr Duration runtime_grace = 2s;
+// The runtime sees our deadline too, and may act on it just before we do.
+constexpr Duration deadline_skew = 50ms;
+
+// The container's init; 0 if the runtime does not tell. Only a running container gives no error.
+Result<int> ask_cri_for_init(const GrpcConnection& runtime, const RunRequest& request, Deadline deadline) {
+  cri::StatusOfRequest question;
+  question.set_id(request.container);
+  question.set_verbose(true);
+  const auto reply = runtime.call<cri::ContainerStatusResponse>(
+      cri_method(request.endpoint.cri, "ContainerStatus"), question, deadline);
+  if (reply.failed_with(ErrorKind::unimplemented)) return 0;
+  if (!reply) return reply.error();
+  if (reply->status().state() != cri::CONTAINER_RUNNING) return Error{ErrorKind::not_found};
+  for (const cri::Pair& entry : reply->info()) {
+    if (entry.key() == "info")
+      return static_cast<int>(Json::parse(entry.value()).value_or({})["pid"].integer());
+  }
+  return 0;
+}
+
+// The same, from the shim itself where there is one. A shim that does not answer is a timeout.
+Result<int> ask_for_init(const GrpcConnection& runtime, const RunRequest& request, Deadline deadline) {
+  if (request.endpoint.kind != RuntimeKind::containerd) return ask_cri_for_init(runtime, request, deadline);
+  TaskRequest question;
+  question.set_container_id(request.container);
+  for (;;) {
+    const auto reply =
+        runtime.call<TaskResponse>("/containerd.services.tasks.v1.Tasks/Get", question, deadline, "k8s.io");
+    if (reply.failed_with(ErrorKind::unimplemented)) return ask_cri_for_init(runtime, request, deadline);
+    if (reply && reply->process().status() == Task::RUNNING) return static_cast<int>(reply->process().pid());
+    if (reply && reply->process().status() != Task::UNKNOWN) return Error{ErrorKind::not_found};
+    if (!reply && !reply.failed_with(ErrorKind::timeout)) return reply.error();
+    // containerd gives up on a shim after 2 s, which a busy node can take.
+    if (deadline.passed()) return Error{ErrorKind::timeout};
+    std::this_thread::sleep_for(100ms);
+  }
+}
+
+Result<RunResult> interpret(const Result<cri::ExecSyncResponse>& reply) {
+  if (reply) {
+    const std::string& errors = reply->standard_error();
+    if (reply->exit_code() == -1 && errors.starts_with("command timed out")) {
+      return RunResult{.ending = Ending::timed_out};  // CRI-O's way.
+    }
+    return exited(reply->exit_code(), errors.empty() ? reply->standard_output() : errors);
+  }
+  switch (reply.error().kind) {
+    case ErrorKind::timeout:
+      return RunResult{.ending = Ending::timed_out};
+    case ErrorKind::not_found:
+      return RunResult{.ending = Ending::not_running};
+    case ErrorKind::too_large:
+      return RunResult{.ending = Ending::failed, .detail = "it printed more than ExecSync can return"};
+    case ErrorKind::failed:
+      return refused_by_runtime(reply.error().message);
+    default:
+      return reply.error();
+  }
+}
+
+struct Call {
+  Result<RunResult> result;
+  bool hung_up = false;
+  bool command_ran = false;  // The runtime has said that it ran, and how it ended.
+};
+
+Call exec_sync(const GrpcConnection& runtime, const RunRequest& request, Deadline deadline) {
+  cri::ExecSyncRequest question;
+  question.set_container_id(request.container);
+  for (const std::string& word : request.command) question.add_cmd(word);
+  question.set_timeout(std::chrono::ceil<std::chrono::seconds>(request.timeout).count());  // 0 is forever.
+
+  const Time start = boot_time_now();
+  const auto reply =
+      runtime.call<cri::ExecSyncResponse>(cri_method(request.endpoint.cri, "ExecSync"), question, deadline);
+  const Duration latency = boot_time_now() - start;
+  Call call{.result = interpret(reply),
+            .hung_up = reply.failed_with(ErrorKind::timeout),
+            .command_ran = reply || reply.failed_with(ErrorKind::too_large)};
+  if (!call.result) return call;
+  call.result->latency = latency;
+  if (latency > request.timeout && call.result->ending != Ending::not_running) {
+    call.result->ending = Ending::timed_out;
+  }
+  return call;
+}
+
+Result<RunResult> run_watched(const GrpcConnection& runtime, const RunRequest& request, const Census& census,
+                              ShimWatch& watch, Deadline deadline) {
+  std::jthread observer([&watch](const std::stop_token& stop) {
+    while (!stop.stop_requested()) watch.observe(20ms);
+  });
+  const Deadline call_deadline = deadline.at_most(request.timeout);
+  const Time hang_up = boot_time_now() + call_deadline.left() - deadline_skew;
+  Call call = exec_sync(runtime, request, call_deadline);
+  observer.request_stop();
+  observer.join();
+  if (!call.result) return call.result;
+
+  std::optional<int> session;
+  if (call.command_ran) session = watch.ours_after_reply();
+  if (call.hung_up) session = watch.ours_after_hang_up(hang_up, deadline.at_most(deadline.left() - 500ms));
+  if (session) census.end_session(*session, deadline, *call.result);
+  watch.observe(0s);
+  census.note_strays(watch.open_sessions(), call.hung_up && !session, *call.result);
+  return call.result;
+}
+
+// With no pid to go by, the killing is left to the runtime, and we can only look for what it missed.
+Result<RunResult> run_unwatched(const GrpcConnection& runtime, const RunRequest& request,
+                                const Census& census, Deadline deadline) {
+  const Duration patience = std::chrono::ceil<std::chrono::seconds>(request.timeout) + runtime_grace;
+  Call call = exec_sync(runtime, request, deadline.at_most(patience));
+  if (!call.result) return call.result;
+  const bool timed_out = call.result->ending == Ending::timed_out;
+  if (timed_out && (!census.can_see() || request.endpoint.kind == RuntimeKind::containerd)) {
+    call.result->leak = out_of_sight;
+  } else {
+    if (timed_out) std::this_thread::sleep_for(deadline.at_most(200ms).left());  // SIGKILL takes a moment.
+    census.note_strays({}, timed_out, *call.result);
+  }
+  return call.result;
+}
+
+}  // namespace
+
+Result<RunResult> run_through_cri(const RunRequest& request, Deadline deadline) {
+  const Deadline shim_deadline = deadline.at_most(request.shim_timeout);
+  const Result<GrpcConnection> runtime = GrpcConnection::open(request.endpoint.socket, shim_deadline);
+  if (!runtime) return runtime.error();
+  const Result<int> init = ask_for_init(*runtime, request, shim_deadline);
+  if (init.failed_with(ErrorKind::timeout)) return unreachable(request);
+  if (init.failed_with(ErrorKind::not_found)) return RunResult{.ending = Ending::not_running};
+  if (!init) return init.error();
+  if (deadline.left() < request.timeout) return Error{ErrorKind::local, "no time was left"};
+
+  const Census census(request.container, *init);
+  std::optional<ShimWatch> watch = ShimWatch::open(census, request.container);
+  Result<RunResult> result = watch ? run_watched(*runtime, request, census, *watch, deadline)
+                                   : run_unwatched(*runtime, request, census, deadline);
+  // ExecSync hands over all output in one piece, which may have been megabytes.
+  malloc_trim(0);
+  return result;
+}
+
+}  // namespace watchdog::exec

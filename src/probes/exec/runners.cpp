@@ -1,0 +1,36 @@
+#include "probes/exec/runners.h"
+
+#include "base/text.h"
+
+namespace watchdog::exec {
+namespace {
+
+constexpr std::size_t quoted_limit = 300;
+
+}  // namespace
+
+RunResult exited(std::int64_t code, std::string_view output) {
+  const std::string_view text = trim(output);
+  RunResult result{.output = shorten(text, quoted_limit)};
+  if (code == 0) return result;
+  result.ending = Ending::failed;
+  result.detail = cat("exit code ", code);
+  if (!text.empty()) result.detail += cat(": ", shorten(trim(text.substr(0, text.find('\n'))), quoted_limit));
+  return result;
+}
+
+RunResult unreachable(const RunRequest& request) {
+  return {.ending = Ending::unreachable,
+          .latency = request.shim_timeout,
+          .detail = "the container's shim or its OCI runtime does not answer"};
+}
+
+RunResult refused_by_runtime(std::string_view message) {
+  for (const std::string_view phrase : {"container is in CONTAINER_", "cannot exec in a", "is not running",
+                                        "is not created or running", "is paused", "is restarting"}) {
+    if (contains(message, phrase)) return {.ending = Ending::not_running};
+  }
+  return {.ending = Ending::failed, .detail = shorten(trim(message), quoted_limit)};
+}
+
+}  // namespace watchdog::exec

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "host/fd.h"
+#include "probes/exec/census.h"
+
+namespace watchdog::exec {
+
+// ExecSync tells no pid. containerd's runc shim, though, keeps EXEC-ID.pid in the container's bundle for as
+// long as the call behind that exec lasts. So ours is the one that began with our call, and ended with it.
+class ShimWatch {
+ public:
+  // Nothing if the container has another kind of shim. `census` must outlive the watch.
+  static std::optional<ShimWatch> open(const Census& census, const std::string& container);
+
+  // Takes note of execs that begin or end, and waits at most this long for one to.
+  void observe(Duration wait);
+
+  // Our command's session, if that is certain: after the runtime has said how the command ended,
+  std::optional<int> ours_after_reply();
+  // or after we have hung up, which makes containerd kill the session's leader and nothing else.
+  std::optional<int> ours_after_hang_up(Time hang_up, Deadline deadline);
+
+  // The sessions of execs that began during the watch and have not ended.
+  std::set<int> open_sessions() const;
+
+ private:
+  struct Exec {
+    int pid = 0;  // 0 if it was over before we could read it.
+    std::optional<Time> exited;
+    std::optional<Time> removed;
+  };
+
+  ShimWatch(const Census& census, std::string bundle);
+
+  void note(const std::string& file);
+  void read_events();
+  bool is_starting_one() const;
+  bool was_abandoned(const Exec& exec) const;
+
+  const Census* census_;
+  std::string bundle_;
+  Fd events_;
+  bool saw_all_ = false;  // Without inotify, a quick exec may come and go between two looks.
+  std::set<std::string> earlier_;
+  std::map<std::string, Exec> execs_;
+};
+
+}  // namespace watchdog::exec
