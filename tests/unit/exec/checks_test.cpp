@@ -1,0 +1,332 @@
+#include <gmock/gmock.h>
+
+#include "../sim/simulation.h"
+#include "base/text.h"
+#include "core/daemon/unit.h"
+#include "core/exec/requests.h"
+
+namespace watchdog::exec {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+const std::string everywhere = "[Exec canary]\nContainer=*\nCommand=/bin/true\n";
+
+std::string id_of(char digit) {
+  return std::string(64, digit);
+}
+
+// Stands in for the tasks check, with container `a` wedged.
+void add_wedged_shim(Modules& modules) {
+  class WedgedShim final : public Check {
+    CheckName name() const override { return CheckName::tasks; }
+    void advance(Context&) override {}
+    bool settled(const Context&) const override { return true; }
+    void report(const Context&, Report& report) const override {
+      report.findings.push_back(make_finding(Reason::ShimUnresponsive, "shim/a", "wedged", "kill it"));
+      report.findings.back().container = id_of('a');
+    }
+  };
+  modules.checks.push_back(std::make_unique<WedgedShim>());
+}
+
+// containerd with four pods: default/web, default/db, shop/cart and shop/till, in containers a to d.
+class ExecNode : public Simulation {
+ public:
+  explicit ExecNode(const std::string& policy, bool once = false,
+                    std::vector<AddModule> modules = {add_exec_module})
+      : Simulation(std::move(modules), policy, once) {
+    node().discovered = true;
+    node().runtimes.push_back({.name = "containerd",
+                               .unit = "containerd.service",
+                               .process = {100, 1},
+                               .health = Health::answering,
+                               .version = "1.6.20",
+                               .listed_at = now()});
+    add_pod('a', "default/web", "nginx", {{"tier", "front"}});
+    add_pod('b', "default/db", "postgres", {{"tier", "back"}});
+    add_pod('c', "shop/cart", "nginx-cart", {{"tier", "front"}, {"canary", ""}});
+    add_pod('d', "shop/till", "app", {});
+    versions.known.add_file(
+        "runc 1.0.0-rc93 https://a.invalid it hangs\ncontainerd 1.7.14 https://a.invalid so does it", "f");
+
+    on<RunRequest>([this](const RunRequest& request) -> Result<RunResult> {
+      runs += request.container[0];
+      last_run = request;
+      const auto result = results_.find(request.container[0]);
+      if (result == results_.end()) return RunResult{};
+      if (result->second && result->second->ending == Ending::timed_out) reply_after(request.timeout);
+      return result->second;
+    });
+    on<JournalRequest>([this](const JournalRequest&) -> Result<JournalErrors> {
+      return JournalErrors{.errors = std::exchange(logged_, {})};
+    });
+    on<VersionsRequest>([this](const VersionsRequest&) -> Result<Versions> { return versions; });
+    on<UnitProbe>([this](const UnitProbe&) -> Result<UnitState> {
+      return UnitState{.load_state = "loaded",
+                       .active_state = "active",
+                       .sub_state = "running",
+                       .kill_mode = kill_mode,
+                       .main = containerd().process};
+    });
+  }
+
+  Runtime& containerd() { return node().runtimes[0]; }
+  void ends(std::string_view containers, const Result<RunResult>& result) {
+    for (const char container : containers) results_.insert_or_assign(container, result);
+  }
+  void hangs(std::string_view containers) { ends(containers, RunResult{.ending = Ending::timed_out}); }
+  void logs(int count, char container, bool from_kubelet) {
+    for (int i = 0; i < count; ++i) logged_.push_back({1s, {from_kubelet, id_of(container), "late"}});
+  }
+  const Finding& finding() const { return report().findings.at(0); }
+  CheckStatus status() const {
+    for (const CheckStatus& status : report().checks) {
+      if (status.runtime == "containerd") return status;
+    }
+    return {.detail = "missing"};
+  }
+
+  std::string runs;  // The first digit of each container that a command was run in.
+  RunRequest last_run;
+  Versions versions;
+  std::string kill_mode = "process";
+
+ private:
+  void add_pod(char digit, const std::string& pod, const std::string& name,
+               std::map<std::string, std::string> labels) {
+    Inventory& inventory = containerd().inventory;
+    inventory.sandboxes.push_back({.id = pod, .pod = pod, .ready = true, .labels = std::move(labels)});
+    inventory.containers.push_back(
+        {.id = id_of(digit), .sandbox_id = pod, .name = name, .pod = pod, .state = ContainerState::running});
+  }
+
+  std::map<char, Result<RunResult>> results_;
+  std::vector<LoggedError> logged_;
+};
+
+TEST(Exec, RunsNothingUnlessThePolicyAsks) {
+  ExecNode node("");
+  node.run_for(1h);
+  EXPECT_EQ(node.runs, "");
+  EXPECT_TRUE(node.status().idle);
+}
+
+TEST(Exec, SelectsByNameIdPodNamespaceAndLabel) {
+  const std::map<std::string, std::string> cases{{"Container=nginx*", "ac"},
+                                                 {"Container=app postgres", "bd"},
+                                                 {"Container=bbbbbbbbbbbb", "b"},
+                                                 {"Container=bbbb", ""},
+                                                 {"Pod=web", "a"},
+                                                 {"Pod=shop/*", "cd"},
+                                                 {"Namespace=def*", "ab"},
+                                                 {"Label=tier=front", "ac"},
+                                                 {"Label=tier canary", "c"},
+                                                 {"Container=nginx*\nNamespace=shop", "c"}};
+  for (const auto& [selector, expected] : cases) {
+    ExecNode node(cat("[Exec canary]\nCommand=true\n", selector));
+    node.run_for(10s);
+    EXPECT_EQ(node.runs, expected) << selector;
+  }
+}
+
+TEST(Exec, RunsOnceAPeriodAndOnlyInRunningContainers) {
+  ExecNode node(everywhere + "PeriodSec=1min");
+  node.containerd().inventory.containers[1].state = ContainerState::paused;
+  node.containerd().inventory.containers[2].state = ContainerState::exited;
+  node.run_for(150s);
+  EXPECT_EQ(node.runs, "adadad");
+}
+
+TEST(Exec, AStreakOfTimeoutsIsCriticalAndRepairsNothing) {
+  ExecNode node(everywhere);
+  node.hangs("b");
+  node.run_for(50s);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  EXPECT_THAT(node.node().suspects, ElementsAre(id_of('b')));
+
+  node.run_for(30s);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ExecTimeout));
+  EXPECT_EQ(node.finding().pod, "default/db");
+  EXPECT_EQ(node.finding().container, id_of('b'));
+  EXPECT_EQ(node.status().verdict, Verdict::unhealthy);
+
+  node.run_for(1h);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+  node.ends("b", RunResult{});
+  node.run_for(40s);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+}
+
+TEST(Exec, AFailingCommandIsTheWorkloadsProblem) {
+  ExecNode node(everywhere);
+  node.ends("a", RunResult{.ending = Ending::failed, .detail = "exit code 3"});
+  node.run_for(2min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ExecFailed));
+  EXPECT_THAT(node.finding().message, HasSubstr("exit code 3"));
+  EXPECT_EQ(node.status().verdict, Verdict::healthy);
+}
+
+TEST(Exec, AStreakSurvivesAChangeInHowItFails) {
+  ExecNode node(everywhere);
+  for (int round = 0; round < 4; ++round) {
+    node.hangs("a");
+    node.run_for(30s);
+    node.ends("a", RunResult{.ending = Ending::failed});
+    node.run_for(30s);
+  }
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ExecTimeout));
+}
+
+TEST(Exec, TimeoutsInManyContainersAreOneIncidentThatEscalates) {
+  ExecNode node(everywhere + "[Check exec]\nMaxConcurrent=1");
+  node.hangs("abcd");
+  node.run_for(2min);
+  ASSERT_EQ(node.incidents().size(), 1U);
+  EXPECT_EQ(node.incidents()[0].outcome, Outcome::escalated);
+  EXPECT_THAT(node.finding().message, HasSubstr("4 containers"));
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST(Exec, RestartsOnlyWhenThePolicyNamesItAndItStopsNoContainer) {
+  for (const std::string kill_mode : {"process", "control-group"}) {
+    ExecNode node(everywhere + "[Rule ExecTimeout]\nActions=restart");
+    node.kill_mode = kill_mode;
+    node.hangs("abcd");
+    node.run_for(80s);
+    EXPECT_THAT(node.records(), ElementsAre(kill_mode == "process" ? "restart:done" : "restart:held"));
+  }
+}
+
+TEST(Exec, StaysOutOfAWedgedContainerAndOfARuntimeThatDoesNotAnswer) {
+  ExecNode node(everywhere, false, {add_exec_module, add_wedged_shim});
+  node.containerd().health = Health::failing;
+  node.run_for(1min);
+  EXPECT_EQ(node.runs, "");
+  EXPECT_EQ(node.status().verdict, Verdict::unknown);
+
+  node.containerd().health = Health::answering;
+  node.run_for(10s);
+  EXPECT_EQ(node.runs, "bcd");
+}
+
+TEST(Exec, AProbeThatCouldNotRunIsUnknown) {
+  ExecNode node(everywhere);
+  node.ends("abcd", Error{ErrorKind::local, "too many open files"});
+  node.run_for(5min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  EXPECT_EQ(node.status().verdict, Verdict::unknown);
+  EXPECT_THAT(node.status().detail, HasSubstr("too many open files"));
+}
+
+TEST(Exec, StopsWhereItCannotCleanUpUntilTheCommandChanges) {
+  ExecNode node("[Exec canary]\nPod=web\nCommand=hang");
+  node.ends("a", RunResult{.ending = Ending::timed_out, .leak = "it is in a VM"});
+  node.run_for(1h);
+  EXPECT_EQ(node.runs, "a");
+  EXPECT_THAT(node.finding().message,
+              HasSubstr("is stopped in container nginx of pod default/web: it is in a VM"));
+
+  node.ends("a", RunResult{});
+  node.set_policy("[Exec canary]\nPod=web\nCommand=true");
+  node.run_for(10s);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+}
+
+TEST(Exec, StopsBeforeZombiesPileUp) {
+  ExecNode node("[Exec canary]\nPod=web\nCommand=hang");
+  node.ends("a", RunResult{.ending = Ending::timed_out, .killed = 10, .zombies = 10});
+  node.run_for(1h);
+  EXPECT_EQ(node.runs.size(), 10U);
+  EXPECT_THAT(node.finding().message, HasSubstr("does not reap"));
+}
+
+TEST(Exec, GoesStraightToDockerForContainersOfCriDockerd) {
+  ExecNode node(everywhere);
+  Runtime docker = node.containerd();
+  docker.name = "docker";
+  docker.endpoint.kind = RuntimeKind::docker;
+  node.containerd().endpoint.kind = RuntimeKind::cri_dockerd;
+  node.containerd().depends_on = "docker";
+  node.node().runtimes.push_back(docker);
+  node.run_for(10s);
+  EXPECT_EQ(node.runs, "abcd");
+  EXPECT_EQ(node.last_run.endpoint.kind, RuntimeKind::docker);
+}
+
+TEST(ExecOnce, OneMissIsAFindingAndTheTimeoutIsCapped) {
+  ExecNode node(everywhere + "TimeoutSec=1min", true);
+  node.hangs("a");
+  EXPECT_LE(node.run_until_settled(), 6s);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ExecTimeout));
+}
+
+TEST(ExecOnce, StartsNothingThatItCouldNotCleanUp) {
+  std::string policy;
+  for (const char* name : {"one", "two", "three"})
+    policy += cat("[Exec ", name, "]\nPod=web\nCommand=hang\n");
+  ExecNode node(policy, true);
+  node.hangs("a");
+  EXPECT_LE(node.run_until_settled(), 12s);
+  EXPECT_EQ(node.runs, "aa");
+  EXPECT_THAT(node.status().detail, HasSubstr("no time was left"));
+}
+
+TEST(ExecOnce, TakesWhatPeopleTypeAndSaysWhenNothingMatches) {
+  for (const auto& [typed, expected] :
+       std::map<std::string, std::string>{{"postgres", "b"}, {"till", "d"}, {"cccc", "c"}, {"nope", ""}}) {
+    ExecNode node(cat("[Exec command-line]\nCommand=true\nContainer=", typed), true);
+    node.run_until_settled();
+    EXPECT_EQ(node.runs, expected);
+    EXPECT_EQ(node.status().verdict, expected.empty() ? Verdict::unknown : Verdict::healthy);
+  }
+}
+
+TEST(ExecErrorRate, CountsAnErrorOnceNamesItsPodsAndClearsWithTheWindow) {
+  ExecNode node("");
+  node.logs(6, 'a', true);
+  node.logs(6, 'a', false);
+  node.run_for(30s);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+
+  node.logs(4, 'c', true);
+  node.run_for(1min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ExecErrorRate));
+  EXPECT_THAT(node.finding().message, HasSubstr("default/web (6), shop/cart (4)"));
+  EXPECT_EQ(node.finding().severity, Severity::warning);
+
+  node.run_for(11min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST(ExecErrorRate, DoesNotCountOurOwnExecs) {
+  ExecNode node(everywhere);
+  node.logs(50, 'a', false);
+  node.run_for(2min);
+  EXPECT_THAT(node.reasons(), Not(Contains(Reason::ExecErrorRate)));
+}
+
+TEST(KnownBadVersion, WarnsOnceForEachProgramAndNoticesAnUpgrade) {
+  ExecNode node("");
+  node.versions.oci_runtimes = {{"containerd", "runc", "1.0.0-rc93", "/usr/bin/runc"},
+                                {"docker", "runc", "1.0.0-rc93", "/usr/bin/runc"}};
+  node.containerd().version = "v1.7.14";
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::KnownBadVersion, Reason::KnownBadVersion));
+  EXPECT_THAT(node.finding().remedy, HasSubstr("https://a.invalid"));
+
+  node.versions.oci_runtimes = {{"containerd", "runc", "1.1.5", "/usr/bin/runc"}};
+  node.containerd().version = "v1.7.15";
+  node.containerd().process = {200, 2};
+  node.run_for(5s);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+}  // namespace
+}  // namespace watchdog::exec
