@@ -1,0 +1,102 @@
+"""A stand-in for CRI-O, which cannot be installed in the lab. It runs inside the node.
+
+usage: fake_crio_exec.py SOCKET NAME=ID:PID...
+
+It lists the given Docker containers as its own, and runs ExecSync in them as CRI-O and conmon do: at the
+timeout it kills the command's process group, and answers OK with exit code -1 and "command timed out".
+A container with pid 0 plays one in a VM, where nothing can be seen and every command times out.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+
+RUNNING = 1
+CONTAINERS = {
+    spec.partition("=")[2].partition(":")[0]: (spec.partition("=")[0], int(spec.rpartition(":")[2]))
+    for spec in sys.argv[2:]
+}
+
+
+def varint(number):
+    number &= 2**64 - 1
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def field(tag, value):
+    if isinstance(value, int):
+        return varint(tag << 3) + varint(value)
+    data = value.encode() if isinstance(value, str) else value
+    return varint(tag << 3 | 2) + varint(len(data)) + data
+
+
+def values(message, tag):
+    """Enough for our requests, in which every number and length is below 128."""
+    while message:
+        key, size = message[:2]
+        is_text = key & 7 == 2
+        if key >> 3 == tag:
+            yield message[2 : 2 + size].decode() if is_text else size
+        message = message[2 + size * is_text :]
+
+
+def list_containers(_):
+    return b"".join(
+        field(1, field(1, full_id) + field(3, field(1, name)) + field(6, RUNNING))
+        for full_id, (name, _) in CONTAINERS.items()
+    )
+
+
+def container_status(request):
+    (full_id,) = values(request, 1)
+    info = json.dumps({"pid": CONTAINERS[full_id][1]})
+    return field(1, field(1, full_id) + field(3, RUNNING)) + field(2, field(1, "info") + field(2, info))
+
+
+def exec_sync(request):
+    (full_id,), (timeout,) = values(request, 1), values(request, 3)
+    timed_out = field(2, "command timed out") + field(3, -1)
+    print("ExecSync", CONTAINERS[full_id][0], timeout, flush=True)
+    if CONTAINERS[full_id][1] == 0:
+        time.sleep(timeout)
+        return timed_out
+    with tempfile.TemporaryDirectory() as folder:
+        runc = ["runc", "--root", "/run/docker/runtime-runc/moby", "exec", "--pid-file", f"{folder}/pid", full_id]
+        process = subprocess.Popen([*runc, *values(request, 2)], stdout=subprocess.DEVNULL)
+        while not os.path.exists(f"{folder}/pid") and process.poll() is None:
+            time.sleep(0.02)
+        try:
+            return field(3, process.wait(timeout))
+        except subprocess.TimeoutExpired:
+            with open(f"{folder}/pid") as file:
+                pid = int(file.read())
+            assert pid > 1
+            os.killpg(pid, signal.SIGKILL)
+            process.wait()
+            return timed_out
+
+
+METHODS = {
+    "Version": lambda _: field(2, "cri-o") + field(3, "1.30.0") + field(4, "v1"),
+    "Status": lambda _: field(1, field(1, field(1, "RuntimeReady") + field(2, 1))),
+    "ListContainers": list_containers,
+    "ListPodSandbox": lambda _: b"",
+    "ContainerStatus": container_status,
+    "ExecSync": exec_sync,
+}
+
+handlers = {
+    name: grpc.unary_unary_rpc_method_handler(lambda request, _, method=method: method(request))
+    for name, method in METHODS.items()
+}
+server = grpc.server(ThreadPoolExecutor(8), [grpc.method_handlers_generic_handler("runtime.v1.RuntimeService", handlers)])
+server.add_insecure_port(f"unix://{sys.argv[1]}")
+server.start()
+server.wait_for_termination()

@@ -1,0 +1,70 @@
+"""The early warnings, which never repair."""
+
+import json
+
+import pytest
+from harness import IMAGE, wait_until
+
+OWN_LIST = "/etc/runtime-watchdog/known-bad-versions.conf"
+
+
+def probed_pod(name, command):
+    return f"""
+        apiVersion: v1
+        kind: Pod
+        metadata: {{name: {name}}}
+        spec:
+          nodeName: lab-node
+          containers:
+          - name: app
+            image: {IMAGE}
+            readinessProbe: {{exec: {{command: {command}}}, periodSeconds: 2, timeoutSeconds: 1}}
+        """
+
+
+@pytest.mark.takes(60)
+def test_pods_whose_exec_probes_time_out_raise_exec_error_rate(k8s_node, pace):
+    node = k8s_node
+    node.watchdog.start(pace.policy("[Rule ExecErrorRate]\nPeriodSec=2s\nWindowSec=25s\nErrors=4"))
+    node.apply(probed_pod("slow", "[sleep, '30']"))
+    node.apply(probed_pod("misspelt", "[nope]"))
+    wait_until(lambda: "timeout 1s exceeded" in node.journal("kubelet"), what="a probe to time out")
+
+    finding = node.watchdog.wait_for_finding("ExecErrorRate", 240, pod="default/slow", severity="warning")
+    assert "default/slow" in finding["message"]
+    report = node.watchdog.check("--only", "list,exec")
+    assert (report.code, report.reasons) == (0, ["ExecErrorRate"])
+    reading = "pgrep -f runtime-watchdog | sed 's|.*|/proc/&/maps|' | xargs grep -qs '/journal/'"
+    wait_until(lambda: not node.ok(reading), what="the journal's files to be unmapped")
+
+    node.delete_pod("slow")
+    wait_until(lambda: not node.watchdog.findings("ExecErrorRate"), pace(120, 800), "the errors to age out")
+    assert node.watchdog.actions() == []
+
+
+def test_a_runc_that_reports_rc93_raises_known_bad_version(node):
+    assert node.watchdog.check().reasons == []
+    runc = node.sh("realpath $(command -v runc)")
+    node.sh(f"mv {runc} {runc}.real; rm -f /usr/share/runtime-watchdog/known-bad-versions.conf")
+    node.write(
+        runc,
+        f"""
+        #!/bin/sh
+        [ "$1" = --version ] || exec {runc}.real "$@"
+        {runc}.real --version | sed '1s/version .*/version 1.0.0-rc93/'
+        """,
+        mode=0o755,
+    )
+    assert node.sh("runc --version").startswith("runc version 1.0.0-rc93")
+
+    report = node.watchdog.check()
+    assert (report.code, report.reasons) == (0, ["KnownBadVersion"])
+    assert "github.com/opencontainers/runc" in report.findings()[0]["remedy"]
+    node.watchdog.start()
+    assert "runc 1.0.0-rc93" in node.watchdog.wait_for_finding("KnownBadVersion", severity="warning")["message"]
+    assert node.watchdog.actions() == []
+
+    node.write(OWN_LIST, "ignore runc 1.0.0-rc93\r\nDocker * https://wiki.invalid/1 not on this fleet\r\nrunc\r\n")
+    report = node.watchdog.check()
+    assert [finding["runtime"] for finding in report.findings("KnownBadVersion")] == ["docker"]
+    assert report.code == 0 and f"{OWN_LIST}:3" in json.dumps(report.json)
