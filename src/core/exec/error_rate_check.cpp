@@ -10,7 +10,7 @@
 namespace watchdog::exec {
 namespace {
 
-constexpr std::size_t most_named = 5;
+constexpr std::size_t most_sources_named = 5;
 
 struct Sighting {
   Time time;
@@ -136,9 +136,11 @@ class ErrorRateCheck final : public Check {
     std::vector<std::string> named;
     for (const Source& source : sources) {
       total += source.errors();
-      if (named.size() < most_named) named.push_back(cat(source.latest->source, " (", source.errors(), ')'));
+      if (named.size() < most_sources_named)
+        named.push_back(cat(source.latest->source, " (", source.errors(), ')'));
     }
-    if (sources.size() > most_named) named.push_back(cat(sources.size() - most_named, " more"));
+    if (sources.size() > most_sources_named)
+      named.push_back(cat(sources.size() - most_sources_named, " more"));
 
     // Once raised, it stays down to half the threshold, so that a rate near it does not flap.
     if (total < (finding_ ? (threshold + 1) / 2 : threshold)) return finding_.reset();
