@@ -30,20 +30,24 @@ class ReplyParser final : public http::basic_parser<false> {
 
  private:
   void on_request_impl(http::verb, BeastText, BeastText, int, BeastError&) override {}
-  void on_header_impl(BeastError&) override {}
+  void on_body_init_impl(const boost::optional<std::uint64_t>&, BeastError&) override {}
   void on_chunk_header_impl(std::uint64_t, BeastText, BeastError&) override {}
   void on_finish_impl(BeastError&) override {}
 
   void on_response_impl(int status, BeastText, int, BeastError&) override { response.status = status; }
 
-  void on_field_impl(http::field, BeastText name, BeastText value, BeastError&) override {
+  void on_field_impl(http::field, BeastText name, BeastText value, BeastError& error) override {
+    // Beast's own limit is on what it has been given at once.
+    header_size_ += name.size() + value.size();
+    if (header_size_ > watchdog::header_limit) error = http::error::header_limit;
     std::string& known = response.headers[lower_case({name.data(), name.size()})];
     if (!known.empty()) known += ", ";
     known.append(value.data(), value.size());
   }
 
-  void on_body_init_impl(const boost::optional<std::uint64_t>& length, BeastError& error) override {
-    if (!streams() && length && *length > request_.body_limit) error = http::error::body_limit;
+  void on_header_impl(BeastError& error) override {
+    if (streams() || request_.method == "HEAD") return;
+    if (content_length().value_or(0) > request_.body_limit) error = http::error::body_limit;
   }
 
   std::size_t on_body_impl(BeastText piece, BeastError& error) override {
@@ -64,6 +68,7 @@ class ReplyParser final : public http::basic_parser<false> {
   bool streams() const { return request_.on_body && response.status / 100 == 2; }
 
   const HttpRequest& request_;
+  std::size_t header_size_ = 0;
 };
 
 std::string host_header(const HttpServer& server) {

@@ -47,6 +47,7 @@ class ExecNode : public Simulation {
                                .health = Health::answering,
                                .version = "1.6.20",
                                .listed_at = now()});
+    containerd().own_main_process = true;
     add_pod('a', "default/web", "nginx", {{"tier", "front"}});
     add_pod('b', "default/db", "postgres", {{"tier", "back"}});
     add_pod('c', "shop/cart", "nginx-cart", {{"tier", "front"}, {"canary", ""}});
@@ -71,7 +72,8 @@ class ExecNode : public Simulation {
                        .active_state = "active",
                        .sub_state = "running",
                        .kill_mode = kill_mode,
-                       .main = containerd().process};
+                       .main = containerd().process,
+                       .other_processes = 4};
     });
   }
 
@@ -173,6 +175,7 @@ TEST(Exec, AFailingCommandIsTheWorkloadsProblem) {
 
 TEST(Exec, AStreakSurvivesAChangeInHowItFails) {
   ExecNode node(everywhere);
+  node.run_for(15s);  // Each run falls in the middle of one of the spans below.
   for (int round = 0; round < 4; ++round) {
     node.hangs("a");
     node.run_for(30s);
