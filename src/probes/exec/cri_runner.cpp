@@ -15,7 +15,7 @@ namespace {
 
 // What a runtime gets, past its own timeout, to kill the command and say so.
 constexpr Duration runtime_grace = 2s;
-// The runtime sees our deadline too, and may act on it just before we do.
+// The runtime sees our deadline too, and may act on it, with any error, just before we do.
 constexpr Duration deadline_skew = 50ms;
 
 // The container's init; 0 if the runtime does not tell. Only a running container gives no error.
@@ -88,9 +88,10 @@ Call exec_sync(const GrpcConnection& runtime, const RunRequest& request, Deadlin
   question.set_timeout(std::chrono::ceil<std::chrono::seconds>(request.timeout).count());  // 0 is forever.
 
   const Time start = boot_time_now();
-  const auto reply =
+  auto reply =
       runtime.call<cri::ExecSyncResponse>(cri_method(request.endpoint.cri, "ExecSync"), question, deadline);
   const Duration latency = boot_time_now() - start;
+  if (!reply && deadline.left() < deadline_skew) reply = Error{ErrorKind::timeout};
   Call call{.result = interpret(reply),
             .hung_up = reply.failed_with(ErrorKind::timeout),
             .command_ran = reply || reply.failed_with(ErrorKind::too_large)};
