@@ -22,15 +22,17 @@ int refuse(const Error& error, bool json) {
   if (json) print(Json::object().set("valid", false).set("errors", array_of(lines)).dump(2) + "\n");
   if (error.kind == ErrorKind::denied)
     return fail(exit_code::no_permission, error.message + "; run this as root");
-  for (const std::string_view line : lines) fail(exit_code::bad_policy, line);
-  return exit_code::bad_policy;
+  return fail(exit_code::bad_policy, error.message);
 }
 
-// The service alone refuses a file that others can write: a draft in a home folder is fine to check.
-void warn_if_service_would_refuse(const std::string& file, LoadedPolicy& loaded) {
-  if (!file.empty() && geteuid() != 0) return;
-  const Result<LoadedPolicy> strict = load_policy({.file = file, .refuse_writable = true});
-  if (!strict) loaded.warnings.push_back(cat("the service would refuse ", strict.error().message));
+// The installed policy is judged as the service would. A draft in a home folder is fine, and gets a warning.
+Result<LoadedPolicy> load_for_check(const std::string& file) {
+  Result<LoadedPolicy> strict = load_policy({.file = file, .refuse_writable = true});
+  if (strict || file.empty()) return strict;
+  Result<LoadedPolicy> draft = load_policy({.file = file});
+  if (draft && geteuid() == 0)
+    draft->warnings.push_back(cat("the service would refuse ", strict.error().message));
+  return draft;
 }
 
 std::string summary(const LoadedPolicy& loaded) {
@@ -52,9 +54,8 @@ int run_policy(const Arguments& arguments) {
   const std::string file = arguments.operands.size() > 1 ? arguments.operands[1] : arguments.value("policy");
   const bool json = arguments.has("json");
 
-  Result<LoadedPolicy> loaded = load_policy({.file = file});
+  const Result<LoadedPolicy> loaded = verb == "check" ? load_for_check(file) : load_policy({.file = file});
   if (!loaded) return refuse(loaded.error(), json);
-  if (verb == "check") warn_if_service_would_refuse(file, *loaded);
 
   const Shown shown = arguments.has("changed") ? Shown::changes : Shown::everything;
   if (json) {
@@ -77,7 +78,7 @@ void add_policy_command(Commands& commands) {
   commands.push_back({.name = "policy",
                       .synopsis = "check|show [FILE] [--changed]",
                       .summary = "Validate the policy, or print it with the origin of each value.",
-                      .options = {{"changed", "", "With show: leave out the keys that no file sets."}},
+                      .options = {{"changed", "", "with show, leave out the keys that no file sets"}},
                       .max_operands = 2,
                       .run = run_policy});
 }

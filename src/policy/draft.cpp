@@ -110,6 +110,13 @@ void Draft::check_exec(const Section& section, const std::string& origin) {
   if (command.empty() || command[0].empty()) {
     refuse(cat(origin, ": [", section.title(), "] has no command; add a line such as Command=/bin/true"));
   }
+  const auto selects = [&](std::string_view key) {
+    return !setting_of(loaded_.policy, section, key).words.empty();
+  };
+  if (std::ranges::none_of(split("Container Pod Namespace Label"), selects)) {
+    refuse(cat(origin, ": [", section.title(),
+               "] selects no container; add Container=, Pod=, Namespace= or Label="));
+  }
 }
 
 // Without an endpoint the section adjusts a runtime that discovery finds, so a misspelt name would do

@@ -14,8 +14,14 @@ namespace {
 constexpr std::size_t most_steps = 16;
 constexpr std::size_t longest_unit_name = 255;
 
-bool is_repair(Action action) {
-  return action != Action::dump && info(action).needs_target;
+std::vector<Action> allowed_actions(std::string_view repairs) {
+  std::vector<Action> actions;
+  for (const ActionInfo& action : all_actions()) {
+    if (!action.needs_target || std::ranges::count(split(repairs), action.name) > 0) {
+      actions.push_back(action.action);
+    }
+  }
+  return actions;
 }
 
 std::vector<std::string_view> spellings(const std::vector<Action>& actions) {
@@ -41,45 +47,29 @@ Result<Step> read_step(std::string_view word, const std::vector<Action>& allowed
   return invalid(cat("unknown action \"", excerpt(word), "\"; ", suggest(word, spellings(allowed))));
 }
 
-std::string why_not(Action action, const ReasonInfo& reason, bool escalating) {
-  const std::vector<Action> repairs = allowed_actions(reason.repairs);
-  if (escalating && std::ranges::count(repairs, action) > 0) {
-    return cat(name_of(action),
-               " is a repair, and Escalate= runs when repairs have failed; put it in Actions=");
-  }
+std::string why_not(Action action, const ReasonInfo& reason) {
   if (reason.reason == Reason::PodStuckTerminating || reason.reason == Reason::PlegStalled) {
     return cat(reason.name, " is repaired through its cause; put ", name_of(action),
                " in the rule of that cause, such as [Rule ShimUnresponsive] or [Rule MountBusy]");
   }
   return cat(name_of(action), " cannot repair ", reason.name, "; write ",
-             alternatives(spellings(escalating ? allowed_actions("") : repairs)));
+             alternatives(spellings(allowed_actions(reason.repairs))));
 }
 
 }  // namespace
-
-std::vector<Action> allowed_actions(std::string_view repairs) {
-  std::vector<Action> actions;
-  for (const ActionInfo& action : all_actions()) {
-    if (!is_repair(action.action) || std::ranges::count(split(repairs), action.name) > 0) {
-      actions.push_back(action.action);
-    }
-  }
-  return actions;
-}
 
 Result<std::vector<std::string>> parse_steps(const Key& key, const std::vector<std::string>& words) {
   const std::optional<Reason> reason = find_reason(split(key.section).back());
   if (!reason) return invalid("actions belong under a [Rule REASON]");
   if (words.size() > most_steps) return invalid(cat("more than ", most_steps, " actions"));
 
-  const bool escalating = key.name == "Escalate";
-  const std::vector<Action> allowed = allowed_actions(escalating ? "" : info(*reason).repairs);
+  const std::vector<Action> allowed = allowed_actions(info(*reason).repairs);
   std::vector<std::string> names;
   for (const std::string& word : words) {
     const Result<Step> step = read_step(word, allowed);
     if (!step) return step.error();
     if (std::ranges::count(allowed, step->action) == 0) {
-      return invalid(why_not(step->action, info(*reason), escalating));
+      return invalid(why_not(step->action, info(*reason)));
     }
     if (step->action != Action::dump && std::ranges::count(names, name_of(*step)) > 0) {
       return invalid(cat(name_of(*step), " is named twice; Budget= says how often a repair is tried"));

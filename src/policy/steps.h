@@ -9,9 +9,6 @@ namespace watchdog {
 // The words of Actions= or Escalate=, in their usual spelling, if that rule can carry them out.
 Result<std::vector<std::string>> parse_steps(const Key& key, const std::vector<std::string>& words);
 
-// The actions that a reason's Actions= may name.
-std::vector<Action> allowed_actions(std::string_view repairs);
-
 // Adds ".service" to a name that has no type, as systemctl does.
 Result<std::string> parse_unit_name(std::string_view text);
 

@@ -1,6 +1,5 @@
 #include "policy/time_span.h"
 
-#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -54,13 +53,14 @@ Result<Duration> take_term(std::string_view& text) {
     text.remove_prefix(1);
     fraction = take(text, text.find_first_not_of(digits));
   }
+  const bool two_points = text.starts_with('.');
   text = trim(text);
   const std::string_view name = take(text, text.find_first_of("0123456789. \t"));
   text = trim(text);
 
   if (name == "M") return invalid("M means months to systemd; write min for minutes");
   const std::optional<Duration> length = length_of(name);
-  if (!length || (whole.empty() && fraction.empty())) {
+  if (!length || two_points || (whole.empty() && fraction.empty())) {
     return invalid("not a time span; write one such as 500ms, 30s, 5min, 1h 30min or infinity");
   }
   const std::optional<std::int64_t> count = whole.empty() ? 0 : parse_integer(whole);
@@ -81,9 +81,6 @@ Result<Duration> parse_time_span(std::string_view text) {
   text = trim(text);
   if (equal_ignoring_case(text, "infinity")) return forever;
   if (text.starts_with('-')) return invalid("a time span cannot be negative; write infinity for never");
-  if (std::ranges::count(text, '.') > 1 && text.find_first_not_of("0123456789.") == std::string_view::npos) {
-    return invalid("not a time span; a number has one decimal point at most");
-  }
   Duration total{};
   do {
     const Result<Duration> term = take_term(text);
