@@ -15,6 +15,8 @@ from xml.etree import ElementTree
 
 BUILD = Path("build")
 BATCH_SIZE = 16
+# Debian 12's default, 14, cannot parse the ranges of libstdc++.
+CLANG_TIDY = "clang-tidy-16"
 
 
 def run(*command: str | Path) -> str:
@@ -56,7 +58,7 @@ def tidy(sources: list[Path], flags: tuple[str, ...]) -> str:
         unit.writelines(f'#include "{source}"\n' for source in sources)
         unit.flush()
         ours = f"--header-filter=^{re.escape(str(Path.cwd()))}/(src|tests|packaging|tools)/"
-        command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", ours, unit.name, "--", "-w", *flags]
+        command = [CLANG_TIDY, "--quiet", "--config-file=.clang-tidy", ours, unit.name, "--", "-w", *flags]
         # With one cheap check, a clash is found in a fraction of the time.
         if len(sources) == 1 or "clang-diagnostic-error" not in run(
             command[0], "--checks=-*,misc-misplaced-const", *command[1:]
