@@ -78,8 +78,9 @@ Json merge_patch(const Json& base, const Json& patch) {
   return merged;
 }
 
-// Reads one file, and records in `config` where its values stand.
-Result<Json> read_config_file(const std::string& path, KubeletConfig& config) {
+// Reads one file, and records in `config` where its values stand. The kubelet minds the letter case of a
+// field's name in the main file, and not in a drop-in.
+Result<Json> read_config_file(const std::string& path, bool drop_in, KubeletConfig& config) {
   const Result<std::string> text = read_file(path);
   if (!text) return text.error();
   YamlLines lines;
@@ -98,16 +99,22 @@ Result<Json> read_config_file(const std::string& path, KubeletConfig& config) {
       return invalid(cat(place(key), ": the kubelet refuses a file without \"", key, ": ", wanted, "\""));
     }
   }
+  Json values = Json::object();
   for (const std::string& key : document->keys()) {
-    if (const Field* meant = field_meant_by(key); meant != nullptr && meant->name != key) {
+    const Field* meant = field_meant_by(key);
+    const bool understood =
+        meant != nullptr && (drop_in ? equal_ignoring_case(key, meant->name) : key == meant->name);
+    values.set(understood ? meant->name : key, (*document)[key]);
+    if (understood) config.origins[std::string(meant->name)] = place(key);
+    if (meant != nullptr && !understood) {
       config.notes.push_back(cat(place(key), ": the kubelet ignores \"", key, "\"; write ", meant->name));
     }
   }
-  return document;
+  return values;
 }
 
 Result<Done> apply_main_file(const std::string& path, KubeletConfig& config) {
-  Result<Json> document = read_config_file(path, config);
+  Result<Json> document = read_config_file(path, /*drop_in=*/false, config);
   if (!document) return document.error();
   config.values = std::move(*document);
 
@@ -135,7 +142,7 @@ Result<Done> apply_drop_ins(const std::string& path, KubeletConfig& config) {
       if (auto applied = apply_drop_ins(absolute_path(name, path), config); !applied) return applied;
     }
   } else if (path.ends_with(".conf")) {
-    const Result<Json> patch = read_config_file(path, config);
+    const Result<Json> patch = read_config_file(path, /*drop_in=*/true, config);
     if (!patch) return patch.error();
     config.values = merge_patch(config.values, *patch);
   } else if (path.ends_with(".yaml") || path.ends_with(".yml") || path.ends_with(".json")) {

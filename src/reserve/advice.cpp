@@ -65,8 +65,8 @@ void add_warnings(const Survey& survey, Advice& advice) {
   warnings.insert(warnings.end(), survey.problems.begin(), survey.problems.end());
   if (advice.measured && length_of(survey.history) < enough_history) {
     warnings.emplace_back(
-        "less than a day of history misses peaks; let the service run through the busiest day, and ask "
-        "again");
+        "less than a day of history misses peaks, so no configured value is lowered; let the service run "
+        "through the busiest day, and ask again");
   }
   if (advice.measured && !reservations.from_policy && advice.most_pods * 2 < reservations.max_pods) {
     warnings.push_back(cat("the node may run ", reservations.max_pods,
@@ -135,6 +135,11 @@ Advice advise(const Survey& survey) {
   }
   if (!advice.measured)
     advice.recommended = {.kube = advice.formulas.front().kube, .system = unmeasured_system};
+  // A short history can show that a reservation is too small, but not that it is too large.
+  for (const Figure& figure : all_figures()) {
+    if (length_of(survey.history) >= enough_history) break;
+    figure(advice.recommended) = std::max(figure(advice.recommended), figure(survey.reservations.reserved));
+  }
   fit_to_node(survey, advice);
   add_warnings(survey, advice);
   return advice;

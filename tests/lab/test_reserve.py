@@ -73,7 +73,6 @@ def start_kubelet(node, arguments):
 
 
 def reserve_for(node, arguments):
-    # Stopped runtimes would spare a second of measuring, but the kubelet needs containerd.
     return node.sh(f"cd /inputs; runtime-watchdog reserve --json --kubelet-args {shlex.quote(arguments)}", check=False)
 
 
@@ -161,8 +160,8 @@ def test_the_kubelet_takes_the_advice(k8s_node):
     node.watchdog.start("[Check resources]\nPeriodSec=1s\nHistoryStepSec=2s")
     node.watchdog.wait_for_finding("ReservationMissing", severity="warning")
 
-    def reserve():
-        return node.watchdog.cli("reserve", "--json").json()
+    def reserve(*options):
+        return node.watchdog.cli("reserve", "--json", *options).json()
 
     wait_until(lambda: reserve()["history_seconds"] >= 4, what="some history")
     node.watchdog.stop()
@@ -172,18 +171,17 @@ def test_the_kubelet_takes_the_advice(k8s_node):
 
     text = node.watchdog.cli("reserve")
     assert re.search(r"rests on \S+ of history", text) and "of which 1 shim" in text, text
-    drop_in, flags = re.search(r"^(apiVersion:.*?)\n\n# Or as flags:\n(--.*)", text, re.S | re.M).groups()
-    node.write("/etc/kubernetes/kubelet.d/90-reserved.conf", drop_in)
-    node.sh("systemctl restart kubelet")
+    assert re.search(r"^apiVersion:.*^systemReserved:.*^--kube-reserved=[^\n]*\Z", text, re.S | re.M), text
 
-    # A new measurement would give new advice, so the prediction is asked for these very values.
-    said = node.watchdog.cli("reserve", "--json", "--kubelet-config", "/etc/kubernetes/kubelet.yaml",
-                             "--kubelet-args", flags).json()
-    predicted = said["allocatable"]["configured"]
-    assert all(0 < predicted[field] < said["capacity"][field] for field in FIELDS.values())
+    advice = reserve()
+    node.write("/etc/kubernetes/kubelet.d/90-reserved.conf", advice["drop_in"])
+    node.sh("systemctl restart kubelet")
+    predicted = advice["allocatable"]["recommended"]
+    assert all(0 < predicted[field] < advice["capacity"][field] for field in FIELDS.values())
     wait_until(lambda: amounts(node.api("/api/v1/nodes/lab-node")["status"]["allocatable"]) == predicted,
                what=f"allocatable to be {predicted}")
-    assert reserve()["configured"] == said["configured"]
+    assert reserve()["configured"] == advice["recommended"]
+    assert reserve("--kubelet-args", advice["flags"])["configured"] == advice["recommended"]
     wait_until(lambda: node.watchdog.status() and not node.watchdog.findings("ReservationMissing"))
 
 

@@ -167,6 +167,14 @@ TEST(Advice, SaysWhereItIsWeak) {
   EXPECT_EQ(advise(survey_of({})).recommended.kube, (Amounts{80, 1465 * mib, gib}));
 }
 
+TEST(Advice, LowersAReservationOnlyAfterADay) {
+  Survey survey = survey_of({entry_of(23h, {100, 400 * mib})});
+  survey.reservations.reserved.kube.memory = 2 * gib;
+  EXPECT_EQ(advise(survey).recommended.kube.memory, 2 * gib);
+  survey.history.push_back(entry_of(1h, {}));
+  EXPECT_EQ(advise(survey).recommended.kube.memory, 512 * mib);
+}
+
 TEST(Advice, TheDropInAndTheFlagsReadBackAsRecommended) {
   Survey survey = survey_of({entry_of(1h, {333, 777 * mib, 3 * gib, 900})});
   survey.reservations.reserved.kube.pids = 1000;
