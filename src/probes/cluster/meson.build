@@ -1,0 +1,9 @@
+sources += files(
+  'cluster_view.cpp',
+  'handlers.cpp',
+  'kubelet.cpp',
+  'memory.cpp',
+  'node_api.cpp',
+  'pod_remains.cpp',
+)
+program_sources += files('clear_conditions.cpp')

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/time.h"
+
+// The small text formats around the Kubernetes API.
+namespace watchdog::kubernetes {
+
+std::optional<WallTime> parse_timestamp(std::string_view text);  // RFC 3339
+std::optional<WallTime> parse_http_date(std::string_view text);
+
+std::optional<std::string> decode_base64(std::string_view text);  // White space is skipped.
+std::string encode_base64(std::string_view bytes);
+
+// For one segment of a path, or one value of a query.
+std::string escape_url(std::string_view text);
+
+// The common name of the first certificate; empty if there is none.
+std::string common_name(std::string_view pem);
+
+}  // namespace watchdog::kubernetes

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/job.h"
+
+// The jobs that talk to the API server.
+namespace watchdog::cluster {
+
+struct ApiTarget {
+  std::string kubeconfig;      // Empty to look in the usual places.
+  std::string node_name;       // Empty for the host name.
+  bool name_is_fixed = false;  // Otherwise the name in a node's client certificate wins.
+
+  bool operator==(const ApiTarget&) const = default;
+};
+
+struct ApiPod {
+  std::string uid;
+  std::string name;  // "namespace/name"
+  std::optional<Time> deleted_at;
+  bool released = false;  // Its grace period is 0: the API server no longer waits for the kubelet.
+  std::vector<std::string> finalizers;
+};
+
+struct NodeCondition {
+  std::string type;
+  std::string status;
+  std::string reason;
+  std::string message;
+  WallTime since;
+};
+
+struct Pause {
+  std::string value;  // Of the annotation.
+  std::optional<WallTime> until;
+
+  bool operator==(const Pause&) const = default;
+};
+
+struct ApiNode {
+  std::vector<NodeCondition> conditions;
+  std::optional<Pause> pause;
+};
+
+struct ClusterView {
+  std::string pods_problem;  // Why `pods` may be out of date; empty if it is not.
+  std::string node_problem;
+  std::uint64_t pods_version = 0;
+  std::optional<std::vector<ApiPod>> pods;  // Unless the asker has this version already.
+  std::optional<ApiNode> node;
+  std::vector<NodeCondition> readiness;  // Each value of the Ready condition since the last probe.
+};
+
+struct ClusterProbe {
+  static constexpr std::string_view kind = "cluster";
+  static constexpr Lane lane = Lane::network;
+  using Reply = ClusterView;
+
+  ApiTarget target;
+  std::string pause_annotation;
+  bool watch = true;     // Answer from watches that outlive the job. Otherwise list once.
+  bool confirm = false;  // List the pods now, even though the watch seems well.
+  std::uint64_t pods_version = 0;
+};
+
+struct StopWatching {
+  static constexpr std::string_view kind = "cluster-stop";
+  static constexpr Lane lane = Lane::network;
+  using Reply = Done;
+};
+
+struct PatchConditions {
+  static constexpr std::string_view kind = "conditions";
+  static constexpr Lane lane = Lane::network;
+  using Reply = Done;
+
+  ApiTarget target;
+  WallTime now;
+  std::vector<NodeCondition> set;
+  std::vector<std::string> remove;
+};
+
+struct Event {
+  std::string pod;  // "namespace/name"; empty for the node.
+  std::string pod_uid;
+  bool warning = true;
+  std::string reason;
+  std::string message;
+  WallTime time;
+};
+
+struct PostEvent {
+  static constexpr std::string_view kind = "event";
+  static constexpr Lane lane = Lane::network;
+  using Reply = Done;
+
+  ApiTarget target;
+  Event event;
+};
+
+}  // namespace watchdog::cluster

@@ -1,0 +1,92 @@
+#include "core/cluster/causes.h"
+
+#include <algorithm>
+
+namespace watchdog::cluster {
+namespace {
+
+std::string_view without_var(std::string_view socket) {
+  return socket.starts_with("/var/run/") ? socket.substr(4) : socket;
+}
+
+}  // namespace
+
+Cause cause_from(const Finding& finding) {
+  return {.reason = finding.reason,
+          .text = finding.cause.empty() ? finding.message : finding.message + ": " + finding.cause,
+          .remedy = finding.remedy,
+          .pid = finding.pid,
+          .path = finding.path,
+          .container = finding.container};
+}
+
+void attach(const Cause& cause, Finding& finding) {
+  finding.cause_reason = cause.reason;
+  finding.cause = cause.text;
+  finding.remedy = cause.remedy;
+  finding.pid = cause.pid;
+  finding.path = cause.path;
+  finding.container = cause.container;
+}
+
+const Runtime* kubelet_runtime(const NodeView& node) {
+  if (!node.kubelet) return nullptr;
+  const std::string_view socket = without_var(node.kubelet->settings.runtime_socket);
+  const Runtime* likely = nullptr;
+  for (const Runtime& runtime : node.runtimes) {
+    if (!socket.empty() && without_var(runtime.endpoint.socket) == socket) return &runtime;
+    if (runtime.endpoint.kind == RuntimeKind::docker || runtime.endpoint.cri == CriApi::none) continue;
+    if (likely == nullptr || likely->inventory.sandboxes.size() < runtime.inventory.sandboxes.size()) {
+      likely = &runtime;
+    }
+  }
+  return likely;
+}
+
+bool serves_kubelet(const NodeView& node, std::string_view runtime) {
+  const Runtime* layer = kubelet_runtime(node);
+  if (layer == nullptr || runtime.empty()) return true;
+  for (std::size_t depth = 0; layer != nullptr && depth < node.runtimes.size(); ++depth) {
+    if (layer->name == runtime) return true;
+    layer = node.find_runtime(layer->depends_on);
+  }
+  return false;
+}
+
+const Finding* find_runtime_outage(const Context& context) {
+  return find_critical(context, {Reason::RuntimeCrashLooping, Reason::RuntimeDown,
+                                 Reason::RuntimeUnresponsive, Reason::CriUnavailable, Reason::ListTooLarge});
+}
+
+const Finding* find_pod_fault(const Context& context, std::string_view pod_uid) {
+  // The deepest first: a hung runc also stalls its shim, and a dead mount both.
+  for (const Reason reason : {Reason::MountHung, Reason::OciRuntimeHung, Reason::ShimUnresponsive,
+                              Reason::CniHung, Reason::GhostContainer, Reason::MountBusy}) {
+    for (const Finding& finding : context.previous.findings) {
+      if (finding.reason == reason && finding.pod_uid == pod_uid) return &finding;
+    }
+  }
+  return nullptr;
+}
+
+const Finding* find_critical(const Context& context, std::initializer_list<Reason> reasons) {
+  for (const Reason reason : reasons) {
+    for (const Finding& finding : context.previous.findings) {
+      if (finding.reason == reason && finding.severity == Severity::critical &&
+          serves_kubelet(context.node, finding.runtime)) {
+        return &finding;
+      }
+    }
+  }
+  return nullptr;
+}
+
+void Awaited::advance(Context& context, std::initializer_list<CheckName> checks) {
+  if (done_ || !std::ranges::all_of(checks, [&](CheckName check) { return context.has_settled(check); }))
+    return;
+  if (!settled_at_) settled_at_ = context.now;
+  done_ = context.now > *settled_at_;
+  if (!done_) context.wake_at(context.now + 1ms);
+}
+
+}  // namespace watchdog::cluster

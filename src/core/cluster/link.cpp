@@ -1,0 +1,97 @@
+#include "core/cluster/link.h"
+
+#include "core/cluster/keys.h"
+
+namespace watchdog::cluster {
+
+std::optional<ApiTarget> find_api_target(const Policy& policy, const std::optional<Kubelet>& kubelet) {
+  if (access_of(policy) == Access::off) return std::nullopt;
+  ApiTarget target{policy.text(kubeconfig_key), policy.text(node_name_key)};
+  target.name_is_fixed = !target.node_name.empty();
+  if (kubelet && target.kubeconfig.empty()) target.kubeconfig = kubelet->settings.kubeconfig;
+  if (kubelet && target.node_name.empty()) target.node_name = kubelet->settings.node_name;
+  // A kubelet that has flags, and no kubeconfig among them, runs standalone.
+  const bool flags_unknown = kubelet && (kubelet->embedded || kubelet->arguments.empty());
+  if (target.kubeconfig.empty() && !flags_unknown) return std::nullopt;
+  return target;
+}
+
+void Link::advance(Context& context) {
+  if (!context.node.discovered) return;
+  if (context.node.kubelet || target_) recollection_.advance(context);
+  if (context.once && cadence_.has_finished()) return;
+  if (!cadence_.begin(context, context.settings(CheckName::pods).period)) return;
+  target_ = find_api_target(context.policy, context.node.kubelet);
+  if (target_) return probe(context, *target_);
+  cadence_.finish();
+  disconnect(context);
+}
+
+void Link::confirm() {
+  if (!confirm_ && !cadence_.running()) cadence_.hurry();
+  confirm_ = true;
+}
+
+void Link::probe(Context& context, const ApiTarget& target) {
+  watching_ = !context.once;
+  const ClusterProbe request{.target = target,
+                             .pause_annotation = context.policy.text(pause_annotation_key),
+                             .watch = watching_,
+                             .confirm = confirm_,
+                             .pods_version = pods_version_};
+  const bool lists = request.confirm || !request.watch;
+  context.ask(request, "", context.settings(CheckName::pods).timeout,
+              [this, lists, started = context.now](Context& later, const Result<ClusterView>& view) {
+                cadence_.finish();
+                if (lists) confirm_ = false;
+                if (lists && view && view->pods_problem.empty()) confirmed_at_ = started;
+                node_read_at_ = started;
+                accept(later, view ? *view
+                                   : ClusterView{.pods_problem = view.error().message,
+                                                 .node_problem = view.error().message});
+              });
+}
+
+void Link::accept(Context& context, const ClusterView& view) {
+  NodeView& node = context.node;
+  const bool current = view.pods_problem.empty();
+  if (current && node.pods_settled && !node.pods_current) {
+    current_since_ = context.now;
+    context.log(LogLevel::info, "The API server answers");
+  } else if (!current && (node.pods_current || !node.pods_settled) && !context.once) {
+    context.log(LogLevel::notice, "Working without the API server: " + view.pods_problem);
+  }
+  node.pods_settled = true;
+  node.pods_current = current;
+  problem_ = view.pods_problem;
+
+  if (view.pods) {
+    pods_version_ = view.pods_version;
+    node.pods.clear();
+    deleted_pods_.clear();
+    for (const ApiPod& pod : *view.pods) {
+      node.pods[pod.uid] = {pod.name, pod.deleted_at};
+      if (pod.deleted_at) deleted_pods_.push_back(pod);
+    }
+  }
+
+  node_ = view.node_problem.empty() ? view.node : std::nullopt;
+  if (node_) recollection_.see_pause(node_->pause);
+  for (const NodeCondition& ready : view.readiness) recollection_.see_readiness(context, ready);
+  recollection_.advance(context);
+}
+
+void Link::disconnect(Context& context) {
+  if (std::exchange(watching_, false))
+    context.ask(StopWatching{}, "", 5s, [](Context&, const Result<Done>&) {});
+  context.node.pods_settled = true;
+  context.node.pods_current = false;
+  context.node.pods.clear();
+  context.node.paused_by.clear();
+  deleted_pods_.clear();
+  pods_version_ = 0;
+  node_.reset();
+  problem_ = access_of(context.policy) == Access::off ? "Access=off" : "the kubelet has no kubeconfig";
+}
+
+}  // namespace watchdog::cluster

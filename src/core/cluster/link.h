@@ -1,0 +1,46 @@
+#pragma once
+
+#include "core/cluster/recollection.h"
+
+namespace watchdog::cluster {
+
+// Where the API server is, if the policy and the node give us one.
+std::optional<ApiTarget> find_api_target(const Policy& policy, const std::optional<Kubelet>& kubelet);
+
+// What the API server has told us, shared by the checks and reporters of this module. Each of them advances
+// it, so that it works whichever of them are enabled. It writes the fields of NodeView about pods and pause.
+class Link {
+ public:
+  void advance(Context& context);
+  // Has the next probe list the pods instead of trusting the watch.
+  void confirm();
+
+  const std::optional<ApiTarget>& target() const { return target_; }
+  const std::string& problem() const { return problem_; }  // Why the pods are not current.
+  Time current_since() const { return current_since_; }    // The end of the last outage.
+  Time confirmed_at() const { return confirmed_at_; }
+  const std::vector<ApiPod>& deleted_pods() const { return deleted_pods_; }
+  const std::optional<ApiNode>& node() const { return node_; }  // Only while it is current.
+  Time node_read_at() const { return node_read_at_; }
+  const Recollection& recollection() const { return recollection_; }
+
+ private:
+  void probe(Context& context, const ApiTarget& target);
+  void accept(Context& context, const ClusterView& view);
+  void disconnect(Context& context);
+
+  std::optional<ApiTarget> target_;
+  Cadence cadence_;
+  bool watching_ = false;
+  bool confirm_ = false;
+  std::string problem_;
+  Time current_since_{};
+  Time confirmed_at_{};
+  std::uint64_t pods_version_ = 0;
+  std::vector<ApiPod> deleted_pods_;
+  std::optional<ApiNode> node_;
+  Time node_read_at_{};
+  Recollection recollection_;
+};
+
+}  // namespace watchdog::cluster

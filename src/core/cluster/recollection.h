@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/check.h"
+#include "core/cluster/node_requests.h"
+
+namespace watchdog::cluster {
+
+// The pause annotation and the times that the node went NotReady. Both outlast an outage of the API server
+// and our own restart.
+class Recollection {
+ public:
+  void advance(Context& context);
+  void see_pause(std::optional<Pause> pause);
+  void see_readiness(const Context& context, const NodeCondition& ready);
+
+  bool loaded() const { return loading_.has_finished(); }
+  const std::vector<Time>& not_ready() const { return not_ready_; }
+  const std::string& last_complaint() const { return last_complaint_; }
+
+ private:
+  void load(Context& context);
+  void save(Context& context);
+  std::string pause_reason(const Context& context) const;
+
+  std::optional<Pause> pause_;
+  bool pause_seen_ = false;
+  std::vector<Time> not_ready_;
+  std::optional<NodeCondition> ready_;
+  std::string last_complaint_;
+  bool unsaved_ = false;
+  Cadence loading_;
+  Cadence saving_;
+};
+
+}  // namespace watchdog::cluster

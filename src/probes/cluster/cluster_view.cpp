@@ -1,0 +1,188 @@
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "clients/kubernetes/formats.h"
+#include "clients/kubernetes/watch.h"
+#include "probes/cluster/probes.h"
+
+namespace watchdog::cluster {
+namespace {
+
+using kubernetes::parse_timestamp;
+using kubernetes::Watch;
+
+// The server's time is kept as it is, and moved onto our clock at each look.
+struct StoredPod {
+  ApiPod pod;
+  std::optional<WallTime> deletion;
+};
+
+std::string reduce_pod(const Json& object) {
+  const Json& metadata = object["metadata"];
+  // A mirror only stands for a static pod, whose uid on the node is another.
+  if (!metadata["annotations"]["kubernetes.io/config.mirror"].is_null()) return {};
+  StoredPod stored{.pod = {.uid = metadata["uid"].text(),
+                           .name = cat(metadata["namespace"].text(), '/', metadata["name"].text())},
+                   .deletion = parse_timestamp(metadata["deletionTimestamp"].text())};
+  if (stored.deletion) {
+    stored.pod.released = metadata["deletionGracePeriodSeconds"].integer() == 0;
+    for (const Json& finalizer : metadata["finalizers"].items())
+      stored.pod.finalizers.push_back(finalizer.text());
+  }
+  return wire::encode(stored);
+}
+
+std::vector<ApiPod> restore_pods(const Watch::Objects& objects, Duration clock_offset) {
+  std::vector<ApiPod> pods;
+  for (const auto& [uid, bytes] : objects) {
+    StoredPod stored = wire::decode<StoredPod>(bytes).value_or({});
+    if (stored.deletion) stored.pod.deleted_at = Time{stored.deletion->time_since_epoch() - clock_offset};
+    pods.push_back(std::move(stored.pod));
+  }
+  return pods;
+}
+
+// Keeps each value of Ready, since the node may flap between two probes.
+class ReadinessLog {
+ public:
+  void add(const ApiNode& node) {
+    const auto ready = std::ranges::find(node.conditions, "Ready", &NodeCondition::type);
+    const std::lock_guard lock(mutex_);
+    if (ready != node.conditions.end() && values_.size() < limit) values_.push_back(*ready);
+  }
+
+  std::vector<NodeCondition> take() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(values_, {});
+  }
+
+ private:
+  static constexpr std::size_t limit = 64;
+
+  std::mutex mutex_;
+  std::vector<NodeCondition> values_;
+};
+
+struct Watches {
+  ApiTarget target;
+  std::string pause_annotation;
+  std::shared_ptr<Watch> pods;
+  std::shared_ptr<Watch> node;
+  std::shared_ptr<ReadinessLog> readiness;
+};
+
+Result<Watches> make_watches(const ClusterProbe& request) {
+  const auto target = resolve(request.target);
+  if (!target) return target.error();
+  const std::string name = kubernetes::escape_url(target->node_name);
+  const auto readiness = std::make_shared<ReadinessLog>();
+  const auto reduce_node = [readiness, annotation = request.pause_annotation](const Json& object) {
+    const ApiNode node = parse_node(object, annotation);
+    readiness->add(node);
+    return wire::encode(node);
+  };
+  return Watches{
+      request.target, request.pause_annotation,
+      std::make_shared<Watch>(kubernetes::Collection{
+          target->kubeconfig, "/api/v1/pods?fieldSelector=spec.nodeName%3D" + name, true, reduce_pod}),
+      std::make_shared<Watch>(kubernetes::Collection{
+          target->kubeconfig, "/api/v1/nodes?fieldSelector=metadata.name%3D" + name, false, reduce_node}),
+      readiness};
+}
+
+class RunningWatches {
+ public:
+  Result<Watches> get(const ClusterProbe& request) {
+    const std::lock_guard lock(mutex_);
+    if (watches_ && watches_->target == request.target &&
+        watches_->pause_annotation == request.pause_annotation) {
+      return *watches_;
+    }
+    end();
+    auto watches = make_watches(request);
+    if (!watches) return watches;
+    watches->pods->start();
+    watches->node->start();
+    watches_ = *watches;
+    return watches;
+  }
+
+  void stop() {
+    const std::lock_guard lock(mutex_);
+    end();
+  }
+
+ private:
+  void end() {
+    if (!watches_) return;
+    watches_->pods->stop();
+    watches_->node->stop();
+    watches_.reset();
+  }
+
+  std::mutex mutex_;
+  std::optional<Watches> watches_;
+};
+
+RunningWatches& running() {
+  static RunningWatches instance;
+  return instance;
+}
+
+std::optional<Pause> parse_pause(const Json& annotation) {
+  constexpr std::array refusals{"false", "no", "off", "0"};
+  const std::string_view value = trim(annotation.text());
+  if (annotation.is_null() || std::ranges::count(refusals, lower_case(value)) > 0) return std::nullopt;
+  return Pause{shorten(value, 200), parse_timestamp(value)};
+}
+
+}  // namespace
+
+ApiNode parse_node(const Json& object, std::string_view pause_annotation) {
+  ApiNode node{.pause = parse_pause(object["metadata"]["annotations"][pause_annotation])};
+  for (const Json& condition : object["status"]["conditions"].items()) {
+    node.conditions.push_back({condition["type"].text(), condition["status"].text(),
+                               condition["reason"].text(), shorten(condition["message"].text(), 1000),
+                               parse_timestamp(condition["lastTransitionTime"].text()).value_or(WallTime{})});
+  }
+  return node;
+}
+
+Result<ClusterView> view_cluster(const ClusterProbe& request, Deadline job_deadline) {
+  const Deadline deadline(job_deadline.left() * 9 / 10);
+  const auto watches = request.watch ? running().get(request) : make_watches(request);
+  if (!watches) return watches.error();
+  if (request.watch) {
+    watches->pods->wait_for_first_list(deadline);
+    watches->node->wait_for_first_list(deadline);
+    if (request.confirm) watches->pods->list(deadline);
+    watches->pods->list_if_silent(deadline);
+    watches->node->list_if_silent(deadline);
+  } else if (watches->pods->list(deadline)) {
+    watches->node->list(deadline);
+  }
+
+  const Watch::Snapshot pods = watches->pods->snapshot(request.pods_version);
+  const Watch::Snapshot nodes = watches->node->snapshot(0);
+  ClusterView view{.pods_problem = pods.problem,
+                   .node_problem = nodes.problem,
+                   .pods_version = pods.version,
+                   .readiness = watches->readiness->take()};
+  if (pods.objects) view.pods = restore_pods(*pods.objects, pods.clock_offset);
+  if (nodes.objects && !nodes.objects->empty()) {
+    view.node = wire::decode<ApiNode>(nodes.objects->begin()->second).value_or({});
+  } else if (view.pods_problem.empty() && view.node_problem.empty()) {
+    // Under a wrong name the list is empty, and every pod here would look deleted.
+    view.pods_problem = view.node_problem =
+        "this node is not registered; if it is, set NodeName= in [Kubernetes]";
+  }
+  return view;
+}
+
+Result<Done> stop_watching(const StopWatching&, Deadline) {
+  running().stop();
+  return Done{};
+}
+
+}  // namespace watchdog::cluster

@@ -1,0 +1,41 @@
+#include "base/text.h"
+#include "clients/kubernetes/formats.h"
+#include "host/file.h"
+#include "probes/cluster/probes.h"
+
+namespace watchdog::cluster {
+namespace {
+
+constexpr int format_version = 1;
+
+}  // namespace
+
+Result<Memory> load_memory(const std::string& path) {
+  const auto text = read_file(path);
+  if (text.failed_with(ErrorKind::not_found)) return Memory{};
+  if (!text) return text.error();
+  const auto document = Json::parse(*text);
+  if (!document) return Error{ErrorKind::invalid, cat(path, ": ", document.error().message)};
+  if ((*document)["version"].integer() != format_version) {
+    return Error{ErrorKind::invalid, cat(path, ": its format is not version ", format_version)};
+  }
+  Memory memory;
+  if (const Json& pause = (*document)["pause"]; !pause.is_null()) {
+    memory.pause = Pause{pause.text(), kubernetes::parse_timestamp(pause.text())};
+  }
+  for (const Json& stamp : (*document)["not_ready"].items()) {
+    if (const auto time = kubernetes::parse_timestamp(stamp.text())) memory.not_ready.push_back(*time);
+  }
+  return memory;
+}
+
+Result<Done> save_memory(const std::string& path, const Memory& memory) {
+  Json not_ready = Json::array();
+  for (const WallTime time : memory.not_ready) not_ready.push(format_utc(time));
+  Json document = Json::object().set("version", format_version).set("not_ready", not_ready);
+  if (memory.pause) document.set("pause", memory.pause->value);
+  if (auto made = make_folder(path.substr(0, path.rfind('/')), 0700); !made) return made;
+  return write_atomically(path, document.dump() + '\n');
+}
+
+}  // namespace watchdog::cluster
