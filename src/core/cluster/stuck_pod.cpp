@@ -89,6 +89,10 @@ std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid
                                "/stack what it waits for, and restore that device or server, or reboot"),
                  .pid = remains.blocked->pid};
   }
+  // Only an older kernel refuses to remove a folder that is mounted in another namespace.
+  for (const Finding& leak : context.previous.findings) {
+    if (leak.reason == Reason::MountLeaked && leak.pod_uid == pod_uid) return cause_from(leak);
+  }
   const Finding* shared = find_critical(context, {Reason::DiskFull, Reason::PidsLow, Reason::FdsLow,
                                                   Reason::DaemonStarved, Reason::PlegStalled});
   return shared != nullptr ? std::optional(cause_from(*shared)) : std::nullopt;

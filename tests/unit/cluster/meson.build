@@ -1,0 +1,1 @@
+test_sources = files('client_test.cpp', 'kubelet_test.cpp', 'pods_test.cpp', 'reporting_test.cpp')

@@ -1,0 +1,167 @@
+#include "cluster.h"
+
+namespace watchdog::cluster {
+namespace {
+
+const std::string runtime_condition = "ContainerRuntimeUnhealthy";
+
+TEST(Conditions, AreWrittenOnceOnAHealthyNode) {
+  Cluster node;
+  node.run_for(3h);
+  node.restart_watchdog();
+  node.run_for(1min);
+  EXPECT_THAT(node.api_node.conditions, SizeIs(5));
+  EXPECT_EQ(node.count(PatchConditions::kind), 1);
+  EXPECT_THAT(node.events, IsEmpty());
+}
+
+TEST(Conditions, FollowAnIncidentAcrossOurRestart) {
+  Cluster node;
+  node.run_for(1min);
+  node.freeze_runtime();
+  node.run_for(2s);
+  EXPECT_EQ(node.condition(runtime_condition), "True");
+  node.restart_watchdog();
+  node.run_for(1min);
+  EXPECT_EQ(node.count(PatchConditions::kind), 2);
+
+  node.thaw_runtime();
+  node.restart_watchdog();
+  node.run_for(10s);
+  EXPECT_EQ(node.condition(runtime_condition), "False");
+}
+
+TEST(Conditions, AreSetOnlyByTheReasonsMarkedForThem) {
+  Cluster node;
+  node.raise(Reason::ShimUnresponsive);
+  node.raise(Reason::MountHung);
+  node.raise(Reason::ReservationExceeded);
+  node.run_for(1min);
+  EXPECT_EQ(node.condition(runtime_condition), "False");
+  EXPECT_EQ(node.condition("PodsStuckTerminating"), "False");
+  EXPECT_EQ(node.condition("ReservationPressure"), "True");
+}
+
+TEST(Conditions, CanBeRenamedMergedOrDroppedButNeverTakeOverReady) {
+  Cluster node;
+  node.api_node.conditions.push_back({"KernelDeadlock", "False"});
+  node.freeze_runtime();
+  node.run_for(1min);
+  node.set_policy(
+      "[Kubernetes]\nRuntimeCondition=Wedged\nKubeletCondition=Wedged\nPodsCondition=\n"
+      "ReservationCondition=Ready\n");
+  node.run_for(1min);
+  EXPECT_THAT(node.api_node.conditions, SizeIs(3));
+  EXPECT_EQ(node.condition("Wedged"), "True");
+  EXPECT_EQ(node.condition("Ready"), "True");
+}
+
+TEST(Conditions, SlowDownWhenTheWritesDoNotHold) {
+  Cluster node;
+  node.on<PatchConditions>([](const auto&) -> Result<Done> { return Done{}; });
+  node.run_for(1h);
+  EXPECT_LE(node.count(PatchConditions::kind), 70);
+}
+
+TEST(Access, InObserveModeNothingIsWrittenUnlessThePolicySaysSo) {
+  Cluster node("[Watchdog]\nMode=observe\n");
+  node.freeze_runtime();
+  node.run_for(20min);
+  EXPECT_EQ(node.count(PatchConditions::kind) + node.count(PostEvent::kind), 0);
+
+  node.set_policy("[Watchdog]\nMode=observe\n[Kubernetes]\nAccess=write\n");
+  node.run_for(10s);
+  EXPECT_EQ(node.condition(runtime_condition), "True");
+
+  node.set_policy("[Kubernetes]\nAccess=off\n");
+  node.run_for(10s);
+  const std::size_t probes = node.count(ClusterProbe::kind);
+  node.run_for(1h);
+  EXPECT_EQ(node.count(StopWatching::kind), 1);
+  EXPECT_EQ(node.count(ClusterProbe::kind), probes);
+}
+
+TEST(Events, PutTheCauseOnThePodAndOnTheNodeAsText) {
+  Cluster node;
+  node.delete_pod("web");
+  node.raise(Reason::MountBusy, "web").message = "held by \x1b[2J\nevil";
+  node.run_for(5min);
+  std::vector<std::string> targets;
+  for (const Event& event : node.events) {
+    if (event.reason != "PodStuckTerminating") continue;
+    targets.push_back(event.pod);
+    EXPECT_THAT(event.message, HasSubstr("cause: held by"));
+    EXPECT_EQ(event.message.find_first_of("\x1b\n"), std::string::npos);
+  }
+  EXPECT_THAT(targets, ElementsAre("default/web", ""));
+}
+
+TEST(Events, TellAnIncidentFromStartToEnd) {
+  Cluster node;
+  node.run_for(1min);
+  node.healthz_delay = forever;
+  node.run_for(45s);
+  node.healthz_delay = 0s;
+  node.run_for(1min);
+  std::vector<std::string> reasons;
+  reasons.reserve(node.events.size());
+  for (const Event& event : node.events) reasons.push_back(event.reason);
+  EXPECT_THAT(reasons, ElementsAre("KubeletUnresponsive", "RepairApplied", "IncidentEnded"));
+}
+
+TEST(Events, KeepToTheirBudgetAndLeaveRoomForWhatIsCritical) {
+  Cluster node;
+  for (int pod = 0; pod < 100; ++pod) node.raise(Reason::HostRootMount, cat(pod));
+  node.run_for(1min);
+  EXPECT_THAT(node.events, SizeIs(15));
+  node.freeze_runtime();
+  node.run_for(5s);
+  EXPECT_EQ(node.events.back().reason, "RuntimeUnresponsive");
+  for (int pod = 0; pod < 100; ++pod) node.delete_pod(cat(pod));
+  node.run_for(8min);
+  EXPECT_LE(node.events.size(), 30);
+}
+
+TEST(Events, WaitOutAnOutage) {
+  Cluster node;
+  node.api_up = false;
+  node.raise(Reason::CniHung);
+  node.run_for(1min);
+  node.findings.clear();
+  node.run_for(5min);
+  EXPECT_EQ(node.count(PostEvent::kind), 0);
+  node.api_up = true;
+  node.run_for(10s);
+  EXPECT_EQ(node.events.at(0).reason, "CniHung");
+}
+
+TEST(Pause, HoldsThroughAnOutageAndOurRestartEvenWithThePodsCheckOff) {
+  Cluster node("[Check pods]\nEnabled=no\n");
+  node.api_node.pause = Pause{"true"};
+  node.run_for(10s);
+  node.api_up = false;
+  node.restart_watchdog();
+  node.healthz_delay = forever;
+  node.run_for(3h);
+  EXPECT_THAT(node.node().paused_by, HasSubstr("runtime-watchdog/pause=true"));
+  EXPECT_THAT(node.repairs(), IsEmpty());
+
+  node.api_node.pause.reset();
+  node.api_up = true;
+  node.run_for(20s);
+  EXPECT_THAT(node.repairs(), ElementsAre("restart"));
+  EXPECT_FALSE(node.memory.pause);
+}
+
+TEST(Pause, WithATimeEndsByItself) {
+  Cluster node;
+  node.api_node.pause = Pause{"soon", node.wall() + 10min};
+  node.run_for(9min);
+  EXPECT_THAT(node.node().paused_by, Not(IsEmpty()));
+  node.api_up = false;
+  node.run_for(2min);
+  EXPECT_THAT(node.node().paused_by, IsEmpty());
+}
+
+}  // namespace
+}  // namespace watchdog::cluster
