@@ -1,13 +1,14 @@
 # gRPC and protobuf are linked statically: that takes a third of the memory, and one build serves every
 # distribution. The pkg-config files name shared libraries, so the archives are listed here.
-grpc_archives = []
-foreach name : ['grpc_unsecure', 'gpr', 'address_sorting', 'upb', 're2', 'cares', 'protobuf-lite']
-  grpc_archives += cpp.find_library(name, static: true)
-endforeach
+archive_names = ['grpc_unsecure', 'gpr', 'address_sorting', 'upb', 're2', 'cares', 'protobuf-lite']
 foreach flag : run_command('pkg-config', '--libs-only-l', '--static', 'grpc', check: true).stdout().split()
-  if flag.startswith('-labsl_')
-    grpc_archives += cpp.find_library(flag.substring(2), static: true)
+  if flag.startswith('-labsl_') and flag.substring(2) not in archive_names
+    archive_names += flag.substring(2)
   endif
+endforeach
+grpc_archives = []
+foreach name : archive_names
+  grpc_archives += cpp.find_library(name, static: true)
 endforeach
 
 systemd_dep = dependency('libsystemd', version: '>= 249')

@@ -21,7 +21,7 @@ namespace {
 // Discovery alone ends a job more often than this, on any node. Silence for longer means that we are wedged.
 constexpr Duration progress_window = 30s;
 constexpr Duration stop_patience = 20s;
-// The unit's drop-in for notify tells an escalation from a crash by this exit code.
+// The unit tells notify from a crash by this exit code.
 constexpr int exit_escalated = 75;
 
 // Workers inherit our environment, and must not speak for us.

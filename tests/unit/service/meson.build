@@ -1,0 +1,8 @@
+test_sources = files(
+  'basics_test.cpp',
+  'fake_node.cpp',
+  'ladder_test.cpp',
+  'list_check_test.cpp',
+  'property_test.cpp',
+  'store_test.cpp',
+)

@@ -1,0 +1,125 @@
+"""A wedged daemon comes back, unless that would stop containers."""
+
+import pytest
+
+from faults.daemons import QUICK, drop_in, results, turn_off_live_restore, watch, wedge
+
+
+@pytest.mark.takes(40)
+def test_frozen_containerd_comes_back_and_docker_that_requires_it_is_untouched(k8s_node, pace):
+    node = k8s_node
+    drop_in(node, "docker", "[Unit]\nRequires=containerd.service\n")
+    node.pods("web")
+    containers = [node.container_pid("web"), node.container_pid(node.docker_run("db"))]
+    dockerd = node.main_pid("docker")
+    watch(node, "")
+
+    frozen = wedge(node, "containerd")
+    incident = node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered")
+
+    assert node.ok("ctr version") and node.main_pid("containerd") != frozen
+    assert (incident["runtime"], incident["pid"]) == ("containerd", frozen)
+    assert results(incident) == ["dump:done", "restart:done"]
+    assert "do_signal_stop" in node.sh(f"cat {incident['actions'][0]['file']}")
+    assert "got KILL" in node.watchdog.cli("incidents", incident["id"])
+    assert node.sh(f"journalctl -q -o cat REASON=RuntimeUnresponsive INCIDENT={incident['id']} OUTCOME=recovered")
+    # Longer than RestartSec=, after which systemd's own restart would have taken Docker along.
+    node.holds_for(7, lambda: node.main_pid("docker") == dockerd, "dockerd to stay")
+    assert all(node.alive(pid) for pid in containers)
+    assert node.watchdog.actions().count("restart") == 1
+
+
+@pytest.mark.parametrize("tie", ["Requires", "BindsTo"])
+def test_docker_works_after_its_containerd_is_restarted(node, pace, tie):
+    drop_in(node, "docker", f"[Unit]\n{tie}=containerd.service\n")
+    container = node.container_pid(node.docker_run("web"))
+    watch(node, pace.policy(QUICK))
+    wedge(node, "containerd")
+    node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", runtime="containerd")
+    node.wait_until(lambda: node.unit_property("docker", "ActiveState") == "active", what="Docker to run")
+    node.wait_until(lambda: node.ok("docker exec web true"), what="Docker to work")
+    assert node.alive(container)
+
+
+def test_frozen_dockerd_with_live_restore_comes_back(node, pace):
+    container = node.container_pid(node.docker_run("web"))
+    containerd = node.main_pid("containerd")
+    watch(node, pace.policy(QUICK))
+    frozen = wedge(node, "docker")
+    incident = node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", runtime="docker")
+    assert results(incident) == ["dump:done", "restart:done"]
+    assert node.sh("docker ps --format '{{.Names}}'") == "web"
+    assert node.main_pid("docker") != frozen and node.main_pid("containerd") == containerd
+    assert node.alive(container)
+
+
+@pytest.mark.takes(50)
+def test_without_live_restore_the_restart_is_the_operators_choice(node, pace):
+    turn_off_live_restore(node)
+    container = node.container_pid(node.docker_run("web"))
+    watch(node, pace.policy(QUICK))
+    frozen = wedge(node, "docker")
+
+    incident = node.watchdog.wait_for_incident("RuntimeUnresponsive", "escalated")
+    assert results(incident) == ["dump:done", "restart:held"]
+    status = node.watchdog.cli("status", check=False)
+    assert status.code == 1 and "live-restore off" in status
+    assert node.main_pid("docker") == frozen and node.alive(container)
+
+    node.watchdog.set_policy(pace.policy(QUICK, "[Rule RuntimeUnresponsive]\nDisruptiveAfterSec=30s\n"))
+    node.sh("systemctl reload runtime-watchdog")
+    node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered")
+    assert node.ok("docker ps") and node.main_pid("docker") != frozen
+
+
+def test_a_kill_mode_that_takes_the_shims_along_holds_the_restart(node, pace):
+    drop_in(node, "containerd", "[Service]\nKillMode=control-group\n")
+    container = node.container_pid(node.docker_run("web"))
+    watch(node, pace.policy(QUICK))
+    frozen = wedge(node, "containerd")
+    incident = node.watchdog.wait_for_incident("RuntimeUnresponsive", "escalated")
+    assert "KillMode=control-group" in incident["escalation_cause"]
+    assert node.main_pid("containerd") == frozen and node.alive(container)
+
+
+def test_dockers_own_containerd_is_found_and_its_restart_is_disruptive(node, pace):
+    node.sh("systemctl stop docker docker.socket; systemctl mask --now containerd")
+    drop_in(node, "docker", "[Service]\nExecStart=\nExecStart=dockerd -H fd://\n")
+    node.sh("systemctl start docker")
+    watch(node, pace.policy(QUICK))
+    name = "containerd/docker.service"
+    assert {check.get("runtime") for check in node.watchdog.status()["checks"]} >= {name, "docker"}
+    node.freeze("docker")  # Or it would replace its child itself.
+    child = node.freeze(int(node.sh("cat /run/docker/containerd/containerd.pid")))
+    incident = node.watchdog.wait_for_incident("RuntimeUnresponsive", "escalated", runtime=name)
+    assert incident["pid"] == child and "main process of docker.service" in incident["escalation_cause"]
+
+
+def test_a_daemon_that_takes_no_new_connection_is_dumped_and_restarted(node, pace):
+    watch(node, pace.policy(QUICK))
+    before = node.main_pid("containerd")
+    node.sh("rm /run/containerd/containerd.sock")
+    assert not node.ok("ctr version", timeout=1)
+    assert node.ok("docker run --rm lab.invalid/busybox:1 true") or node.main_pid("containerd") != before
+
+    incident = node.watchdog.wait_for_incident("RuntimeDown", "recovered")
+    assert node.ok("ctr version") and node.main_pid("containerd") != before
+    dump = incident["actions"][0]
+    # The dump gets one second, which an overloaded machine may not give containerd.
+    assert "wrote none in time" in dump["detail"] or "goroutine 1 [" in node.sh(f"cat {dump['file']}")
+
+
+@pytest.mark.takes(40)
+def test_a_crash_loop_is_named_and_a_unit_at_its_start_limit_is_brought_back(node, pace):
+    watch(node, pace.policy(QUICK, "[Rule RuntimeDown]\nMode=observe\n"))
+    node.write("/run/crash", "")
+    drop_in(node, "docker", "[Service]\nRestartSec=2\nExecStartPre=/usr/bin/test ! -e /run/crash\n")
+    node.signal(node.main_pid("docker"), "KILL")
+    node.wait_until(lambda: node.unit_property("docker", "ActiveState") == "failed", what="the start limit")
+    node.watchdog.wait_for_finding("RuntimeCrashLooping", runtime="docker")
+
+    node.sh("rm /run/crash")
+    node.watchdog.set_policy(pace.policy(QUICK))
+    node.sh("systemctl reload runtime-watchdog")
+    node.watchdog.wait_for_incident("RuntimeDown", "recovered", runtime="docker")
+    assert node.ok("docker ps")

@@ -1,0 +1,275 @@
+#include <gmock/gmock.h>
+
+#include "core/engine.h"
+#include "core/repairs.h"
+#include "fake_node.h"
+
+namespace watchdog {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+class RepairLadder : public testing::Test {
+ protected:
+  void given(const std::string& rule, const std::string& watchdog = "") {
+    node.set_policy("[Watchdog]\n" + watchdog + "\n[Rule RuntimeUnresponsive]\n" + rule);
+    node.run_for(2min);
+  }
+  void keep_freezing(Duration length) {
+    for (const Time end = node.now() + length; node.now() < end; node.run_for(5s))
+      node.freeze(node.containerd);
+  }
+  std::string hold() { return node.engine().holds().empty() ? "" : node.engine().holds().begin()->second; }
+  void fill_the_state_folder() {
+    node.on<SaveState>([](const SaveState&) -> Result<Done> {
+      return Error{ErrorKind::failed, "No space left"};
+    });
+  }
+
+  FakeNode node;
+};
+
+TEST_F(RepairLadder, SpendsTheBudgetThenEscalatesOnce) {
+  given("Escalate=start:pager.service reboot-required");
+  keep_freezing(50min);
+  EXPECT_THAT(node.repairs(), ElementsAre("restart", "restart", "restart", "start", "reboot-required"));
+  EXPECT_THAT(hold(), HasSubstr("budget of 3 in 1h is spent"));
+}
+
+TEST_F(RepairLadder, RepairsAgainWhenTheWindowHasPassed) {
+  given("Budget=1/1h");
+  keep_freezing(30min);
+  node.run_for(40min);
+  EXPECT_EQ(node.containerd.restarts, 2);
+  EXPECT_EQ(node.incidents().back().outcome, Outcome::recovered);
+  EXPECT_TRUE(node.incidents().back().escalated);
+}
+
+TEST_F(RepairLadder, NeitherOurRestartNorTheWallClockRefillsABudget) {
+  given("Escalate=notify");
+  for (int round = 0; round < 25; ++round) {
+    keep_freezing(2min);
+    node.restart_watchdog();
+    node.jump_wall_clock(round % 2 == 0 ? 48h : -24h);
+  }
+  EXPECT_THAT(node.repairs(), ElementsAre("restart", "restart", "restart", "notify"));
+}
+
+TEST_F(RepairLadder, BacksOffBetweenRestarts) {
+  given("Budget=10/1h", "BackoffSec=1min");
+  keep_freezing(8min);
+  EXPECT_EQ(node.containerd.restarts, 4) << "at 0, 1, 3 and 7 minutes";
+}
+
+TEST_F(RepairLadder, AFailedRestartEscalates) {
+  given("");
+  node.restart_error = Error{ErrorKind::failed, "pid 101 is in state D, and cannot be killed"};
+  node.freeze(node.containerd);
+  node.run_for(1min);
+  ASSERT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
+  EXPECT_THAT(node.incidents()[0].escalation_cause, HasSubstr("cannot be killed"));
+}
+
+TEST_F(RepairLadder, ActionsStopOnceTheFindingClears) {
+  given("Actions=restart start:later.service");
+  node.freeze(node.containerd);
+  node.run_for(10min);
+  EXPECT_THAT(node.repairs(), ElementsAre("restart"));
+}
+
+TEST_F(RepairLadder, WithoutLiveRestoreTheRestartIsHeldAndEscalatesAtOnce) {
+  node.docker.live_restore = false;
+  given("");
+  node.freeze(node.docker);
+  node.run_for(25s);
+  EXPECT_THAT(node.records(), ElementsAre("dump:done", "restart:held"));
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
+  EXPECT_THAT(hold(), HasSubstr("live-restore off, so 1 running container would stop"));
+}
+
+TEST_F(RepairLadder, ADisruptiveRestartWaitsForDisruptiveAfterSec) {
+  node.docker.live_restore = false;
+  given("DisruptiveAfterSec=30s");
+  node.freeze(node.docker);
+  node.run_for(44s);
+  EXPECT_EQ(node.docker.restarts, 0);
+  node.run_for(15s);
+  EXPECT_THAT(node.records(), ElementsAre("dump:done", "restart:held", "restart:done"));
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::recovered));
+}
+
+TEST_F(RepairLadder, DockerWithNoContainersNeedsNoLiveRestore) {
+  node.docker.live_restore = false;
+  node.docker.list.inventory.emplace();
+  given("");
+  node.freeze(node.docker);
+  node.run_for(1min);
+  EXPECT_EQ(node.docker.restarts, 1);
+}
+
+struct Disruption {
+  const char* explanation;
+  void (*cause)(FakeNode&);
+};
+
+TEST(Restart, IsHeldWhenItMayStopContainers) {
+  const std::vector<Disruption> disruptions{
+      {"KillMode=control-group", [](FakeNode& node) { node.containerd.unit.kill_mode = "control-group"; }},
+      {"main process", [](FakeNode& node) { node.containerd.runtime.own_main_process = false; }},
+      {"db.service is bound", [](FakeNode& node) { node.containerd.unit.tied = {"db.service"}; }},
+      {"shim 42",
+       [](FakeNode& node) {
+         node.node().runtimes[0].stuck_shims = {{{42, 1}, "shim 42"}};
+       }},
+      {"docker.service is bound",
+       [](FakeNode& node) {
+         node.containerd.unit.tied = {"docker.service"};
+         node.docker.runtime.live_restore_configured = false;
+       }},
+  };
+  for (const Disruption& disruption : disruptions) {
+    FakeNode node;
+    node.run_for(1min);
+    disruption.cause(node);
+    node.freeze(node.containerd);
+    node.run_for(1h);
+    EXPECT_THAT(node.repairs(), IsEmpty());
+    ASSERT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
+    EXPECT_THAT(node.incidents()[0].escalation_cause, HasSubstr(disruption.explanation));
+  }
+}
+
+TEST_F(RepairLadder, AShortageHoldsTheRestartAndEscalatesAfterTenMinutes) {
+  given("Actions=restart reboot");
+  node.node().shortages["containerd"] = "it waits for CPU";
+  node.freeze(node.containerd);
+  node.run_for(10min);
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::open));
+  node.run_for(1min);
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
+  EXPECT_THAT(node.records(), ElementsAre("restart:held"));
+}
+
+TEST_F(RepairLadder, ObservingDoesNothingAndSpendsNothing) {
+  given("Escalate=reboot", "Mode=observe");
+  node.freeze(node.containerd);
+  node.run_for(1h);
+  EXPECT_THAT(node.records(), ElementsAre("dump:observed", "restart:observed", "reboot:observed"));
+  EXPECT_EQ(node.count("dump") + node.repairs().size(), 0U);
+  EXPECT_THAT(node.disk.spent, IsEmpty());
+
+  given("");
+  EXPECT_THAT(node.repairs(), ElementsAre("restart"));
+}
+
+TEST_F(RepairLadder, APauseOutlivesOurRestartAndThenEnds) {
+  given("Escalate=reboot");
+  node.engine().pause(node.now() + 1h);
+  node.freeze(node.containerd);
+  node.run_for(30min);
+  node.restart_watchdog();
+  node.run_for(29min);
+  EXPECT_THAT(node.records(), ElementsAre("restart:held"));
+  node.run_for(5min);
+  EXPECT_THAT(node.repairs(), ElementsAre("restart"))
+      << "the time spent paused must not count toward escalating";
+}
+
+TEST_F(RepairLadder, NothingIsRepairedDuringShutdownOrUnderADebugger) {
+  given("Escalate=reboot");
+  node.containerd.unit.main_traced = true;
+  node.freeze(node.containerd);
+  node.run_for(1h);
+  node.containerd.unit.main_traced = false;
+  node.containerd.unit.system_stopping = true;
+  node.run_for(1h);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST_F(RepairLadder, ARebootIsOnDiskBeforeItStartsAndHappensOnce) {
+  given("Actions=reboot");
+  node.on<RebootRequest>([this](const RebootRequest&) {
+    EXPECT_EQ(node.disk.spent["reboot"].size(), 1U);
+    return ActionReply{};
+  });
+  for (int round = 0; round < 3; ++round) {
+    node.freeze(node.containerd, 2min);
+    node.run_for(20min);
+    node.restart_watchdog();
+    node.run_for(1min);
+  }
+  EXPECT_THAT(node.repairs(), ElementsAre("reboot"));
+}
+
+TEST_F(RepairLadder, AFullStateFolderStopsOnlyTheReboot) {
+  fill_the_state_folder();
+  given("Budget=1/1h\nEscalate=reboot start:pager.service");
+  keep_freezing(20min);
+  EXPECT_THAT(node.repairs(), ElementsAre("restart", "start"));
+  EXPECT_THAT(node.records(), Contains("reboot:failed"));
+}
+
+TEST_F(RepairLadder, ADeadStateFolderDelaysARestartByTwoSecondsAtMost) {
+  node.on<SaveState>([this](const SaveState&) {
+    node.reply_after(forever);
+    return Done{};
+  });
+  given("");
+  node.freeze(node.containerd);
+  node.run_for(22s);
+  EXPECT_EQ(node.containerd.restarts, 1);
+}
+
+TEST_F(RepairLadder, NotifyIsWithheldIfItCannotBeRemembered) {
+  fill_the_state_folder();
+  given("Actions=notify");
+  node.freeze(node.containerd);
+  node.run_for(10min);
+  EXPECT_THAT(node.records(), ElementsAre("notify:failed"));
+}
+
+TEST_F(RepairLadder, LostStateLeavesNoBudgetForWhatIsDisruptive) {
+  node.on<LoadState>([](const LoadState&) { return LoadReply{.damage = "torn"}; });
+  node.docker.live_restore = false;
+  given("DisruptiveAfterSec=0\nEscalate=reboot");
+  node.freeze(node.containerd);
+  node.run_for(2min);
+  node.freeze(node.docker);
+  node.run_for(50min);
+  EXPECT_EQ(node.containerd.restarts, 1);
+  EXPECT_EQ(node.docker.restarts, 0);
+  node.run_for(10min);
+  EXPECT_EQ(node.docker.restarts, 1);
+  EXPECT_THAT(node.repairs(), Not(Contains("reboot")));
+}
+
+TEST_F(RepairLadder, ARestartThatOurDeathInterruptsStaysSpent) {
+  given("");
+  node.freeze(node.containerd);
+  node.on<RestartRequest>([this](const RestartRequest&) {
+    node.reply_after(5s);
+    return ActionReply{};
+  });
+  while (node.count("restart") == 0) node.run_for(100ms);
+  node.restart_watchdog();
+  node.run_for(1s);
+  EXPECT_THAT(node.records(), ElementsAre("dump:done", "restart:failed"));
+  EXPECT_EQ(node.disk.spent["restart/containerd.service"].size(), 1U);
+}
+
+TEST_F(RepairLadder, HistoryIsBounded) {
+  given("", "Mode=observe");
+  for (int round = 0; round < 120; ++round) {
+    node.freeze(node.containerd, 25s);
+    node.run_for(40s);
+  }
+  ASSERT_EQ(node.disk.incidents.size(), 100U);
+  EXPECT_EQ(node.disk.incidents.back().id, "120");
+}
+
+}  // namespace
+}  // namespace watchdog

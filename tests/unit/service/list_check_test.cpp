@@ -1,0 +1,238 @@
+#include <gmock/gmock.h>
+
+#include "core/engine.h"
+#include "fake_node.h"
+
+namespace watchdog {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class ListCheck : public testing::Test {
+ protected:
+  ListCheck() { node.run_for(1min); }
+
+  FakeNode node;
+};
+
+TEST_F(ListCheck, AHealthyNodeRaisesNothingInADay) {
+  node.run_for(24h);
+  EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST_F(ListCheck, AFrozenDaemonIsRestartedWithin20Seconds) {
+  const Time frozen = node.now();
+  node.freeze(node.containerd);
+  node.run_until_restarted(node.containerd);
+  EXPECT_LE(node.now() - frozen, 20200ms);
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::open));
+
+  node.run_for(10s);
+  EXPECT_THAT(node.records(), ElementsAre("dump:done", "restart:done"));
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::recovered));
+  EXPECT_EQ(node.incidents()[0].diagnosis.reason, Reason::RuntimeUnresponsive);
+}
+
+TEST_F(ListCheck, DockerIsNotBlamedForContainerd) {
+  node.set_policy("[Watchdog]\nMode=observe\n[Check list]\nFailureThreshold=1");
+  node.freeze(node.containerd);
+  node.run_for(20min);
+  ASSERT_EQ(node.incidents().size(), 1U);
+  EXPECT_EQ(node.incidents()[0].diagnosis.runtime, "containerd");
+  EXPECT_THAT(node.status_of(node.docker).detail, HasSubstr("waits for containerd"));
+}
+
+TEST_F(ListCheck, ATenSecondStallAtAnyMomentCausesNoRestart) {
+  for (int round = 0; round < 50; ++round) {
+    node.freeze(node.containerd, 10s);
+    node.run_for(1min + 100ms);
+  }
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST_F(ListCheck, SlowIsNotDead) {
+  for (const Duration takes : {8s, 14s, 25s, 40s, 110s}) {
+    node.containerd.list_takes = takes;
+    node.run_for(10min);
+    EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeSlow));
+  }
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.containerd.list_takes = 2ms;
+  node.run_for(3min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+}
+
+TEST_F(ListCheck, ADaemonThatOnlyAnswersItsPingGetsTwoMinutes) {
+  node.containerd.list_takes = forever;
+  node.run_for(119s);
+  EXPECT_EQ(node.containerd.restarts, 0);
+  node.run_for(8s);
+  EXPECT_EQ(node.containerd.restarts, 1);
+}
+
+TEST_F(ListCheck, TwoFailuresInThreeAreAWarning) {
+  node.run_for(2s);
+  for (int round = 0; round < 20; ++round) {
+    node.containerd.connect_error = Error{ErrorKind::refused, "refused"};
+    node.run_for(10s);
+    node.containerd.connect_error.reset();
+    node.run_for(5s);
+  }
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeSlow));
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST_F(ListCheck, AStreakOutlivesAChangeOfReason) {
+  node.run_for(2s);
+  node.containerd.connect_error = Error{ErrorKind::refused, "refused"};
+  node.run_for(5s);
+  node.containerd.connect_error.reset();
+  node.freeze(node.containerd);
+  node.run_for(15s);
+  EXPECT_EQ(node.containerd.restarts, 1);
+}
+
+TEST_F(ListCheck, AProbeThatCannotRunIsUnknown) {
+  node.containerd.connect_error = Error{ErrorKind::denied, "permission denied"};
+  node.run_for(1h);
+  EXPECT_EQ(node.status_of(node.containerd).verdict, Verdict::unknown);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST_F(ListCheck, AStartingDaemonGetsFiveMinutes) {
+  for (const char* type : {"notify", "simple"}) {
+    node.containerd.unit.type = type;
+    node.containerd.start_takes = 290s;
+    node.start_anew(node.containerd);
+    node.run_for(6min);
+  }
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST_F(ListCheck, AStartThatNeverEndsEscalatesAndIsNotRestarted) {
+  node.containerd.start_takes = forever;
+  node.start_anew(node.containerd);
+  node.run_for(1h);
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST_F(ListCheck, ADaemonThatSaysItIsInitializingIsStarting) {
+  node.start_anew(node.containerd);
+  node.containerd.list_error = Error{ErrorKind::unavailable, "server is not initialized yet"};
+  node.run_for(4min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.run_for(10min);
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST_F(ListCheck, AStoppedUnitIsNeitherProbedNorStarted) {
+  FakeNode::stop(node.docker);
+  const int connections = node.docker.connections;
+  node.run_for(1h);
+  EXPECT_EQ(node.docker.connections, connections);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
+}
+
+TEST_F(ListCheck, AFailedUnitIsRestartedUnlessItsStopWasAskedFor) {
+  FakeNode::stop(node.docker);
+  node.docker.unit.active_state = "failed";
+  node.docker.unit.stop_requested = true;
+  node.run_for(10min);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+
+  node.docker.unit.stop_requested = false;
+  node.run_for(1min);
+  ASSERT_THAT(node.outcomes(), ElementsAre(Outcome::recovered));
+  EXPECT_EQ(node.incidents()[0].diagnosis.reason, Reason::RuntimeDown);
+}
+
+TEST_F(ListCheck, ThreeCrashesInFiveMinutesAreALoop) {
+  for (int crash = 0; crash < 3; ++crash) {
+    EXPECT_THAT(node.reasons(), IsEmpty());
+    node.crash(node.containerd);
+    node.run_for(1min);
+  }
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeCrashLooping));
+  node.run_for(5min);
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::cleared));
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST_F(ListCheck, AnOperatorsRestartsAreNoLoop) {
+  for (int restart = 0; restart < 10; ++restart) {
+    node.start_anew(node.containerd);
+    node.run_for(12s);
+  }
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST_F(ListCheck, NoCriMattersOnlyOnTheKubeletsSocket) {
+  node.containerd.list.cri = CriApi::none;
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+
+  node.kubelet = Kubelet{.process = {7, 1}};
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), IsEmpty()) << "an old kubelet talks to Docker itself";
+
+  node.kubelet->settings.runtime_socket = "/var/run/containerd/containerd.sock";
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::CriUnavailable));
+}
+
+TEST_F(ListCheck, ALargeListWarnsThenIsCriticalAndIsNeverRestarted) {
+  node.containerd.list.bytes = 13 << 20;
+  node.run_for(1min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ListTooLarge));
+  EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
+
+  node.containerd.list_error = Error{ErrorKind::too_large, "larger than max"};
+  node.run_for(1h);
+  EXPECT_EQ(overall_verdict(node.report()), Verdict::unhealthy);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST(Discovery, FindsARuntimeThatAppearsLater) {
+  FakeNode node;
+  node.containerd.installed = node.docker.installed = false;
+  node.run_for(1h);
+  EXPECT_EQ(overall_verdict(node.report()), Verdict::unknown);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+
+  node.containerd.installed = true;
+  node.run_for(11s);
+  EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
+}
+
+TEST(Discovery, LeavesADisabledRuntimeAlone) {
+  FakeNode node("[Runtime docker]\nEnabled=no");
+  node.freeze(node.docker);
+  node.run_for(10min);
+  EXPECT_EQ(node.docker.connections, 0);
+  EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
+}
+
+TEST(Discovery, AMistypedEndpointRestartsNothing) {
+  FakeNode node("[Runtime containerd]\nEndpoint=/run/contianerd.sock");
+  node.containerd.connect_error = Error{ErrorKind::not_found, "no such file"};
+  node.run_for(1h);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+  EXPECT_THAT(node.status_of(node.containerd).detail, HasSubstr("check the policy"));
+}
+
+TEST(CheckOnce, TakesOneMissForAFindingAndRepairsNothing) {
+  FakeNode node("[Check list]\nTimeoutSec=1min", true);
+  node.freeze(node.containerd);
+  EXPECT_LT(node.run_until_settled(), 6s);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeUnresponsive));
+  EXPECT_EQ(node.count("dump") + node.count("restart") + node.count("save-state"), 0U);
+}
+
+}  // namespace
+}  // namespace watchdog
