@@ -77,10 +77,11 @@ Finding missed_streak(const Context& context, const Runtime& runtime, const List
 
 bool is_explained_from_below(const Context& context, const Runtime& runtime, const ListHistory& history) {
   if (troubled_dependency(context.node, runtime) != nullptr) return true;
-  // The runtime below may have wedged at the same moment, and not have missed yet.
   const Runtime* lower = context.node.find_runtime(runtime.depends_on);
-  return !context.once && lower != nullptr && lower->health == Health::answering &&
-         lower->listed_at < history.first_miss;
+  if (lower == nullptr || context.once) return false;
+  if (lower->health == Health::unknown) return history.ping_passes != false;
+  // The runtime below may have wedged at the same moment, and not have missed yet.
+  return lower->listed_at < history.first_miss;
 }
 
 GoroutineDump goroutine_dump_of(RuntimeKind kind) {

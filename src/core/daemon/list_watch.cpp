@@ -61,7 +61,7 @@ void ListWatch::on_unit(Context& context, Runtime& runtime, const Result<UnitSta
                    cat("cannot read the state of ", runtime.unit, ": ", unit.error().message));
   }
   count_exits(context, *unit);
-  if (history_.unit && history_.unit->main != unit->main) forget_process(runtime);
+  if (history_.unit && history_.unit->main != unit->main) forget_process(runtime, unit->main.pid != 0);
   born_ = context.now - unit->since_start;
   history_.unit = *unit;
 
@@ -103,7 +103,7 @@ void ListWatch::count_exits(const Context& context, const UnitState& unit) {
   history_.exits.insert(history_.exits.end(), std::min(exits, most_counted), context.now);
 }
 
-void ListWatch::forget_process(Runtime& runtime) {
+void ListWatch::forget_process(Runtime& runtime, bool has_successor) {
   superseded_ = round_;
   open_round_ = 0;
   has_answered_ = false;
@@ -112,7 +112,7 @@ void ListWatch::forget_process(Runtime& runtime) {
   recent_.clear();
   history_.streak = 0;
   history_.slowness.clear();
-  runtime.live_restore.reset();
+  if (has_successor) runtime.live_restore.reset();
   runtime.endpoint.cri = CriApi::unknown;
   runtime.endpoint.docker_api.clear();
   info_.hurry();

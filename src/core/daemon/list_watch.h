@@ -28,7 +28,7 @@ class ListWatch : public std::enable_shared_from_this<ListWatch> {
 
   void on_unit(Context& context, Runtime& runtime, const Result<UnitState>& unit);
   void count_exits(const Context& context, const UnitState& unit);
-  void forget_process(Runtime& runtime);
+  void forget_process(Runtime& runtime, bool has_successor);
   void list(Context& context, Runtime& runtime, bool guarded);
   void on_list(Context& context, Runtime& runtime, Round round, Time began, Result<ListReply> reply);
   void answered(Context& context, Runtime& runtime, Duration latency);

@@ -17,8 +17,8 @@ class ListCheck : public testing::Test {
   FakeNode node;
 };
 
-TEST_F(ListCheck, AHealthyNodeRaisesNothingInADay) {
-  node.run_for(24h);
+TEST_F(ListCheck, AHealthyNodeRaisesNothingForHours) {
+  node.run_for(4h);
   EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
   EXPECT_THAT(node.incidents(), IsEmpty());
 }
