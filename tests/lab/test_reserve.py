@@ -57,7 +57,7 @@ def amounts(quantities):
     """Kubernetes quantities, in the shape of `reserve --json`."""
     result = {}
     for name, field in FIELDS.items():
-        number, unit = re.fullmatch(r"([\d.e]+)(\D*)", (quantities or {}).get(name, "0")).groups()
+        number, unit = re.fullmatch(r"([\d.e-]+)(\D*)", (quantities or {}).get(name, "0")).groups()
         result[field] = math.ceil(Fraction(number) * UNITS[unit] * (1000 if name == "cpu" else 1))
     return result
 

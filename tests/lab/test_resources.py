@@ -1,5 +1,7 @@
 """Shortages on a real node: each is named, and holds a restart only where a restart cannot help."""
 
+import os
+
 import pytest
 
 from harness import wait_until
@@ -91,7 +93,7 @@ def test_a_full_disk_holds_the_restart(node, pace):
     )
 
     def on_small_disk(command):
-        node.sh(f"[[ $(findmnt -no SOURCE -T {root}) == small ]]; cd {root}; {command}")
+        node.sh(f"[[ $(findmnt -no SOURCE -T {root} | tail -1) == small ]]; cd {root}; {command}")
 
     node.watchdog.start(pace.policy(QUICK))
     node.watchdog.wait_until_healthy()
@@ -154,22 +156,24 @@ def test_running_out_of_pids_and_of_fds(node, pace):
 
 @pytest.mark.takes(10)
 def test_running_out_of_inotify_instances(node):
-    # The host shares root's limit, so this runs in a user namespace, which has one of its own.
+    # The limit is for each user, and the host shares root's. So a user that owns nothing else runs out.
+    user = 60000 + os.getpid() % 1000
+    limit = int(node.sh("cat /proc/sys/fs/inotify/max_user_instances"))
     node.write("/run/hold.py", """
-        import ctypes, subprocess, sys
-        open("/proc/sys/user/max_inotify_instances", "w").write("40")
+        import ctypes, resource, subprocess, sys
+        resource.setrlimit(resource.RLIMIT_NOFILE, 2 * resource.getrlimit(resource.RLIMIT_NOFILE)[1:])
         for _ in range(int(sys.argv[1])):
             ctypes.CDLL(None).inotify_init1(0o2000000)
         subprocess.run(["runtime-watchdog", "check", "--json", "--only", "resources"])
         """)
 
-    def severities(instances):
-        findings = node.sh(f"unshare --map-root-user python3 /run/hold.py {instances}").json().get("findings", [])
-        return [(finding["severity"], finding["cause"]) for finding in findings if finding["reason"] == "InotifyLow"]
+    def findings_with(instances):
+        report = node.sh(f"setpriv --reuid={user} python3 /run/hold.py {instances}").json()
+        return [(one["severity"], one["cause"]) for one in report.get("findings", []) if one["reason"] == "InotifyLow"]
 
-    assert severities(10) == []
-    assert severities(37) == [("warning", "most are held by python3 (37)")]
-    assert severities(41) == [("critical", "most are held by python3 (40)")]
+    assert findings_with(limit // 2) == []
+    assert findings_with(limit - 1) == [("warning", f"most are held by python3 ({limit - 1})")]
+    assert findings_with(limit + 1) == [("critical", f"most are held by python3 ({limit})")]
 
 
 @pytest.mark.takes(60)

@@ -40,9 +40,9 @@ constexpr std::array kinds{
              "find the process that leaks files, or raise fs.file-max"},
     KindInfo{Reason::FdsLow, &keys::fds_warning, "fds", "the file descriptors of",
              "raise LimitNOFILE= of its unit; if it leaks them, a restart frees them"},
-    KindInfo{Reason::InotifyLow, &keys::inotify_warning, "inotify", "root's inotify instances allowed by",
+    KindInfo{Reason::InotifyLow, &keys::inotify_warning, "inotify", "the inotify instances allowed by",
              "raise that sysctl: every shim and many pods take an instance"},
-    KindInfo{Reason::InotifyLow, &keys::inotify_warning, "inotify", "root's inotify watches allowed by",
+    KindInfo{Reason::InotifyLow, &keys::inotify_warning, "inotify", "the inotify watches allowed by",
              "raise that sysctl, or stop the process that holds most"},
 };
 

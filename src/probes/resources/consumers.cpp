@@ -36,6 +36,7 @@ Result<std::vector<Consumer>> find_consumers(const ConsumersRequest& request, De
 
   const Time start = boot_time_now();
   std::vector<Consumer> consumers;
+  consumers.reserve(owners.size());
   for (const std::string& cgroup : owners) {
     consumers.push_back({std::string(base_name(cgroup)), pod_uid_of(cgroup), container_id_of(cgroup),
                          read_counter(cgroups, cgroup, request.lack)});
