@@ -4,13 +4,14 @@ import itertools
 import os
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 sys.dont_write_bytecode = True
 
-from harness import REPOSITORY, Node, Pace  # noqa: E402
+from harness import REPOSITORY, Node, Pace, Packages  # noqa: E402
 
 NO_KUBERNETES = 69
 node_numbers = itertools.count(1)
@@ -54,6 +55,13 @@ def binary():
     if not path.is_file():
         pytest.fail(f"{path} is missing: build it, or set RUNTIME_WATCHDOG", pytrace=False)
     return path
+
+
+@pytest.fixture(scope="session")
+def packages(tmp_path_factory):
+    """packages(release=1): the DEB and the RPM of the build in $BUILD_DIR or build/, made once for all workers."""
+    folder = tmp_path_factory.getbasetemp()
+    return partial(Packages.build_once, folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder)
 
 
 def kept_node(name, kubernetes):

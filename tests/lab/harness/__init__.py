@@ -2,7 +2,8 @@
 
 from .node import IMAGE, REPOSITORY, Node, Output
 from .pace import Pace
+from .packages import Packages
 from .waiting import holds_for, wait_until
 from .watchdog import Report, Watchdog
 
-__all__ = ["IMAGE", "REPOSITORY", "Node", "Output", "Pace", "Report", "Watchdog", "holds_for", "wait_until"]
+__all__ = ["IMAGE", "REPOSITORY", "Node", "Output", "Pace", "Packages", "Report", "Watchdog", "holds_for", "wait_until"]
