@@ -5,11 +5,11 @@ from faults.mounts import HOSTILE, QUICK, is_mounted, mount_fuse, pod_folder, pr
 from harness import holds_for, wait_until
 
 
-def resident_processes(node):
-    """The service's processes, but for probes that are under way."""
-    group = node.sh(f"ps -o cgroup= {node.watchdog.pid()}")
-    rows = [row.split(None, 2) for row in node.sh("ps -e -ww -o stat=,comm:20=,cgroup:999=").splitlines()]
-    return [name for state, name, cgroup in rows if cgroup.strip() == group and (name != "mount-probe" or "D" in state)]
+def own_processes(node):
+    """The processes of the service that run its program."""
+    pid = node.watchdog.pid()
+    same = f"[[ $p/exe -ef /proc/{pid}/exe ]] && cmp -s $p/cgroup /proc/{pid}/cgroup"
+    return node.sh(f"for p in /proc/[0-9]*; do if {same}; then echo $p; fi; done").split()
 
 
 @pytest.mark.takes(110)
@@ -35,7 +35,7 @@ def test_a_dead_mount_is_named_and_does_not_pile_up_or_blind_us(k8s_node, pace):
     node.watchdog.wait_for_finding("MountHung", path=path)
     assert node.watchdog.check().findings("MountHung", path=path)
     holds_for(pace(15, 300), lambda: probes(node) == [stuck], "one stuck probe, and no more")
-    assert len(resident_processes(node)) <= 6, "the supervisor, and a worker for each lane"
+    assert 2 <= len(own_processes(node)) <= 6, "the supervisor, and a worker for each lane"
 
     frozen = node.freeze("containerd")
     node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", timeout=240)
