@@ -12,6 +12,8 @@ namespace {
 
 constexpr Duration fresh_for = 2min;
 constexpr Duration mappings_pause = 10min;
+// A new pod's volumes can be mounted before we hear of the pod, so absence takes a while to mean deletion.
+constexpr Duration absence_needed = 15s;
 
 std::string describe(const Holder& holder, const PodDirectory& pods) {
   const std::string who = describe(holder.occupant, pods);
@@ -128,6 +130,12 @@ bool BusyMounts::has_fresh_suspect(const Context& context) const {
   });
 }
 
+bool BusyMounts::may_be_new(const std::string& uid, const Context& context) const {
+  if (context.node.pods.contains(uid)) return false;
+  const auto suspect = suspects_.find(uid);
+  return suspect == suspects_.end() || context.now - suspect->second < absence_needed;
+}
+
 void BusyMounts::advance(Context& context) {
   if (!suspects_updated_ || context.now - *suspects_updated_ >= 2s) update_suspects(context);
   if (watch_.begin(context, has_fresh_suspect(context))) search(context);
@@ -156,6 +164,7 @@ void BusyMounts::search(Context& context) {
       const bool too_early = pod.running && busy.known.purpose.kind != MountKind::rootfs;
       if (pod.fate == Fate::live || too_early || busy.holders.empty()) continue;
       findings.push_back(diagnose(busy, later.node, pods));
+      for (Offer& offer : findings.back().offers) offer.due = !may_be_new(busy.known.purpose.pod_uid, later);
     }
 
     watch_.saw(std::move(findings), later);

@@ -21,6 +21,7 @@ class BusyMounts {
 
  private:
   void update_suspects(const Context& context);
+  bool may_be_new(const std::string& uid, const Context& context) const;
   void search(Context& context);
 
   Watch watch_;

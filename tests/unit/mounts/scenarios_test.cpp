@@ -232,6 +232,17 @@ TEST(MountBusy, AForceDeletedPodIsReleasedToo) {
   EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
 }
 
+TEST(MountBusy, APodThatWeHearOfLateIsNotTakenForDeleted) {
+  Node node;
+  node.holders[30] = backup;
+  node.stop_web();
+  node.node().pods.erase(web_uid);
+  node.run_for(12s);
+  node.node().pods[web_uid] = {"default/web"};
+  node.run_for(5min);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
 TEST(MountBusy, WithoutTheApiServerItIsNamedAndWaits) {
   Node node;
   node.holders[30] = backup;
