@@ -12,8 +12,11 @@ namespace {
 constexpr std::size_t max_leaks_per_guest = 20;
 
 // Such a mount may have been made in that namespace on purpose, and never have been on the host.
-bool is_in_use(const Purpose& purpose, const PodDirectory& pods) {
+bool is_in_use(const Purpose& purpose, const NodeView& node, const PodDirectory& pods) {
   if (purpose.kind == MountKind::rootfs) return pods.container(purpose.container).running;
+  // Only the kubelet makes these, on the host, so a leftover is a leak even if nobody can tell the pod's
+  // fate.
+  if (purpose.kind == MountKind::kubelet_tmpfs && !node.pods_current) return false;
   return pods.pod(purpose.pod_uid).fate == Fate::live;
 }
 
@@ -82,7 +85,7 @@ std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node) 
     std::size_t leaks = 0;
     for (const KnownMount& copy : guest.copies) {
       // What is mounted inside a copy goes first.
-      if (is_in_use(copy.purpose, pods) || parents.contains(copy.mount.id)) continue;
+      if (is_in_use(copy.purpose, node, pods) || parents.contains(copy.mount.id)) continue;
       if (++leaks > max_leaks_per_guest) break;
       findings.push_back(diagnose_leak(copy, guest, node, pods));
       if (survey.copies_block_removal) {

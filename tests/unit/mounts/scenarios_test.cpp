@@ -333,6 +333,15 @@ TEST(MountLeaked, IsReleasedWhenThePolicyAsks) {
   EXPECT_THAT(node.reasons(), ElementsAre(Reason::HostRootMount));
 }
 
+TEST(MountLeaked, ASecretIsFoundWithoutTheApiServer) {
+  Node node("", true);
+  node.node().pods_current = false;
+  node.exporter_mounts = exporter_table(false);
+  node.mounts.clear();
+  node.run_until_settled();
+  EXPECT_EQ(node.finding(Reason::MountLeaked).path, token_path);
+}
+
 TEST(MountHung, IsNamedNeverRepairedAndClearsWhenTheServerIsBack) {
   Node node;
   node.mounts += "35 22 0:54 / /var/lib/kubelet/plugins/staging rw - nfs4 filer:/x rw\n" + host_share;
