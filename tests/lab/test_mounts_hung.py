@@ -34,16 +34,27 @@ def test_a_dead_mount_is_named_and_does_not_pile_up_or_blind_us(k8s_node, pace):
     node.watchdog.start(pace.policy(QUICK + "[Check list]\nPeriodSec=2s\nTimeoutSec=3s"))
     node.watchdog.wait_for_finding("MountHung", path=path)
     assert node.watchdog.check().findings("MountHung", path=path)
-    holds_for(pace(15, 300), lambda: probes(node) == [stuck], "one stuck probe, and no more")
-    assert 2 <= len(own_processes(node)) <= 6, "the supervisor, and a worker for each lane"
+
+    # A second mount dies under the service, and then the worker that probed it is lost.
+    second = mount_fuse(node, "second", "/mnt/second")
+    node.signal(second, "USR1")
+    node.watchdog.wait_for_finding("MountHung", path="/mnt/second")
+    both = probes(node)
+    assert len(both) == 2 and stuck in both
+    node.signal(int(node.sh(f"pgrep -P {node.watchdog.pid()} -f ' disks$'")), "KILL")
+    holds_for(pace(15, 300), lambda: probes(node) == both, "one stuck probe for each mount, and no more")
+    assert 2 <= len(own_processes(node)) <= 8, "the supervisor, a worker for each lane, and the two probes"
+    assert len(node.watchdog.findings("MountHung")) == 2
 
     frozen = node.freeze("containerd")
     node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", timeout=240)
     assert node.main_pid("containerd") != frozen
-    assert probes(node) == [stuck] and is_mounted(node, path)
+    assert probes(node) == both and is_mounted(node, path)
 
     node.signal(daemon, "KILL")
-    wait_until(lambda: "not connected" in node.watchdog.wait_for_finding("MountHung")["message"])
+    node.signal(second, "KILL")
+    wait_until(lambda: "not connected" in node.watchdog.wait_for_finding("MountHung", path=path)["message"])
+    wait_until(lambda: not probes(node), what="the probes to end")
     node.sh(f"umount -l {path}")
     node.watchdog.wait_for_incident("MountHung", "cleared")
     assert "unmount" not in node.watchdog.actions()
