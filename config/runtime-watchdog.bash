@@ -11,7 +11,7 @@ _runtime_watchdog_files() {
 }
 
 _runtime_watchdog() {
-    local program=$1 word=$2 previous=$3 command='' verb='' options='--help --json --policy' i
+    local program=$1 word=$2 previous=$3 command='' verb='' options='--help --version --json --policy' i
     COMPREPLY=()
     [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
 
@@ -26,7 +26,7 @@ _runtime_watchdog() {
 
     case $previous in
         --policy | --kubelet-config | --output | -o) _runtime_watchdog_files "$word"; return ;;
-        --format) _runtime_watchdog_offer npd "$word"; return ;;
+        --format) _runtime_watchdog_offer 'text json npd' "$word"; return ;;
         --only)
             _runtime_watchdog_offer 'list tasks exec pods mounts kubelet resources' "${word##*,}" "${word%"${word##*,}"}"
             return
@@ -35,7 +35,7 @@ _runtime_watchdog() {
     esac
 
     case $command in
-        '') options+=' --version check run status incidents policy pause resume reserve bundle' ;;
+        '') options+=' check run status incidents policy pause resume reserve bundle clear-conditions' ;;
         check) options+=' --format --only --exec' ;;
         run) options+=' --dry-run' ;;
         reserve) options+=' --kubelet-config --kubelet-args' ;;

@@ -33,6 +33,16 @@ tests:
               summary: The watchdog on dead has gone silent.
               description: Nothing there is being checked or repaired. Run `systemctl status runtime-watchdog`.
 
+  - name: a service that never started is silent
+    interval: 1m
+    input_series:
+      - series: up{job="runtime-watchdog", instance="a"}
+        values: 0x5
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="RuntimeWatchdogSilent", alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{labels: "{}", value: 1}]
+
   - name: an escalation fires at once
     interval: 1m
     input_series:

@@ -3,7 +3,8 @@ groups:
   - name: runtime-watchdog
     rules:
       # A frozen service, or a dead one whose textfile lingers, shows an old timestamp. A dead listener shows
-      # none; a node that has left the fleet does not count, because it is no longer a target.
+      # none; a node that has left the fleet does not count, because it is no longer a target. The last term
+      # covers a service that never started, if the scrape job has that name.
       - alert: RuntimeWatchdogSilent
         expr: |
           time() - runtime_watchdog_last_update_timestamp_seconds > 180
@@ -12,6 +13,8 @@ groups:
             last_over_time(runtime_watchdog_last_update_timestamp_seconds[1d]) * 0
             unless runtime_watchdog_last_update_timestamp_seconds
           ) and on (job, instance) up
+          or
+          up{job="runtime-watchdog"} == 0
         for: 3m
         labels:
           severity: critical

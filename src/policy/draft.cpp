@@ -119,18 +119,24 @@ void Draft::check_exec(const Section& section, const std::string& origin) {
   }
 }
 
-// Without an endpoint the section adjusts a runtime that discovery finds, so a misspelt name would do
-// nothing.
 void Draft::check_runtime(const Section& section, const std::string& origin) {
-  if (!setting_of(loaded_.policy, section, "Endpoint").text.empty()) return;
   const std::vector<std::string_view> kinds = split("containerd docker crio cri-dockerd");
   const std::string& name = section.instance;
   const auto names_it = [&](std::string_view kind) {
     return name == kind || (name.starts_with(kind) && contains("-@:/.", name.substr(kind.size(), 1)));
   };
-  if (std::ranges::none_of(kinds, names_it)) {
+  if (std::ranges::any_of(kinds, names_it)) return;
+
+  // Without an endpoint the section adjusts a runtime that discovery finds, so a misspelt name would do
+  // nothing.
+  const std::string endpoint = setting_of(loaded_.policy, section, "Endpoint").text;
+  if (endpoint.empty()) {
     refuse(cat(origin, ": [", section.title(),
                "] has no Endpoint=, and no runtime is found under that name; ", suggest(name, kinds)));
+  } else if (setting_of(loaded_.policy, section, "Kind").text == "auto" &&
+             !contains(endpoint, "containerd")) {
+    warn(cat(origin, ": [", section.title(),
+             "] is taken for containerd unless discovery knows its socket; set Kind="));
   }
 }
 

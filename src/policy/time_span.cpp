@@ -84,7 +84,7 @@ Result<Duration> parse_time_span(std::string_view text) {
   Duration total{};
   do {
     const Result<Duration> term = take_term(text);
-    if (!term) return term;
+    if (!term) return term.error();
     total += *term;
     if (total > longest) return invalid("too long; write infinity for never");
   } while (!text.empty());
