@@ -1,0 +1,1 @@
+test_sources = files('bundle_test.cpp', 'metrics_test.cpp')

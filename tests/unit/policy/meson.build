@@ -1,0 +1,1 @@
+test_sources = files('files_test.cpp', 'parse_test.cpp')

@@ -1,0 +1,170 @@
+#include <gmock/gmock.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "core/keys.h"
+#include "host/file.h"
+#include "policy/load.h"
+
+namespace watchdog {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class PolicyFilesTest : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(mkdtemp(root.data()), nullptr); }
+  void TearDown() override { fs::remove_all(root); }
+
+  std::string write(const std::string& name, const std::string& text) const {
+    std::string path = root + name;
+    EXPECT_TRUE(make_folder(fs::path(path).parent_path(), 0755));
+    EXPECT_TRUE(write_atomically(path, text, 0644));
+    return path;
+  }
+
+  std::string drop_in(const std::string& prefix, const std::string& name, const std::string& text) const {
+    return write(prefix + "/runtime-watchdog/policy.conf.d/" + name, text);
+  }
+
+  LoadedPolicy load() const {
+    const Result<LoadedPolicy> loaded = load_policy({.root = root});
+    EXPECT_TRUE(loaded) << loaded.error().message;
+    return loaded.value_or({});
+  }
+
+  std::string refusal(const std::string& file = "", bool refuse_writable = false) const {
+    const Result<LoadedPolicy> loaded = load_policy({file, refuse_writable, root});
+    return loaded.failed_with(ErrorKind::invalid) ? loaded.error().message : "accepted";
+  }
+
+  std::string root = "/tmp/policy-test.XXXXXX";
+  const std::string observe = "[Watchdog]\nMode=observe\n";
+  const std::string main_file = "/etc/runtime-watchdog/policy.conf";
+};
+
+TEST_F(PolicyFilesTest, AllAreOptional) {
+  EXPECT_THAT(load().files, IsEmpty());
+  EXPECT_EQ(refusal("/dev/null"), "accepted");
+  EXPECT_THAT(refusal(root + "/missing.conf"), HasSubstr("missing.conf: No such file"));
+}
+
+TEST_F(PolicyFilesTest, DropInsApplyByNameWhicheverFolderHoldsThem) {
+  const std::string main = write(main_file, "[Check list]\nPeriodSec=1\nTimeoutSec=1\n");
+  const std::string last = drop_in("/usr/lib", "30-c.conf", "[Check list]\nPeriodSec=4\n");
+  const std::string first = drop_in("/etc", "10-a.conf", "[Check list]\nPeriodSec=2\n");
+  const std::string second = drop_in("/run", "20-b.conf", "[Check list]\nPeriodSec=3\n");
+  const LoadedPolicy loaded = load();
+  EXPECT_THAT(loaded.files, ElementsAre(main, first, second, last));
+  EXPECT_EQ(loaded.policy.check(CheckName::list).period, 4s);
+  EXPECT_EQ(loaded.policy.get(keys::of(CheckName::list).timeout).origin, main + ":3");
+  EXPECT_THAT(loaded.warnings, IsEmpty());
+}
+
+TEST_F(PolicyFilesTest, AFileHidesItsNamesakeAndALinkToNullMasksIt) {
+  drop_in("/usr/lib", "a.conf", "never read");
+  drop_in("/run", "a.conf", observe);
+  EXPECT_TRUE(load().policy.observing());
+  const std::string mask = drop_in("/etc", "a.conf", "");
+  EXPECT_FALSE(load().policy.observing());
+  fs::remove(mask);
+  fs::create_symlink("/dev/null", mask);
+  EXPECT_FALSE(load().policy.observing());
+}
+
+TEST_F(PolicyFilesTest, ADropInReplacesAListButDoesNotInheritASection) {
+  write(main_file, "[Rule RuntimeDown]\nEscalate=reboot\n");
+  drop_in("/etc", "a.conf", "[Rule RuntimeDown]\nEscalate=notify\n");
+  EXPECT_THAT(load().policy.rule(Reason::RuntimeDown).escalate, ElementsAre(Step{Action::notify, ""}));
+  drop_in("/etc", "b.conf", "Escalate=reboot\n");
+  EXPECT_THAT(refusal(), HasSubstr("b.conf:1: "));
+}
+
+TEST_F(PolicyFilesTest, WhatIsNotReadOrHasNoEffectGetsAWarning) {
+  drop_in("/etc", "10-observe.cnf", observe);
+  drop_in("/etc", "10-old.conf.bak", observe);
+  drop_in("/etc", ".hidden.conf", observe);
+  EXPECT_FALSE(load().policy.observing());
+  EXPECT_THAT(load().warnings, ElementsAre(HasSubstr("10-observe.cnf: not read")));
+
+  write(main_file, "[Watchdog]\nMode=repair\nMode=observe\n[Rule CniHung]\nMode=repair\n");
+  EXPECT_THAT(load().warnings, ElementsAre(HasSubstr(":3: this replaces Mode=repair"), HasSubstr("not read"),
+                                           HasSubstr(":5: Mode=repair has no effect")));
+}
+
+TEST_F(PolicyFilesTest, ARuntimeOfAGuessedKindGetsAWarning) {
+  write(main_file, "[Runtime moby]\nEndpoint=/run/moby.sock\n");
+  EXPECT_THAT(load().warnings, ElementsAre(HasSubstr("set Kind=")));
+  drop_in("/etc", "a.conf", "[Runtime Moby]\nKind=docker\n");
+  EXPECT_THAT(load().warnings, IsEmpty());
+}
+
+TEST_F(PolicyFilesTest, OnlyASmallRegularFileIsRead) {
+  const std::string path = write(main_file, std::string(mebibyte, '#'));
+  EXPECT_EQ(refusal(), "accepted");
+  fs::resize_file(path, mebibyte + 1);
+  EXPECT_THAT(refusal(), HasSubstr("larger than 1 MiB"));
+
+  fs::remove(path);
+  ASSERT_EQ(mkfifo(path.c_str(), 0644), 0);
+  EXPECT_THAT(refusal(), HasSubstr("not a regular file"));
+  EXPECT_THAT(refusal("/dev/zero"), HasSubstr("not a regular file"));
+  EXPECT_THAT(refusal(root), HasSubstr("a folder"));
+
+  fs::remove(path);
+  fs::create_symlink("gone.conf", path);
+  EXPECT_THAT(refusal(), HasSubstr("No such file"));
+}
+
+TEST_F(PolicyFilesTest, TheServiceRefusesWhatAnotherUserCanChange) {
+  const std::string target = write("/srv/fleet.conf", observe);
+  if (geteuid() != 0) {
+    EXPECT_THAT(refusal(target, true), HasSubstr("belongs to uid"));
+    return;
+  }
+  const fs::path folder = fs::path(drop_in("/etc", "a.conf", observe)).parent_path();
+  fs::create_symlink("../../../srv/fleet.conf", folder / "b.conf");
+  fs::create_symlink("/dev/null", folder / "c.conf");
+  ASSERT_EQ(refusal("", true), "accepted");
+
+  for (const std::string& path : {target, root + "/srv", folder.string(), root + "/etc"}) {
+    fs::permissions(path, fs::perms::others_write, fs::perm_options::add);
+    EXPECT_THAT(refusal("", true), AllOf(HasSubstr("chmod go-w"), EndsWith(fs::path(path).filename())));
+    EXPECT_EQ(refusal("", false), "accepted");
+    fs::permissions(path, fs::perms::others_write, fs::perm_options::remove);
+  }
+  ASSERT_EQ(chmod(folder.c_str(), 01777), 0);
+  EXPECT_THAT(refusal("", true), HasSubstr("writable by other users")) << "anyone could add a drop-in";
+  ASSERT_EQ(chown(target.c_str(), 1000, 0), 0);
+  EXPECT_THAT(refusal(target, true), HasSubstr("belongs to uid 1000"));
+}
+
+TEST(ShippedPolicies, TheDefaultSetsNothing) {
+  const Result<LoadedPolicy> loaded = load_policy({.file = "config/policy.conf"});
+  ASSERT_TRUE(loaded) << loaded.error().message;
+  EXPECT_THAT(loaded->policy.sections, IsEmpty());
+}
+
+TEST(ShippedPolicies, EachExampleIsValidAndDoesWhatItsNameSays) {
+  std::map<std::string, Policy> examples;
+  for (const fs::directory_entry& entry : fs::directory_iterator("config/examples")) {
+    const Result<LoadedPolicy> loaded = load_policy({.file = entry.path()});
+    ASSERT_TRUE(loaded) << loaded.error().message;
+    EXPECT_THAT(loaded->warnings, IsEmpty());
+    examples[entry.path().stem()] = loaded->policy;
+  }
+  EXPECT_TRUE(examples.at("observe-first").observing());
+  EXPECT_THAT(examples.at("eks").instances("Exec"), testing::Not(IsEmpty()));
+  EXPECT_EQ(examples.at("docker-host").rule(Reason::RuntimeUnresponsive).disruptive_after, 3min);
+  EXPECT_EQ(examples.at("k3s").sections.at("Runtime containerd").at("Unit").text, "k3s.service");
+}
+
+}  // namespace
+}  // namespace watchdog
