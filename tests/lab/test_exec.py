@@ -38,10 +38,10 @@ def streak(node, runtime):
 
 
 def private_kib(node):
-    """The service's own memory. Its share of mapped files depends on what else runs."""
+    """The memory of each of the service's processes, without the share of mapped files that others affect."""
     pids = node.sh(f"echo {node.watchdog.pid()}; pgrep -P {node.watchdog.pid()}").split()
-    rollups = " ".join(f"/proc/{pid}/smaps_rollup" for pid in pids)
-    return int(node.sh(f"cat {rollups} | awk '/^Anonymous:/ {{sum += $2}} END {{print sum}}'"))
+    sizes = {pid: node.sh(f"awk '/^RssAnon:/ {{print $2}}' /proc/{pid}/status", check=False) for pid in pids}
+    return {pid: int(size) for pid, size in sizes.items() if size}
 
 
 def start_one(node, runtime, name="web"):
@@ -83,8 +83,9 @@ def test_hanging_commands_fail_at_their_deadline_and_leave_nothing(host, runtime
     early, rounds = private_kib(node), streak(node, runtime)
     wait_until(lambda: streak(node, runtime) >= rounds + 10, pace(240, 480), "ten more rounds")
     late = private_kib(node)
-    print(f"private memory: {early} KiB, and {late} KiB ten rounds later")
-    assert late < early + 1024
+    print(f"KiB by pid: {early}, and {late} ten rounds later")
+    lasting = early.keys() & late.keys()
+    assert len(lasting) >= 2 and all(late[pid] < early[pid] + 1024 for pid in lasting)
 
     status = node.watchdog.status()
     assert "stopped" not in json.dumps(status["findings"])
@@ -142,7 +143,7 @@ def test_a_child_that_leaves_the_session_stops_the_check_until_it_is_gone(host, 
     before = settled_processes(node, web)
     node.watchdog.start(
         pace.policy(
-            "[Check exec]\nPeriodSec=1s\nTimeoutSec=3s",
+            "[Check exec]\nPeriodSec=1s",
             f"[Exec escapes]\nContainer={web}\nCommand=sh -c 'setsid sleep 1000 & wait'",
         )
     )
@@ -187,7 +188,10 @@ def test_the_kubelets_own_probes_in_the_same_container_do_not_confuse_the_check(
           containers:
           - name: app
             image: {IMAGE}
-            readinessProbe: {{exec: {{command: [sleep, "0.8"]}}, periodSeconds: 1, timeoutSeconds: 5}}
+            readinessProbe:
+              exec: {{command: [sh, -c, "echo began >>/dev/shm/log; sleep 0.8 && echo ended >>/dev/shm/log"]}}
+              periodSeconds: 1
+              timeoutSeconds: 60
         """
     )
     node.watchdog.start(
@@ -201,12 +205,13 @@ def test_the_kubelets_own_probes_in_the_same_container_do_not_confuse_the_check(
     assert "stopped" not in node.watchdog.wait_for_finding("ExecTimeout", pod="default/probed")["message"]
     node.watchdog.stop()
     assert not node.ok("pgrep -fx 'sleep 1000'")
-    assert not node.ok("journalctl -u kubelet | grep 'exited with 137'")
+    probes = node.sh(f"cat /proc/{node.container_pid('probed')}/root/dev/shm/log").split()
+    assert len(probes) >= 4 and set(probes[::2]) == {"began"} and set(probes[1::2]) == {"ended"}
 
 
 @pytest.mark.takes(30)
 def test_timeouts_in_many_containers_are_one_finding_that_escalates(node, pace):
-    for name in "abcd":
+    for name in ("one", "two", "three", "four"):
         node.docker_run(name)
     docker = node.main_pid("docker")
     policy = pace.policy("[Check exec]\nPeriodSec=2s\nTimeoutSec=1s", "[Exec all]\nContainer=*\nCommand=sleep 1000\n")
@@ -232,7 +237,8 @@ def test_crio_reports_a_timeout_as_an_exit_code_and_a_vm_stops_the_check(node, p
     plain = node.docker_run("plain")
     before = settled_processes(node, plain)
     vm = "f" * 64
-    node.put(Path(__file__).parent / "faults/fake_crio_exec.py", "/root/fake_crio_exec.py")
+    for name in ("fake_crio_exec.py", "cri_wire.py"):
+        node.put(Path(__file__).parent / "faults" / name, f"/root/{name}")
     containers = f"plain={plain}:{node.container_pid(plain)} vm={vm}:0"
     node.spawn("fake-crio", f"exec python3 /root/fake_crio_exec.py /run/fake-crio.sock {containers}")
     wait_until(lambda: node.ok("test -S /run/fake-crio.sock"))

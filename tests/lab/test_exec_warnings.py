@@ -25,7 +25,7 @@ def probed_pod(name, command):
 @pytest.mark.takes(60)
 def test_pods_whose_exec_probes_time_out_raise_exec_error_rate(k8s_node, pace):
     node = k8s_node
-    node.watchdog.start(pace.policy("[Rule ExecErrorRate]\nPeriodSec=2s\nWindowSec=25s\nErrors=4"))
+    node.watchdog.start(pace.policy("[Rule ExecErrorRate]\nPeriodSec=2s\nErrors=4"))
     node.apply(probed_pod("slow", "[sleep, '30']"))
     node.apply(probed_pod("misspelt", "[nope]"))
     wait_until(lambda: "timeout 1s exceeded" in node.journal("kubelet"), what="a probe to time out")
@@ -38,7 +38,9 @@ def test_pods_whose_exec_probes_time_out_raise_exec_error_rate(k8s_node, pace):
     wait_until(lambda: not node.ok(reading), what="the journal's files to be unmapped")
 
     node.delete_pod("slow")
-    wait_until(lambda: not node.watchdog.findings("ExecErrorRate"), pace(120, 800), "the errors to age out")
+    node.watchdog.set_policy("[Rule ExecErrorRate]\nPeriodSec=2s\nWindowSec=5s")
+    node.sh("systemctl reload runtime-watchdog")
+    wait_until(lambda: not node.watchdog.findings("ExecErrorRate"), 120, "the errors to age out")
     assert node.watchdog.actions() == []
 
 

@@ -67,7 +67,7 @@ class ErrorRateCheck final : public Check {
       cadence_.finish();
       // Logs only corroborate, so a journal that cannot be read leaves the node's verdict alone.
       status_ = {.name = name(), .verdict = reply ? Verdict::healthy : Verdict::unknown, .idle = !reply};
-      status_->detail = reply ? "exec errors in the journal" : reply.error().message;
+      status_->detail = reply ? "the journal is read for exec errors" : reply.error().message;
       if (reply) take(later, *reply);
     });
   }

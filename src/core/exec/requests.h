@@ -49,7 +49,7 @@ struct RunRequest {
 };
 
 // The longest that removing a command's processes may take.
-inline constexpr Duration cleanup_allowance = 10s;
+inline constexpr Duration cleanup_allowance = 13s;
 
 struct LoggedError {
   Duration age{};

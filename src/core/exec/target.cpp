@@ -13,7 +13,11 @@ constexpr std::size_t most_named = 10;
 constexpr int most_zombies = 100;
 
 std::string command_of(const Target& target) {
-  return cat('"', shorten(join(target.canary.command, " "), 100), '"');
+  std::vector<std::string> words = target.canary.command;
+  for (std::string& word : words) {
+    if (word.empty() || contains(word, " ")) word = cat('\'', word, '\'');
+  }
+  return cat('`', shorten(join(words, " "), 100), '`');
 }
 
 std::string stop_notice(const Target& target) {

@@ -100,13 +100,17 @@ bool Census::is_adopted(const ProcessStat& process) const {
   return !holds(process.parent) || standard_error_of(process.id.pid) != standard_error_of(process.parent);
 }
 
-void Census::note_strays(const std::set<int>& other_sessions, bool leaders, RunResult& result) const {
+void Census::note_strays(const std::set<int>& other_sessions, bool leaders, Deadline deadline,
+                         RunResult& result) const {
   std::vector<ProcessStat> strays = newcomers();
   std::erase_if(strays, [&](const ProcessStat& process) {
     if (before_.contains(process.session) || other_sessions.contains(process.session)) return true;
     const bool from_runtime = process.session == process.id.pid && !holds(process.parent);
     return !(leaders && from_runtime) && !is_adopted(process);
   });
+  // Some are about to end by themselves, or have just been killed by the runtime.
+  const Deadline patience = deadline.at_most(1s);
+  std::erase_if(strays, [&](const ProcessStat& process) { return wait_for_exit(process.id, patience); });
   leave(strays, "appeared with the command and is still there, in a session that we cannot tell to be ours",
         result);
 }

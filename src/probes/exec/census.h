@@ -26,7 +26,8 @@ class Census {
 
   // Notes in `result` the newcomers that may be ours but cannot be shown to be: orphans outside
   // `other_sessions`, and with `leaders`, also processes that a runtime started.
-  void note_strays(const std::set<int>& other_sessions, bool leaders, RunResult& result) const;
+  void note_strays(const std::set<int>& other_sessions, bool leaders, Deadline deadline,
+                   RunResult& result) const;
 
  private:
   bool holds(int pid) const;

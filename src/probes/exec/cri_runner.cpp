@@ -14,7 +14,7 @@ namespace watchdog::exec {
 namespace {
 
 // What a runtime gets, past its own timeout, to kill the command and say so.
-constexpr Duration runtime_grace = 2s;
+constexpr Duration runtime_grace = 5s;
 // The runtime sees our deadline too, and may act on it, with any error, just before we do.
 constexpr Duration deadline_skew = 50ms;
 
@@ -108,7 +108,8 @@ Result<RunResult> run_watched(const GrpcConnection& runtime, const RunRequest& r
   std::jthread observer([&watch](const std::stop_token& stop) {
     while (!stop.stop_requested()) watch.observe(20ms);
   });
-  const Deadline call_deadline = deadline.at_most(request.timeout);
+  // Hanging up while containerd is still setting the exec up can leave a record of it in the shim.
+  const Deadline call_deadline = deadline.at_most(std::max<Duration>(request.timeout, 1s));
   const Time hang_up = boot_time_now() + call_deadline.left() - deadline_skew;
   Call call = exec_sync(runtime, request, call_deadline);
   observer.request_stop();
@@ -120,7 +121,7 @@ Result<RunResult> run_watched(const GrpcConnection& runtime, const RunRequest& r
   if (call.hung_up) session = watch.ours_after_hang_up(hang_up, deadline.at_most(deadline.left() - 500ms));
   if (session) census.end_session(*session, deadline, *call.result);
   watch.observe(0s);
-  census.note_strays(watch.open_sessions(), call.hung_up && !session, *call.result);
+  census.note_strays(watch.open_sessions(), call.hung_up && !session, deadline, *call.result);
   return call.result;
 }
 
@@ -128,14 +129,13 @@ Result<RunResult> run_watched(const GrpcConnection& runtime, const RunRequest& r
 Result<RunResult> run_unwatched(const GrpcConnection& runtime, const RunRequest& request,
                                 const Census& census, Deadline deadline) {
   const Duration patience = std::chrono::ceil<std::chrono::seconds>(request.timeout) + runtime_grace;
-  Call call = exec_sync(runtime, request, deadline.at_most(patience));
+  Call call = exec_sync(runtime, request, deadline.at_most(std::min(patience, deadline.left() - 500ms)));
   if (!call.result) return call.result;
   const bool timed_out = call.result->ending == Ending::timed_out;
   if (timed_out && (!census.can_see() || request.endpoint.kind == RuntimeKind::containerd)) {
     call.result->leak = out_of_sight;
   } else {
-    if (timed_out) std::this_thread::sleep_for(deadline.at_most(200ms).left());  // SIGKILL takes a moment.
-    census.note_strays({}, timed_out, *call.result);
+    census.note_strays({}, timed_out, deadline, *call.result);
   }
   return call.result;
 }

@@ -164,7 +164,7 @@ Result<RunResult> run_created(const RunRequest& request, const std::string& id, 
     census.end_session(state->pid, deadline, result);
   }
   result.latency = latency;
-  census.note_strays({}, false, result);
+  census.note_strays({}, false, deadline, result);
   return result;
 }
 

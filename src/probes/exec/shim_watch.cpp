@@ -14,8 +14,9 @@
 namespace watchdog::exec {
 namespace {
 
-// A shim that is told to drop an exec waits for its output to close, for 2 s at the least.
-constexpr Duration shortest_drain = 1500ms;
+// A shim that is told to drop an exec waits for its output to close, for 2 s or more. We may
+// notice its exit late.
+constexpr Duration shortest_drain = 1s;
 // How long containerd may take to act on our hang-up while other execs confuse the picture.
 constexpr Duration hang_up_grace = 3s;
 

@@ -14,27 +14,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 
-import grpc
+from cri_wire import SERVICE, field, serve
 
 RUNNING = 1
+MINUS_ONE = 2**64 - 1
 CONTAINERS = {
     spec.partition("=")[2].partition(":")[0]: (spec.partition("=")[0], int(spec.rpartition(":")[2]))
     for spec in sys.argv[2:]
 }
-
-
-def varint(number):
-    number &= 2**64 - 1
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(tag, value):
-    if isinstance(value, int):
-        return varint(tag << 3) + varint(value)
-    data = value.encode() if isinstance(value, str) else value
-    return varint(tag << 3 | 2) + varint(len(data)) + data
 
 
 def values(message, tag):
@@ -43,8 +31,8 @@ def values(message, tag):
         key, size = message[:2]
         is_text = key & 7 == 2
         if key >> 3 == tag:
-            yield message[2 : 2 + size].decode() if is_text else size
-        message = message[2 + size * is_text :]
+            yield message[2:2 + size].decode() if is_text else size
+        message = message[2 + size * is_text:]
 
 
 def list_containers(_):
@@ -62,7 +50,7 @@ def container_status(request):
 
 def exec_sync(request):
     (full_id,), (timeout,) = values(request, 1), values(request, 3)
-    timed_out = field(2, "command timed out") + field(3, -1)
+    timed_out = field(2, "command timed out") + field(3, MINUS_ONE)
     print("ExecSync", CONTAINERS[full_id][0], timeout, flush=True)
     if CONTAINERS[full_id][1] == 0:
         time.sleep(timeout)
@@ -92,11 +80,4 @@ METHODS = {
     "ExecSync": exec_sync,
 }
 
-handlers = {
-    name: grpc.unary_unary_rpc_method_handler(lambda request, _, method=method: method(request))
-    for name, method in METHODS.items()
-}
-server = grpc.server(ThreadPoolExecutor(8), [grpc.method_handlers_generic_handler("runtime.v1.RuntimeService", handlers)])
-server.add_insecure_port(f"unix://{sys.argv[1]}")
-server.start()
-server.wait_for_termination()
+serve(sys.argv[1], lambda method, request, _: METHODS[method.removeprefix(SERVICE)](request))
