@@ -38,8 +38,11 @@ def test_a_frozen_kubelet_is_restarted_and_a_stopped_one_is_not(k8s_node, pace):
     assert "KubeletUnresponsive" in described and "RepairApplied" in described
 
     node.sh("systemctl stop kubelet")
+    node.delete_pod("web")
     node.holds_for(pace(12, 60), lambda: node.main_pid("kubelet") == 0, "the kubelet staying stopped")
     assert len(node.watchdog.incidents("KubeletUnresponsive")) == 1
+    node.watchdog.set_policy(pace.policy("[Rule PodStuckTerminating]\nAfterSec=5s"))
+    assert node.watchdog.check().findings("PodStuckTerminating", cause="the kubelet is not running")
 
 
 @pytest.mark.takes(60)

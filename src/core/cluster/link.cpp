@@ -1,5 +1,7 @@
 #include "core/cluster/link.h"
 
+#include <algorithm>
+
 #include "core/cluster/keys.h"
 
 namespace watchdog::cluster {
@@ -19,17 +21,29 @@ std::optional<ApiTarget> find_api_target(const Policy& policy, const std::option
 void Link::advance(Context& context) {
   if (!context.node.discovered) return;
   if (context.node.kubelet || target_) recollection_.advance(context);
-  if (context.once && cadence_.has_finished()) return;
+  if (context.once && !context.node.kubelet && !context.has_settled(CheckName::list)) {
+    context.node.pods_settled = true;  // Other checks need not wait for what is unlikely to come.
+    return;
+  }
   if (!cadence_.begin(context, context.settings(CheckName::pods).period)) return;
-  target_ = find_api_target(context.policy, context.node.kubelet);
+  target_ = choose_target(context);
   if (target_) return probe(context, *target_);
   cadence_.finish();
   disconnect(context);
 }
 
+std::optional<ApiTarget> Link::choose_target(const Context& context) const {
+  const NodeView& node = context.node;
+  // Pods without a kubelet: it has been stopped, and its kubeconfig may be in one of the usual places.
+  const bool orphans =
+      !node.kubelet && !no_kubeconfig_ && std::ranges::any_of(node.runtimes, [](const Runtime& runtime) {
+        return !runtime.inventory.sandboxes.empty();
+      });
+  return find_api_target(context.policy, orphans ? Kubelet{} : node.kubelet);
+}
+
 void Link::confirm() {
-  if (!confirm_ && !cadence_.running()) cadence_.hurry();
-  confirm_ = true;
+  if (!std::exchange(confirm_, true)) cadence_.hurry();
 }
 
 void Link::probe(Context& context, const ApiTarget& target) {
@@ -43,6 +57,13 @@ void Link::probe(Context& context, const ApiTarget& target) {
   context.ask(request, "", context.settings(CheckName::pods).timeout,
               [this, lists, started = context.now](Context& later, const Result<ClusterView>& view) {
                 cadence_.finish();
+                if (view.failed_with(ErrorKind::not_found) && !later.node.kubelet &&
+                    !later.policy.is_set(kubeconfig_key)) {
+                  no_kubeconfig_ = true;
+                  watching_ = false;
+                  target_.reset();
+                  return disconnect(later);
+                }
                 if (lists) confirm_ = false;
                 if (lists && view && view->pods_problem.empty()) confirmed_at_ = started;
                 node_read_at_ = started;
@@ -55,13 +76,13 @@ void Link::probe(Context& context, const ApiTarget& target) {
 void Link::accept(Context& context, const ClusterView& view) {
   NodeView& node = context.node;
   const bool current = view.pods_problem.empty();
-  if (current && node.pods_settled && !node.pods_current) {
+  if (current && attempted_ && !node.pods_current) {
     current_since_ = context.now;
     context.log(LogLevel::info, "The API server answers");
-  } else if (!current && (node.pods_current || !node.pods_settled) && !context.once) {
+  } else if (!current && (node.pods_current || !attempted_) && !context.once) {
     context.log(LogLevel::notice, "Working without the API server: " + view.pods_problem);
   }
-  node.pods_settled = true;
+  attempted_ = node.pods_settled = true;
   node.pods_current = current;
   problem_ = view.pods_problem;
 
@@ -84,7 +105,7 @@ void Link::accept(Context& context, const ClusterView& view) {
 void Link::disconnect(Context& context) {
   if (std::exchange(watching_, false))
     context.ask(StopWatching{}, "", 5s, [](Context&, const Result<Done>&) {});
-  context.node.pods_settled = true;
+  attempted_ = context.node.pods_settled = true;
   context.node.pods_current = false;
   context.node.pods.clear();
   context.node.paused_by.clear();

@@ -15,6 +15,7 @@ class Link {
   // Has the next probe list the pods instead of trusting the watch.
   void confirm();
 
+  bool attempted() const { return attempted_; }
   const std::optional<ApiTarget>& target() const { return target_; }
   const std::string& problem() const { return problem_; }  // Why the pods are not current.
   Time current_since() const { return current_since_; }    // The end of the last outage.
@@ -25,12 +26,15 @@ class Link {
   const Recollection& recollection() const { return recollection_; }
 
  private:
+  std::optional<ApiTarget> choose_target(const Context& context) const;
   void probe(Context& context, const ApiTarget& target);
   void accept(Context& context, const ClusterView& view);
   void disconnect(Context& context);
 
   std::optional<ApiTarget> target_;
   Cadence cadence_;
+  bool attempted_ = false;
+  bool no_kubeconfig_ = false;  // In any of the usual places.
   bool watching_ = false;
   bool confirm_ = false;
   std::string problem_;

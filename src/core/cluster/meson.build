@@ -3,6 +3,7 @@ core_sources += files(
   'conditions.cpp',
   'events.cpp',
   'flapping_check.cpp',
+  'inspector.cpp',
   'kubelet_check.cpp',
   'link.cpp',
   'module.cpp',

@@ -66,7 +66,7 @@ class PlegCheck : public Check {
 
   bool settled(const Context& context) const override {
     if (!context.node.discovered) return false;
-    return !context.node.kubelet || (context.node.pods_settled && !asking_ && (!stall_ || others_.done()));
+    return !context.node.kubelet || (link_->attempted() && !asking_ && (!stall_ || others_.done()));
   }
 
  private:

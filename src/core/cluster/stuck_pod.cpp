@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/cluster/keys.h"
 
 namespace watchdog::cluster {
 namespace {
@@ -17,8 +18,8 @@ std::vector<std::string> describe(const Remains& remains) {
                       ? "the runtime has no trace of it"
                       : cat("the runtime lists ", remains.sandboxes, " sandbox and ", remains.containers,
                             " container records, ", remains.running, " of them running"));
-  if (remains.volumes && !remains.volumes->empty()) {
-    lines.push_back("volumes not yet removed: " + shorten(join(*remains.volumes, ", "), 400));
+  if (!remains.volumes.empty()) {
+    lines.push_back("volumes not yet removed: " + shorten(join(remains.volumes, ", "), 400));
   }
   if (remains.blocked) lines.push_back(remains.blocked->description);
   return lines;
@@ -44,12 +45,14 @@ bool has_looked(const Context& context, CheckName check) {
   return looked;
 }
 
-std::optional<Cause> find_stopped_daemon(const NodeView& node) {
+std::optional<Cause> find_stopped_daemon(const Context& context) {
+  const NodeView& node = context.node;
   const Runtime* runtime = kubelet_runtime(node);
   if (runtime != nullptr && runtime->health == Health::stopped) {
     return Cause{.text = runtime->name + " has been stopped", .remedy = "start " + runtime->unit};
   }
-  if (node.kubelet && node.kubelet->process.pid == 0) {
+  // Kubeconfig= may stand in for a kubelet that runs where discovery does not look.
+  if (node.kubelet ? node.kubelet->process.pid == 0 : !context.policy.is_set(kubeconfig_key)) {
     return Cause{.text = "the kubelet is not running", .remedy = "start " + kubelet_unit(node)};
   }
   return std::nullopt;
@@ -82,7 +85,7 @@ std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid
   if (const Finding* outage = find_runtime_outage(context)) return cause_from(*outage);
   if (const Finding* kubelet = find_critical(context, {Reason::KubeletUnresponsive}))
     return cause_from(*kubelet);
-  if (auto stopped = find_stopped_daemon(context.node)) return stopped;
+  if (auto stopped = find_stopped_daemon(context)) return stopped;
   if (remains.blocked) {
     return Cause{.text = remains.blocked->description + ", where no signal can end it",
                  .remedy = cat("see in /proc/", remains.blocked->pid,

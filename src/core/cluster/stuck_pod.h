@@ -12,8 +12,8 @@ struct Remains {
   std::size_t containers = 0;
   std::size_t running = 0;  // Of both.
   std::vector<std::string> ids;
-  std::string pod;                                  // As the runtime names it.
-  std::optional<std::vector<std::string>> volumes;  // Unless the kubelet's folder could not be read.
+  std::string pod;  // As the runtime names it.
+  std::vector<std::string> volumes;
   bool processes_known = false;
   std::optional<BlockedProcess> blocked;
 };

@@ -50,7 +50,7 @@ class Files : public testing::Test {
   Result<Kubeconfig> run_plugin(const std::string& script, Duration timeout = 60s) {
     write("plugin", script, 0700);
     return authenticate(
-        kubeconfig("{exec: {command: ./plugin, args: [\"a b; c\"], env: [{name: N, value: 7}]}}"),
+        kubeconfig("{exec: {command: ./plugin, args: [\"a b; c\"], env: [{name: NUMBER, value: 7}]}}"),
         Deadline(timeout));
   }
 
@@ -140,7 +140,7 @@ TEST_F(Files, ABadKubeconfigIsNamedWithItsCause) {
 TEST_F(Files, APluginGetsItsArgumentsAndRunsAgainOnlyWhenItsTokenExpires) {
   const auto script = [](const char* version, const char* year) {
     return cat("#!/bin/sh\nprintf '{\"status\":{\"token\":\"%s\",\"expirationTimestamp\":\"", year,
-               "-01-01T00:00:00Z\"}}' \"$1/$N/", version, "\"\n");
+               "-01-01T00:00:00Z\"}}' \"$1/$NUMBER/", version, "\"\n");
   };
   EXPECT_EQ(run_plugin(script("one", "2001"))->token, "a b; c/7/one");
   EXPECT_EQ(run_plugin(script("two", "2201"))->token, "a b; c/7/two");

@@ -184,6 +184,25 @@ TEST(Pods, CheckSettlesAtOnceOnAHealthyNodeAndJoinsCausesOnASickOne) {
   EXPECT_EQ(sick.found(stuck).at(0).cause_reason, Reason::KubeletUnresponsive);
 }
 
+TEST(Pods, CheckBlamesAKubeletThatWasStoppedBeforeItRan) {
+  Cluster node("", true);
+  node.view.kubelet.reset();
+  node.view.runtimes[0].inventory.sandboxes = {{.id = "box", .pod_uid = "uid-web", .ready = true}};
+  node.delete_pod("web", -1min);
+  EXPECT_LT(node.run_until_settled(), 1s);
+  EXPECT_EQ(node.found(stuck).at(0).cause, "the kubelet is not running");
+}
+
+TEST(Pods, OfARuntimeWithNoKubeconfigAreNoneOfOurBusiness) {
+  Cluster node;
+  node.view.kubelet.reset();
+  node.view.runtimes[0].inventory.sandboxes = {{.id = "box", .ready = true}};
+  node.on<ClusterProbe>([](const auto&) -> Result<ClusterView> { return Error{ErrorKind::not_found, ""}; });
+  node.run_for(1min);
+  EXPECT_EQ(node.count(ClusterProbe::kind), 1);
+  EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
+}
+
 TEST(Pods, DoNotApplyWithoutAKubelet) {
   Cluster node;
   node.view.kubelet.reset();
