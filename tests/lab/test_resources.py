@@ -159,6 +159,7 @@ def test_running_out_of_inotify_instances(node):
     # The limit is for each user, and the host shares root's. So a user that owns nothing else runs out.
     user = 60000 + os.getpid() % 1000
     limit = int(node.sh("cat /proc/sys/fs/inotify/max_user_instances"))
+    node.watchdog.set_policy("[Runtime containerd]\nEndpoint=unix:///run/containerd/containerd.sock")
     node.write("/run/hold.py", """
         import ctypes, resource, subprocess, sys
         resource.setrlimit(resource.RLIMIT_NOFILE, 2 * resource.getrlimit(resource.RLIMIT_NOFILE)[1:])
@@ -197,7 +198,8 @@ def test_a_small_reservation_is_exceeded_and_a_large_one_is_not(k8s_node, pace):
     reserve_memory("10Mi")
     assert node.watchdog.cli("reserve", "--json").json()["used"]["kube"]["memory_bytes"] > 10 * 2**20
     node.watchdog.start(pace.policy("[Check resources]\nPeriodSec=1s\n[Rule ReservationExceeded]\nForSec=5s"))
-    node.holds_for(pace(0, 14 * 60), lambda: not pace.long or not node.watchdog.findings("ReservationExceeded"), interval=20)
+    if pace.long:
+        node.holds_for(14 * 60, lambda: not node.watchdog.findings("ReservationExceeded"), "no finding yet", interval=20)
 
     finding = node.watchdog.wait_for_finding("ReservationExceeded", 240, severity="warning")
     assert "kubeReserved sets aside 10" in finding["message"]
