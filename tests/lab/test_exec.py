@@ -111,10 +111,13 @@ def test_check_exec_tells_each_ending_and_ends_only_its_own_processes(host, runt
         assert (report.code, report.reasons) == (0, []), command
     assert processes(node, web) == before
 
-    for command, cause in (["sh", "-c", "echo ill >&2; exit 3"], "exit code 3: ill"), (["nope"], "not found"):
+    for command, cause in (["sh", "-c", "exit 3"], "exit code 3"), (["nope"], "not found"):
         report = check_exec(node, web[:12], *command)
         assert (report.code, report.reasons) == (0, ["ExecFailed"])
         assert cause in report.findings()[0]["message"]
+
+    printed = check_exec(node, "web", "sh", "-c", "echo $((6 * 7))x; false").findings("ExecFailed")[0]
+    assert "output: 42x" in printed["evidence"] and "42x" not in printed["message"]
 
     report = check_exec(node, "absent", "true")
     assert report.code == 2 and "no running container matches" in json.dumps(report.json)

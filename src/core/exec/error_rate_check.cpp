@@ -72,8 +72,10 @@ class ErrorRateCheck final : public Check {
     });
   }
 
-  void report(const Context& /*context*/, Report& report) const override {
-    if (status_) report.checks.push_back(*status_);
+  void report(const Context& context, Report& report) const override {
+    // Where exec checks run, the verdict is theirs.
+    if (status_ && (status_->idle || context.policy.instances("Exec").empty()))
+      report.checks.push_back(*status_);
     if (finding_) report.findings.push_back(*finding_);
   }
 

@@ -9,14 +9,11 @@ constexpr std::size_t quoted_limit = 300;
 
 }  // namespace
 
+// The output may hold secrets, so it stays out of the detail, which reaches events and any user's `status`.
 RunResult exited(std::int64_t code, std::string_view output) {
-  const std::string_view text = trim(output);
-  RunResult result{.output = shorten(text, quoted_limit)};
-  if (code == 0) return result;
-  result.ending = Ending::failed;
-  result.detail = cat("exit code ", code);
-  if (!text.empty()) result.detail += cat(": ", shorten(trim(text.substr(0, text.find('\n'))), quoted_limit));
-  return result;
+  return {.ending = code == 0 ? Ending::passed : Ending::failed,
+          .detail = cat("exit code ", code),
+          .output = shorten(trim(output), quoted_limit)};
 }
 
 RunResult unreachable(const RunRequest& request) {
