@@ -8,34 +8,11 @@
 
 #include "base/text.h"
 #include "host/file.h"
+#include "kubelet/config_fields.h"
 #include "kubelet/yaml.h"
 
 namespace watchdog {
 namespace {
-
-enum class Shape { text, integer, pairs, thresholds };
-
-struct Field {
-  std::string_view flag;
-  std::string_view name;
-  Shape shape;
-};
-
-constexpr std::array fields{
-    Field{"kube-reserved", "kubeReserved", Shape::pairs},
-    Field{"system-reserved", "systemReserved", Shape::pairs},
-    Field{"eviction-hard", "evictionHard", Shape::thresholds},
-    Field{"eviction-soft", "evictionSoft", Shape::thresholds},
-    Field{"reserved-cpus", "reservedSystemCPUs", Shape::text},
-    Field{"kube-reserved-cgroup", "kubeReservedCgroup", Shape::text},
-    Field{"system-reserved-cgroup", "systemReservedCgroup", Shape::text},
-    Field{"cgroup-driver", "cgroupDriver", Shape::text},
-    Field{"max-pods", "maxPods", Shape::integer},
-    Field{"container-runtime-endpoint", "containerRuntimeEndpoint", Shape::text},
-    Field{"healthz-bind-address", "healthzBindAddress", Shape::text},
-    Field{"healthz-port", "healthzPort", Shape::integer},
-    Field{"port", "port", Shape::integer},
-};
 
 constexpr std::array<std::pair<std::string_view, std::string_view>, 5> default_hard_eviction{{
     {"memory.available", "100Mi"},
@@ -45,23 +22,10 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 5> default_h
     {"imagefs.inodesFree", "5%"},
 }};
 
+constexpr std::string_view no_break_space = "\u00a0";
+
 Error invalid(std::string message) {
   return {ErrorKind::invalid, std::move(message)};
-}
-
-// Letters only, in lower case and without a plural or past ending, so that near misses compare equal.
-std::string stem(std::string_view name) {
-  std::string letters = lower_case(name);
-  std::erase_if(letters, [](char c) { return c < 'a' || c > 'z'; });
-  if (letters.ends_with('d') || letters.ends_with('s')) letters.pop_back();
-  return letters;
-}
-
-const Field* field_meant_by(std::string_view name) {
-  const std::string wanted = stem(name);
-  const auto found = std::ranges::find_if(
-      fields, [&](const Field& field) { return wanted == stem(field.name) || wanted == stem(field.flag); });
-  return found == fields.end() ? nullptr : &*found;
 }
 
 // RFC 7386: maps merge key by key, and null deletes.
@@ -78,6 +42,17 @@ Json merge_patch(const Json& base, const Json& patch) {
   return merged;
 }
 
+// The likely cause of a refusal that the parser's own words would not give away.
+std::string hint_about(std::string_view text) {
+  if (trim(text).empty()) return "; the file is empty";
+  if (contains(text, "```")) return "; remove the Markdown fence (```)";
+  if (contains(text, no_break_space)) return "; the file has a no-break space, as text from a web page can";
+  if (trim(text).starts_with("//") || contains(text, " // ")) return "; JSON has no comments";
+  std::string dense(text);
+  std::erase_if(dense, [](char c) { return contains(" \t\r\n", {&c, 1}); });
+  return contains(dense, ",}") || contains(dense, ",]") ? "; JSON allows no comma after the last item" : "";
+}
+
 // Reads one file, and records in `config` where its values stand. The kubelet minds the letter case of a
 // field's name in the main file, and not in a drop-in.
 Result<Json> read_config_file(const std::string& path, bool drop_in, KubeletConfig& config) {
@@ -87,7 +62,8 @@ Result<Json> read_config_file(const std::string& path, bool drop_in, KubeletConf
   Result<Json> document = parse_yaml(*text, lines);
   // The kubelet gives a file that starts with a brace to its JSON parser, which is stricter.
   if (document && trim(*text).starts_with('{')) document = Json::parse(*text);
-  if (!document) return Error{document.error().kind, cat(path, ": ", document.error().message)};
+  if (!document)
+    return Error{document.error().kind, cat(path, ": ", document.error().message, hint_about(*text))};
 
   for (const auto& [key, line] : lines) config.origins[key] = cat(path, ":", line);
   const auto place = [&](const std::string& key) {
@@ -96,12 +72,16 @@ Result<Json> read_config_file(const std::string& path, bool drop_in, KubeletConf
   for (const auto& [key, wanted] :
        {std::pair{"kind", "KubeletConfiguration"}, {"apiVersion", "kubelet.config.k8s.io/v1beta1"}}) {
     if ((*document)[key].text() != wanted) {
-      return invalid(cat(place(key), ": the kubelet refuses a file without \"", key, ": ", wanted, "\""));
+      return invalid(cat(place(key), ": the kubelet refuses a file without \"", key, ": ", wanted, "\"",
+                         hint_about(*text)));
     }
   }
   Json values = Json::object();
   for (const std::string& key : document->keys()) {
-    const Field* meant = field_meant_by(key);
+    if (contains(key, no_break_space)) {
+      config.notes.push_back(cat(place(key), ": the kubelet ignores this line, which has a no-break space"));
+    }
+    const ConfigField* meant = field_meant_by(key);
     const bool understood =
         meant != nullptr && (drop_in ? equal_ignoring_case(key, meant->name) : key == meant->name);
     values.set(understood ? meant->name : key, (*document)[key]);
@@ -151,19 +131,19 @@ Result<Done> apply_drop_ins(const std::string& path, KubeletConfig& config) {
   return Done{};
 }
 
-Result<Json> parse_flag_value(const KubeletFlag& flag, Shape shape, Json map) {
+Result<Json> parse_flag_value(const KubeletFlag& flag, ConfigShape shape, Json map) {
   if (!flag.has_value) return invalid(cat("--", flag.name, " needs a value"));
-  if (shape == Shape::text) return Json(flag.value);
-  if (shape == Shape::integer) {
+  if (shape == ConfigShape::text) return Json(flag.value);
+  if (shape == ConfigShape::integer) {
     if (const auto number = parse_integer(flag.value)) return Json(*number);
     return invalid(cat("--", flag.name, ": \"", flag.value, "\" is not a whole number"));
   }
-  const char separator = shape == Shape::pairs ? '=' : '<';
+  const char separator = shape == ConfigShape::pairs ? '=' : '<';
   for (const std::string_view pair : split(flag.value, ",")) {
     const std::size_t at = pair.find(separator);
     if (at == std::string_view::npos) {
       return invalid(cat("--", flag.name, ": the kubelet refuses \"", pair, "\"; the form is ",
-                         shape == Shape::pairs ? "cpu=250m,memory=1Gi" : "memory.available<100Mi"));
+                         shape == ConfigShape::pairs ? "cpu=250m,memory=1Gi" : "memory.available<100Mi"));
     }
     map.set(trim(pair.substr(0, at)), trim(pair.substr(at + 1)));
   }
@@ -174,7 +154,7 @@ Result<Json> parse_flag_value(const KubeletFlag& flag, Shape shape, Json map) {
 Result<Done> apply_flags(KubeletConfig& config) {
   std::set<std::string> seen;
   for (const KubeletFlag& flag : config.flags) {
-    const Field* field = field_meant_by(flag.name);
+    const ConfigField* field = field_meant_by(flag.name);
     if (field == nullptr) continue;
     if (field->flag != flag.name) {
       return invalid(cat("the kubelet has no flag --", flag.name, "; write --", field->flag));

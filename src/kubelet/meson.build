@@ -1,2 +1,10 @@
-sources += files('config.cpp', 'flags.cpp', 'quantity.cpp', 'reservations.cpp', 'settings.cpp', 'yaml.cpp')
+sources += files(
+  'config.cpp',
+  'config_fields.cpp',
+  'flags.cpp',
+  'quantity.cpp',
+  'reservations.cpp',
+  'settings.cpp',
+  'yaml.cpp',
+)
 dependencies += cpp.find_library('yaml', static: true)

@@ -179,6 +179,9 @@ TEST(Reservations, MistakesInAFileNameTheLine) {
            {preamble + "kubeReserved:\n  cpu: 1m\n  memory: 1GB\n", "/file:5: "},
            {preamble + "kubeReserved:\n  cpu: 0.5\n",
             "/file:4: the kubelet refuses kubeReserved cpu 0.5: it must be a string"},
+           {"", "the file is empty"},
+           {"```yaml\n" + preamble, "Markdown fence"},
+           {"kind:\u00a0KubeletConfiguration", "no-break space"},
            {preamble + "kubeReserved: cpu=1\n", "it must be a map"},
            {"kind: Pod\n", "/file:1: the kubelet refuses a file without \"kind: KubeletConfiguration\""},
            {"{\"kind\": \"KubeletConfiguration\",\n}", "line 2"}}) {
