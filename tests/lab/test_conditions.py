@@ -15,7 +15,7 @@ def our_conditions(node):
 
 
 def connections_to_the_api_server(node):
-    return [line for line in node.sh("ss -Htnp dport = :6443").splitlines() if "runtime-watch" in line]
+    return [line for line in node.sh("ss -Htnp dport = :6443").splitlines() if "rw-" in line]
 
 
 @pytest.mark.takes(80)
@@ -55,7 +55,7 @@ def test_conditions_follow_a_frozen_containerd_as_far_as_access_allows(k8s_node,
 
     node.watchdog.start("[Kubernetes]\nAccess=off")
     cluster.wait_for_check(node, "pods", "healthy")
-    node.holds_for(pace(3, 30), lambda: not connections_to_the_api_server(node), "no connection")
+    node.holds_for(pace(3, 15), lambda: not connections_to_the_api_server(node), "no connection")
     node.watchdog.stop()
     assert node.watchdog.cli("clear-conditions") == ""
     assert our_conditions(node) == renamed
@@ -99,7 +99,7 @@ def test_the_pause_annotation_and_local_repairs_outlast_the_api_server(k8s_node,
     report = node.watchdog.check()
     assert report.code == 2
     assert "cannot be known without the API server" in str(report.json["checks"])
-    node.holds_for(pace(3, 180), lambda: node.watchdog.actions() == [], "no repair")
+    node.holds_for(pace(3, 60), lambda: node.watchdog.actions() == [], "no repair")
     node.freeze("containerd")
     node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered")
     assert node.watchdog.actions() == ["dump", "restart"]

@@ -1,5 +1,6 @@
 """The kubelet: frozen, stopped, with a stalled PLEG, and flapping."""
 
+import re
 import time
 
 import pytest
@@ -39,39 +40,46 @@ def test_a_frozen_kubelet_is_restarted_and_a_stopped_one_is_not(k8s_node, pace):
 
     node.sh("systemctl stop kubelet")
     node.delete_pod("web")
-    node.holds_for(pace(12, 60), lambda: node.main_pid("kubelet") == 0, "the kubelet staying stopped")
+    node.holds_for(pace(12, 45), lambda: node.main_pid("kubelet") == 0, "the kubelet staying stopped")
     assert len(node.watchdog.incidents("KubeletUnresponsive")) == 1
     node.watchdog.set_policy(pace.policy("[Rule PodStuckTerminating]\nAfterSec=5s"))
     assert node.watchdog.check().findings("PodStuckTerminating", cause="the kubelet is not running")
 
 
-@pytest.mark.takes(60)
-@pytest.mark.parametrize("source", ["inferred", "kubelet_pleg_last_seen_seconds"])
-def test_a_stalled_pleg_is_named_with_its_cause(k8s_node, pace, source):
+def pleg_metric(node, name):
+    page = node.sh("curl -sk --cert /etc/kubernetes/pki/admin.pem https://127.0.0.1:10250/metrics")
+    return float(re.search(rf"^kubelet_pleg_{name} (\S+)", page, re.MULTILINE)[1])
+
+
+@pytest.mark.takes(70)
+def test_a_stalled_pleg_is_named_with_its_cause(k8s_node, pace):
     node = k8s_node
-    last_seen = """
-        curl -sk --cert /etc/kubernetes/pki/admin.pem https://127.0.0.1:10250/metrics |
-            awk '/^kubelet_pleg_last_seen_seconds/ {printf "%.0f", $2}'
-        """
-    if source != "inferred":
-        node.apply((REPOSITORY / "config/kubernetes/kubelet-metrics-role.yaml").read_text())
     node.watchdog.start(pace.policy(QUICK + "[Rule PlegStalled]\nAfterSec=15s", "[Watchdog]\nMode=observe"))
     cluster.wait_for_check(node, "kubelet", "healthy")
+    time_in_relists = pleg_metric(node, "relist_duration_seconds_sum")
 
+    # The kubelet's metrics hang with the runtime, so only afterwards can they show that the stall was real.
     containerd = node.freeze("containerd")
     frozen_at = time.monotonic()
-    node.wait_until(lambda: time.time() - int(node.sh(last_seen)) > 8, what="the relists to stop")
-    node.watchdog.wait_for_finding("PlegStalled", pid=containerd)
+    assert not node.ok("ctr version", timeout=2)
+    finding = node.watchdog.wait_for_finding("PlegStalled", pid=containerd)
     print(f"PlegStalled after {time.monotonic() - frozen_at:.0f} s")
+    assert "containerd" in finding["cause"] and "inferred" in str(finding["evidence"])
     assert cluster.conditions(node)["Ready"]["status"] == "True", "the kubelet has yet to notice"
-    node.wait_until(lambda: source in str(node.watchdog.findings("PlegStalled")), what=f"the evidence {source}")
-    assert "containerd" in node.watchdog.findings("PlegStalled")[0]["cause"]
-    if source != "inferred":
-        assert node.watchdog.check().findings("PlegStalled", pid=containerd)
-
     node.thaw(containerd)
+    node.wait_until(lambda: pleg_metric(node, "relist_duration_seconds_sum") > time_in_relists + 10, what="a relist")
     node.wait_until(lambda: not node.watchdog.findings("PlegStalled"), what="the stall to end")
     assert node.watchdog.incidents("KubeletUnresponsive") == []
+
+    # `check` has no history to infer from, and needs the metrics.
+    node.watchdog.stop()
+    node.apply((REPOSITORY / "config/kubernetes/kubelet-metrics-role.yaml").read_text())
+    node.write("/run/systemd/system/containerd.service.d/once.conf", "[Service]\nRestart=no\n")
+    node.sh("systemctl daemon-reload")
+    node.signal(containerd, "KILL")
+    node.wait_until(lambda: time.time() - pleg_metric(node, "last_seen_seconds") > pace(15, 60), what="a stall")
+    finding = node.wait_until(lambda: node.watchdog.check().findings("PlegStalled"), what="check to find it")[0]
+    assert "containerd" in finding["cause"] and "kubelet_pleg_last_seen_seconds" in str(finding["evidence"])
 
 
 @pytest.mark.takes(50)

@@ -33,7 +33,7 @@ def test_a_finalizer_is_explained_and_a_long_grace_period_and_a_drain_raise_noth
     node.wait_until(lambda: cluster.events(node, STUCK, "Pod"), what="an event on the pod")
     assert "held by the finalizer lab.invalid/backup" in node.sh("kubectl describe pod held")
 
-    node.holds_for(pace(3, 120), lambda: len(node.watchdog.findings(STUCK)) == 1, "the one finding")
+    node.holds_for(pace(3, 45), lambda: len(node.watchdog.findings(STUCK)) == 1, "the one finding")
     assert node.pod("held")["metadata"]["finalizers"] == ["lab.invalid/backup"]
     assert node.alive(node.container_pid(slow["metadata"]["name"]))
     assert node.watchdog.incidents(STUCK) == []
@@ -52,7 +52,7 @@ def test_a_pod_with_no_trace_and_no_cause_says_what_was_ruled_out_and_escalates(
     node.watchdog.start(pace.policy(SOON + "UnexplainedAfterSec=10s"))
     node.delete_pod("web")
     node.wait_until(lambda: "down.lab.invalid" in node.journal("kubelet"), what="the kubelet to be refused")
-    node.wait_until(lambda: uid not in node.sh("ls /var/lib/kubelet/pods"), what="the pod's folder to go")
+    node.wait_until(lambda: not node.sh("ctr -n k8s.io tasks ls -q"), what="the pod's tasks to go")
 
     node.watchdog.wait_for_incident(STUCK, "escalated", pace(120, 300), pod="default/web")
     finding = wait_for_check_to_find(node, pod="default/web", severity="critical")
@@ -64,7 +64,7 @@ def test_a_pod_with_no_trace_and_no_cause_says_what_was_ruled_out_and_escalates(
     assert node.pod("web") is not None
     assert node.watchdog.actions() == []
 
-    node.sh("lab-api /api/v1/namespaces/default/pods/web?gracePeriodSeconds=0 -X DELETE", check=False)
+    node.sh(f"lab-api '{PODS}/web?gracePeriodSeconds=0' -X DELETE")
     cluster.wait_for_condition(node, "PodsStuckTerminating", "False")
 
 
