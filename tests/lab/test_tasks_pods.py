@@ -148,12 +148,12 @@ def test_under_a_fake_crio_repairs_are_only_observed_until_the_policy_names_them
     watchdog = node.watchdog
     put_scripts(node)
     node.write("/usr/local/bin/crun", "#!/bin/sh\nsleep 1000\n", mode=0o755)
-    node.spawn("crio", "exec python3 /run/lab/fake_crio.py")
+    node.sh('cp "$(realpath /usr/bin/python3)" /usr/bin/crio')
+    node.spawn("crio", "exec crio /run/lab/fake_crio.py")
     wait_until(lambda: "lost" in cri(node, "ListContainers", socket="/run/crio/crio.sock"), what="the fake")
     hung, attached_exec = map(int, node.sh("cat /run/crio/pids").split())
 
-    policy = pace.policy(QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=3s\n",
-                         always="[Runtime crio]\nEndpoint=unix:///run/crio/crio.sock\nUnit=crio.service\n")
+    policy = pace.policy(QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=3s\n")
     watchdog.start(policy)
     wait_until(lambda: {"kill", "remove"} <= set(watchdog.actions("observed")), pace(120, 300), "both to be observed")
     assert watchdog.findings("OciRuntimeHung", runtime="crio", pod="shop/web", container="b" * 64, pid=hung)

@@ -164,7 +164,7 @@ def test_a_runc_in_state_d_is_said_to_be_unkillable_while_its_task_reads_as_runn
     wait_until(lambda: "cannot be killed" in watchdog.findings("OciRuntimeHung")[0]["cause"], what="the explanation")
 
     node.signal(fuse, "KILL")
-    watchdog.wait_until_healthy()
+    wait_until(lambda: not watchdog.findings("OciRuntimeHung"), what="the finding to clear")
 
 
 @pytest.mark.takes(30)
@@ -179,15 +179,16 @@ def test_a_leaked_shim_and_a_frozen_cgroup_are_each_named(node, pace):
     assert node.sh("docker inspect -f '{{.State.Status}}' web") == "running"
     assert "leaked" not in node.sh("ctr -n k8s.io containers ls -q")
 
-    watchdog.set_policy(pace.policy(QUICK_SWEEP + "[Rule LeakedShim]\nAfterSec=5s\n"))
-    wait_until(lambda: watchdog.check().findings("LeakedShim", pid=leaked), pace(120, 400), interval=pace(1, 30))
+    soon = "[Rule LeakedShim]\nAfterSec=5s\n"
+    watchdog.set_policy(soon)
+    wait_until(lambda: watchdog.check().findings("LeakedShim", pid=leaked), what="check to name the shim")
     report = watchdog.check("--only", "tasks")
     assert report.code == 0 and sorted(report.reasons) == ["ContainerFrozen", "LeakedShim"]
     assert report.findings("ContainerFrozen", container=container)
 
-    watchdog.start()
+    watchdog.start(pace.policy(QUICK_SWEEP + soon))
     watchdog.wait_for_finding("ContainerFrozen", container=container)
     set_frozen(node, pid, False)
     watchdog.wait_for_incident("LeakedShim", "recovered", pace(120, 400), pid=leaked)
-    watchdog.wait_for_incident("ContainerFrozen", "cleared")
+    wait_until(lambda: not watchdog.findings("ContainerFrozen"), what="the warning to clear")
     assert not node.alive(leaked) and node.alive(pid)
