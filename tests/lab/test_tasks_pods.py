@@ -25,7 +25,8 @@ def test_a_hung_cni_plugin_is_killed_and_a_slow_one_is_not(k8s_node, pace):
     node.pods("other")
     other, daemons = node.container_pid("other"), daemon_pids(node)
     wrap_cni(node)
-    watchdog.start(pace.policy(QUICK_SWEEP + "[Rule CniHung]\nAfterSec=8s\nKillAfterSec=35s\n"))
+    quick = QUICK_SWEEP + "[Rule CniHung]\nAfterSec=8s\n"
+    watchdog.start(pace.policy(quick))
     watchdog.wait_until_healthy()
 
     hung = create_pod_on_slow_plugin(node, "hung", 1000)
@@ -46,6 +47,8 @@ def test_a_hung_cni_plugin_is_killed_and_a_slow_one_is_not(k8s_node, pace):
     wait_until(lambda: phase(node, "slow") == "Running", what="the slow pod to start")
     assert not [action for each in watchdog.incidents(pod="default/slow") for action in each.get("actions", [])]
 
+    assert node.alive(hung)
+    watchdog.start(pace.policy(quick + "KillAfterSec=15s\n"))
     watchdog.wait_for_incident("CniHung", "recovered", pace(120, 400), pod="default/hung")
     wait_until(lambda: phase(node, "hung") == "Running", what="the pod to start")
     assert node.alive(other) and daemon_pids(node) == daemons

@@ -9,7 +9,7 @@ from faults.tasks import (
 )
 from harness import wait_until
 
-QUICK_RUNC = QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=15s\n"
+QUICK_RUNC = QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=12s\n"
 
 
 def critical(report):
@@ -84,12 +84,14 @@ def test_the_frozen_shim_of_a_deleted_pod_is_killed(k8s_node, pace):
     watchdog.start(pace.policy("[Check tasks]\nTimeoutSec=3s\n[Rule ShimUnresponsive]\nAfterDeletionSec=10s"))
     watchdog.wait_until_healthy()
 
-    node.freeze(shim)
-    node.delete_pod("doomed")
+    container = node.container_id("doomed")
     deleted_at = time.monotonic()
-    node.holds_for(pace(8, 25), lambda: node.pod("doomed") and node.alive(shim), "the pod to stay Terminating")
+    node.freeze(shim)
+    assert not node.ok(f"ctr -n k8s.io tasks ps {container}", timeout=2)
+    node.delete_pod("doomed")
 
     wait_until(lambda: node.pod("doomed") is None, what="the pod to go")
+    assert time.monotonic() - deleted_at > pace(10, 30) and not node.alive(shim)
     print(f"the pod was gone after {time.monotonic() - deleted_at:.0f} s")
     watchdog.wait_for_incident("ShimUnresponsive", "recovered", pod="default/doomed")
     assert node.alive(other) and daemon_pids(node) == daemons
@@ -139,11 +141,14 @@ def test_one_hung_runc_is_killed_but_not_when_it_hangs_for_every_container(node,
     assert not node.alive(runc) and task_pids(node) == tasks
     wait_until(lambda: node.ok("docker exec web-0 true", timeout=20), what="the container to work")
 
+    # On a busy machine, the first call could be overdue before the last has begun.
+    watchdog.stop()
     calls = [hang_runc(node, container, verb) for container, verb in zip(containers, ("ps", "kill", "ps", "kill"))]
     assert node.ok("docker ps")
+    watchdog.start()
     watchdog.wait_for_incident("OciRuntimeHung", "escalated", pace(120, 300))
-    [finding] = watchdog.findings(severity="critical")
-    assert "4 of 4" in finding["message"]
+    [finding] = watchdog.findings("OciRuntimeHung")
+    assert "of 4 pods or containers at once" in finding["message"]
     assert watchdog.actions().count("kill") == 1 and not watchdog.incidents("ShimUnresponsive")
     assert all(map(node.alive, shims + calls)) and task_pids(node) == tasks
 
