@@ -52,12 +52,12 @@ endforeach
 
 # The core is a library of its own, with no dependencies, so that it cannot come to need any.
 core = static_library('core', core_sources, include_directories: source_root)
-library = static_library('watchdog', sources, generated, 'pending.cpp',
+library = static_library('watchdog', sources, generated,
   include_directories: source_root,
   dependencies: dependencies,
 )
 watchdog_dep = declare_dependency(
-  link_whole: [library, core],
+  link_with: [library, core],
   include_directories: source_root,
   dependencies: dependencies,
 )

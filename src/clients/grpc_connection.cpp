@@ -6,15 +6,27 @@
 #include <grpc/grpc_security.h>
 #include <grpc/support/time.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
+#include <functional>
 #include <mutex>
 
 #include "base/text.h"
 #include "host/unix_socket.h"
 
+// Not in gRPC's public headers. Weak, so that a release without it still links.
+__attribute__((weak)) void grpc_timer_manager_set_threading(bool enabled);
+
 namespace watchdog {
 namespace {
+
+// gRPC starts a thread whenever a timer fires, and aborts if the node has no pids left. We need none of its
+// timers, since call_all() keeps the deadline itself.
+void initialize_grpc() {
+  grpc_init();
+  if (grpc_timer_manager_set_threading != nullptr) grpc_timer_manager_set_threading(false);
+}
 
 std::string_view view_of(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
@@ -90,6 +102,10 @@ class UnaryCall {
   }
 
   bool started() const { return started_; }
+  void finish() { finished_ = true; }
+  void give_up() {
+    if (!finished_) grpc_call_cancel_with_status(call_, GRPC_STATUS_DEADLINE_EXCEEDED, "", nullptr);
+  }
 
   Result<std::string> result() const {
     if (!started_) return Error{ErrorKind::local, "the call could not be started"};
@@ -116,6 +132,7 @@ class UnaryCall {
   grpc_status_code status_ = GRPC_STATUS_UNKNOWN;
   grpc_slice details_ = grpc_empty_slice();
   bool started_ = false;
+  bool finished_ = false;
 };
 
 grpc_arg integer_arg(const char* key, std::size_t value) {
@@ -133,7 +150,7 @@ Result<GrpcConnection> GrpcConnection::open(const std::string& socket, Deadline 
   Result<Fd> fd = connect_unix(socket, deadline);
   if (!fd) return fd.error();
   static std::once_flag initialized;
-  std::call_once(initialized, grpc_init);
+  std::call_once(initialized, initialize_grpc);
 
   std::array settings{
       integer_arg(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, limit),
@@ -160,9 +177,16 @@ std::vector<Result<std::string>> GrpcConnection::call_all(const std::vector<Grpc
   {
     std::deque<UnaryCall> running;
     for (const GrpcCall& call : calls) running.emplace_back(channel_->handle.get(), queue, call, end);
-    for (const UnaryCall& call : running) {
-      // Each call ends by its own deadline.
-      if (call.started()) grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), nullptr);
+    auto waiting = std::count_if(running.begin(), running.end(), std::mem_fn(&UnaryCall::started));
+    for (gpr_timespec until = end; waiting > 0;) {
+      const grpc_event event = grpc_completion_queue_next(queue, until, nullptr);
+      if (event.type == GRPC_OP_COMPLETE) {
+        static_cast<UnaryCall*>(event.tag)->finish();
+        --waiting;
+      } else {
+        for (UnaryCall& call : running) call.give_up();
+        until = gpr_inf_future(GPR_CLOCK_MONOTONIC);
+      }
     }
     for (const UnaryCall& call : running) results.push_back(call.result());
   }

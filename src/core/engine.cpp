@@ -69,6 +69,17 @@ void Engine::gather_report() {
 void Engine::set_policy(Policy new_policy) {
   policy_ = std::move(new_policy);
   responder_.policy_changed();
+  // What a check that no longer runs has left behind must not hold or allow a repair.
+  if (!runs(CheckName::resources)) view_.shortages.clear();
+  if (!runs(CheckName::pods)) {
+    view_.pods_current = false;
+    view_.paused_by.clear();
+  }
+  if (runs(CheckName::tasks)) return;
+  for (Runtime& runtime : view_.runtimes) {
+    runtime.stuck_shims.clear();
+    runtime.most_shims_stuck = false;
+  }
 }
 
 void Engine::pause(std::optional<Time> until) {

@@ -6,6 +6,11 @@ from faults.daemons import QUICK, drop_in, results, watch, wedge
 from harness import REPOSITORY
 
 STATE = "/var/lib/runtime-watchdog"
+FILL_THE_JOURNAL = """
+from socket import *
+for _ in range(5000):
+    socket(AF_UNIX, SOCK_DGRAM).sendto(b"MESSAGE=filler", MSG_DONTWAIT, "/run/systemd/journal/socket")
+"""
 
 
 def restart_count(node):
@@ -148,8 +153,7 @@ def test_it_repairs_with_the_journal_and_dbus_frozen_and_its_workers_failing(nod
     }
     node.freeze("dbus")
     journal = node.freeze("systemd-journald")
-    node.sh("timeout 5 sh -c 'seq 2000 | logger' || true")
-    assert not node.ok("logger full", timeout=2)
+    assert "BlockingIOError" in node.sh("python3 -", stdin=FILL_THE_JOURNAL, check=False).stderr
     node.signal(workers["host"], "KILL")
     node.freeze(workers["sockets"])
     node.wait_until(lambda: not node.alive(workers["sockets"]), what="the stuck worker to be replaced")

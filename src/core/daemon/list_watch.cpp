@@ -50,15 +50,20 @@ void ListWatch::advance(Context& context, Runtime& runtime) {
   if (!cadence_.begin(context, eager ? std::min(settings.period, eager_period) : settings.period)) return;
   if (steady_ || runtime.unit.empty()) return list(context, runtime, steady_);
   ask(context, UnitProbe{runtime.unit}, unit_timeout,
-      [this](Context& later, Runtime& own, const Result<UnitState>& unit) { on_unit(later, own, unit); });
+      [this](Context& later, Runtime& own, Result<UnitState> unit) { on_unit(later, own, std::move(unit)); });
 }
 
-void ListWatch::on_unit(Context& context, Runtime& runtime, const Result<UnitState>& unit) {
+void ListWatch::on_unit(Context& context, Runtime& runtime, Result<UnitState> unit) {
   if (!unit) {
     history_.unit.reset();
     if (runtime.process.pid != 0) return list(context, runtime, true);
     return suspend(context, runtime, Health::unknown,
                    cat("cannot read the state of ", runtime.unit, ": ", unit.error().message));
+  }
+  // A stop that we saw begin is on purpose, however it ends.
+  if (history_.unit && phase_of(*history_.unit) == UnitPhase::stopped &&
+      context.now - unit->since_start <= *born_ + 1s) {
+    unit->stop_requested = true;
   }
   count_exits(context, *unit);
   if (history_.unit && history_.unit->main != unit->main) forget_process(runtime, unit->main.pid != 0);

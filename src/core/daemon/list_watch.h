@@ -26,7 +26,7 @@ class ListWatch : public std::enable_shared_from_this<ListWatch> {
   template <class Request, class OnReply>
   void ask(Context& context, const Request& request, Duration timeout, OnReply on_reply);
 
-  void on_unit(Context& context, Runtime& runtime, const Result<UnitState>& unit);
+  void on_unit(Context& context, Runtime& runtime, Result<UnitState> unit);
   void count_exits(const Context& context, const UnitState& unit);
   void forget_process(Runtime& runtime, bool has_successor);
   void list(Context& context, Runtime& runtime, bool guarded);

@@ -54,7 +54,8 @@ void Responder::advance(Context& context, const Report& report) {
   if (!started_) {
     started_ = context.now;
     for (const Incident& incident : incidents) {
-      if (!incident.ended) inherited_.insert(incident.id);
+      const bool of_this_boot = incident.opened_at >= Time{};
+      if (!incident.ended && of_this_boot) inherited_.insert(incident.id);
     }
   }
   if (context.now > *started_ + inheritance_lasts) inherited_.clear();

@@ -35,7 +35,7 @@ int count_other_processes(const std::string& cgroup, bool has_main) {
 // does. But then the unit left its active state before the process ended, and not after.
 bool was_asked_to_stop(Systemd& systemd, const std::string& name, const UnitState& unit) {
   if (unit.result == "watchdog" || unit.result == "start-limit-hit") return false;
-  const std::uint64_t started = systemd.number(name, "Service", "ExecMainStartTimestampMonotonic");
+  const std::uint64_t started = systemd.number(name, "Unit", "InactiveExitTimestampMonotonic");
   const std::uint64_t exited = systemd.number(name, "Service", "ExecMainExitTimestampMonotonic");
   const std::uint64_t left_active = systemd.number(name, "Unit", "ActiveExitTimestampMonotonic");
   return left_active > started && (left_active < exited || exited == 0);
