@@ -109,6 +109,9 @@ void Draft::check_exec(const Section& section, const std::string& origin) {
   const std::vector<std::string> command = setting_of(loaded_.policy, section, "Command").words;
   if (command.empty() || command[0].empty()) {
     refuse(cat(origin, ": [", section.title(), "] has no command; add a line such as Command=/bin/true"));
+  } else if (command.size() == 1 && contains(command[0], " ")) {
+    warn(
+        cat(origin, ": the quotes make all of Command= the program's name; remove them if it has arguments"));
   }
   const auto selects = [&](std::string_view key) {
     return !setting_of(loaded_.policy, section, key).words.empty();

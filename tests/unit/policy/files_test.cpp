@@ -106,6 +106,11 @@ TEST_F(PolicyFilesTest, ARuntimeOfAGuessedKindGetsAWarning) {
   EXPECT_THAT(load().warnings, IsEmpty());
 }
 
+TEST_F(PolicyFilesTest, ACommandThatIsQuotedAsAWholeGetsAWarning) {
+  write(main_file, "[Exec web]\nContainer=web\nCommand=\"echo hello\"\n");
+  EXPECT_THAT(load().warnings, ElementsAre(HasSubstr("the quotes")));
+}
+
 TEST_F(PolicyFilesTest, OnlyASmallRegularFileIsRead) {
   const std::string path = write(main_file, std::string(mebibyte, '#'));
   EXPECT_EQ(refusal(), "accepted");
