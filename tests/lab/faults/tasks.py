@@ -105,7 +105,7 @@ def leak_shim(node: Node, name: str) -> int:
     node.sh(
         f"""
         mkdir -p {bundle} && cd {bundle} && echo '{{}}' >config.json && touch log
-        export TTRPC_ADDRESS={CONTAINERD}.ttrpc
+        export NAMESPACE=k8s.io GRPC_ADDRESS={CONTAINERD} TTRPC_ADDRESS={CONTAINERD}.ttrpc
         containerd-shim-runc-v2 -namespace k8s.io -address {CONTAINERD} -id {name} start
         """
     )
