@@ -135,7 +135,7 @@ def test_one_hung_runc_is_killed_but_not_when_it_hangs_for_every_container(node,
 
     runc = hang_runc(node, containers[0])
     node.sh("rm /run/lab/runc/*")
-    assert not node.ok(f"ctr -n moby tasks ps {containers[0]}", timeout=3)
+    assert not node.ok(f"ctr -n moby tasks kill -s CONT {containers[0]}", timeout=3)
     assert node.ok("docker ps")
     watchdog.wait_for_incident("OciRuntimeHung", "recovered", pace(120, 300), container=containers[0], pid=runc)
     assert not node.alive(runc) and task_pids(node) == tasks
