@@ -21,11 +21,14 @@ __attribute__((weak)) void grpc_timer_manager_set_threading(bool enabled);
 namespace watchdog {
 namespace {
 
-// gRPC starts a thread whenever a timer fires, and aborts if the node has no pids left. We need none of its
-// timers, since call_all() keeps the deadline itself.
+// gRPC aborts when it cannot start a thread, as on a node with no pids left, so it must start none later.
 void initialize_grpc() {
   grpc_init();
+  // Each timer that fires would start one. We need none, since call_all() keeps the deadline itself.
   if (grpc_timer_manager_set_threading != nullptr) grpc_timer_manager_set_threading(false);
+  // Its thread pool goes with the last channel, and would come back with every probe.
+  [[maybe_unused]] static const grpc_channel* const keeper =
+      grpc_lame_client_channel_create("", GRPC_STATUS_UNAVAILABLE, "");
 }
 
 std::string_view view_of(const grpc_slice& slice) {
