@@ -21,21 +21,13 @@ def connections_to_the_api_server(node):
 @pytest.mark.takes(80)
 def test_conditions_follow_a_frozen_containerd_as_far_as_access_allows(k8s_node, pace):
     node = k8s_node
-    node.watchdog.start(pace.policy(cluster.QUICK, OBSERVE))
-    cluster.wait_for_check(node, "pods", "healthy")
-    assert len(connections_to_the_api_server(node)) >= 2
-    containerd = node.freeze("containerd")
-    assert not node.ok("ctr version", timeout=2)
-    node.watchdog.wait_for_incident("RuntimeUnresponsive")
-    node.holds_for(pace(3, 15), lambda: not our_conditions(node) and not cluster.events(node), "nothing written")
-    node.thaw(containerd)
-    node.watchdog.wait_for_incident("RuntimeUnresponsive", "cleared")
-
     write = pace.policy(cluster.QUICK, OBSERVE + "[Kubernetes]\nAccess=write\n")
     node.watchdog.start(write)
     cluster.wait_for_condition(node, RUNTIME, "False")
     assert our_conditions(node) == cluster.CONDITIONS
-    node.freeze(containerd)
+    assert len(connections_to_the_api_server(node)) >= 2
+    containerd = node.freeze("containerd")
+    assert not node.ok("ctr version", timeout=2)
     raised = cluster.wait_for_condition(node, RUNTIME, "True")
     assert raised["reason"] == "RuntimeUnresponsive"
     assert cluster.conditions(node)["Ready"]["status"] == "True"
@@ -65,6 +57,12 @@ def test_conditions_follow_a_frozen_containerd_as_far_as_access_allows(k8s_node,
     node.watchdog.cli("clear-conditions")
     assert our_conditions(node) == set()
     assert "Ready" in cluster.conditions(node)
+
+    events = cluster.events(node)
+    node.watchdog.start(pace.policy(cluster.QUICK, OBSERVE))
+    node.watchdog.wait_for_finding("RuntimeUnresponsive")
+    cluster.wait_for_check(node, "pods", "healthy")
+    node.holds_for(pace(3, 15), lambda: not our_conditions(node) and cluster.events(node) == events, "no write")
 
 
 @pytest.mark.takes(80)
