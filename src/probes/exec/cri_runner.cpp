@@ -79,22 +79,31 @@ struct Call {
   Result<RunResult> result;
   bool hung_up = false;
   bool command_ran = false;  // The runtime has said that it ran, and how it ended.
+  Duration ran_for_at_least{};
 };
+
+// ExecSync takes no finer timeout, and 0 would mean forever.
+std::chrono::seconds whole_seconds(const RunRequest& request) {
+  return std::chrono::ceil<std::chrono::seconds>(request.timeout);
+}
 
 Call exec_sync(const GrpcConnection& runtime, const RunRequest& request, Deadline deadline) {
   cri::ExecSyncRequest question;
   question.set_container_id(request.container);
   for (const std::string& word : request.command) question.add_cmd(word);
-  question.set_timeout(std::chrono::ceil<std::chrono::seconds>(request.timeout).count());  // 0 is forever.
+  question.set_timeout(whole_seconds(request).count());
 
   const Time start = boot_time_now();
   auto reply =
       runtime.call<cri::ExecSyncResponse>(cri_method(request.endpoint.cri, "ExecSync"), question, deadline);
   const Duration latency = boot_time_now() - start;
-  if (!reply && deadline.left() < deadline_skew) reply = Error{ErrorKind::timeout};
+  const bool hung_up = !reply && deadline.left() < deadline_skew;
+  if (hung_up) reply = Error{ErrorKind::timeout};
+  const bool killed = !hung_up && reply.failed_with(ErrorKind::timeout) && latency >= whole_seconds(request);
   Call call{.result = interpret(reply),
-            .hung_up = reply.failed_with(ErrorKind::timeout),
-            .command_ran = reply || reply.failed_with(ErrorKind::too_large)};
+            .hung_up = hung_up,
+            .command_ran = reply || killed || reply.failed_with(ErrorKind::too_large),
+            .ran_for_at_least = killed ? whole_seconds(request) : 0s};
   if (!call.result) return call;
   call.result->latency = latency;
   if (latency > request.timeout && call.result->ending != Ending::not_running) {
@@ -103,33 +112,50 @@ Call exec_sync(const GrpcConnection& runtime, const RunRequest& request, Deadlin
   return call;
 }
 
+// The runtime's timeout runs from the command's start, and is what ends the command. We hang up only well
+// after it: a start that is cut short can leave a process that the runtime knows nothing of.
+Deadline call_deadline_of(const RunRequest& request, Deadline deadline, Duration reserve) {
+  const Duration patience = std::min(whole_seconds(request) + runtime_grace, deadline.left() - reserve);
+  return deadline.at_most(std::max(patience, request.timeout));
+}
+
 Result<RunResult> run_watched(const GrpcConnection& runtime, const RunRequest& request, const Census& census,
                               ShimWatch& watch, Deadline deadline) {
-  std::jthread observer([&watch](const std::stop_token& stop) {
-    while (!stop.stop_requested()) watch.observe(20ms);
+  const Time start = boot_time_now();
+  const Deadline call_deadline = call_deadline_of(request, deadline, 3s);
+  const Time hang_up = start + call_deadline.left() - deadline_skew;
+  std::optional<int> session;
+  RunResult cleanup;
+  std::jthread observer([&](const std::stop_token& stop) {
+    while (!stop.stop_requested() && !session) {
+      watch.observe(20ms);
+      if (boot_time_now() - start > request.timeout) session = watch.ours_while_overdue();
+    }
+    if (session) census.end_session(*session, deadline, cleanup);
   });
-  // Hanging up while containerd is still setting the exec up can leave a record of it in the shim.
-  const Deadline call_deadline = deadline.at_most(std::max<Duration>(request.timeout, 1s));
-  const Time hang_up = boot_time_now() + call_deadline.left() - deadline_skew;
   Call call = exec_sync(runtime, request, call_deadline);
   observer.request_stop();
   observer.join();
   if (!call.result) return call.result;
 
-  std::optional<int> session;
-  if (call.command_ran) session = watch.ours_after_reply();
-  if (call.hung_up) session = watch.ours_after_hang_up(hang_up, deadline.at_most(deadline.left() - 500ms));
-  if (session) census.end_session(*session, deadline, *call.result);
+  if (!session) {
+    if (call.command_ran) session = watch.ours_after_reply(start + call.ran_for_at_least);
+    if (call.hung_up) session = watch.ours_after_hang_up(hang_up, deadline.at_most(deadline.left() - 500ms));
+    if (session) census.end_session(*session, deadline, cleanup);
+  }
   watch.observe(0s);
-  census.note_strays(watch.open_sessions(), call.hung_up && !session, deadline, *call.result);
-  return call.result;
+  census.note_strays(watch.open_sessions(), call.hung_up && !session, deadline, cleanup);
+  cleanup.ending = call.result->ending;
+  cleanup.latency = call.result->latency;
+  cleanup.detail = std::move(call.result->detail);
+  cleanup.output = std::move(call.result->output);
+  return cleanup;
 }
 
 // With no pid to go by, the killing is left to the runtime, and we can only look for what it missed.
 Result<RunResult> run_unwatched(const GrpcConnection& runtime, const RunRequest& request,
                                 const Census& census, Deadline deadline) {
-  const Duration patience = std::chrono::ceil<std::chrono::seconds>(request.timeout) + runtime_grace;
-  Call call = exec_sync(runtime, request, deadline.at_most(std::min(patience, deadline.left() - 500ms)));
+  Call call = exec_sync(runtime, request, call_deadline_of(request, deadline, 500ms));
   if (!call.result) return call.result;
   const bool timed_out = call.result->ending == Ending::timed_out;
   if (timed_out && (!census.can_see() || request.endpoint.kind == RuntimeKind::containerd)) {

@@ -78,11 +78,29 @@ void ShimWatch::observe(Duration wait) {
   }
 }
 
-std::optional<int> ShimWatch::ours_after_reply() {
+std::optional<int> ShimWatch::ours_while_overdue() {
+  if (!overdue_) {
+    if (is_starting_one()) return std::nullopt;
+    observe(0s);
+    std::vector<const Exec*> open;
+    for (const auto& [file, exec] : execs_) {
+      if (!exec.removed) open.push_back(&exec);
+    }
+    if (open.empty()) return std::nullopt;
+    overdue_ = std::move(open);
+  }
+  // One that has only just ended may be ours, with its reply on the way.
+  std::erase_if(*overdue_,
+                [](const Exec* exec) { return exec->removed && boot_time_now() - *exec->removed > 1s; });
+  if (overdue_->size() != 1 || overdue_->front()->removed || !overdue_->front()->exited) return std::nullopt;
+  return overdue_->front()->pid;
+}
+
+std::optional<int> ShimWatch::ours_after_reply(Time earliest) {
   observe(0s);
   std::vector<int> ended;
   for (const auto& [file, exec] : execs_) {
-    if (exec.removed) ended.push_back(exec.pid);
+    if (exec.removed && *exec.removed >= earliest) ended.push_back(exec.pid);
   }
   if (!saw_all_ || ended.size() != 1) return std::nullopt;
   return ended[0];

@@ -18,9 +18,12 @@ class ShimWatch {
   // Takes note of execs that begin or end, and waits at most this long for one to.
   void observe(Duration wait);
 
-  // Our command's session, if that is certain: after the runtime has said how the command ended,
-  std::optional<int> ours_after_reply();
-  // or after we have hung up, which makes containerd kill the session's leader and nothing else.
+  // Each gives our command's session, if that is certain and its leader has ended.
+  // While our call is overdue and still open, as it is when a child keeps the output open:
+  std::optional<int> ours_while_overdue();
+  // After the runtime has said how the command ended, which it did not before `earliest`:
+  std::optional<int> ours_after_reply(Time earliest);
+  // After we have hung up, which makes containerd drop the exec:
   std::optional<int> ours_after_hang_up(Time hang_up, Deadline deadline);
 
   // The sessions of execs that began during the watch and have not ended.
@@ -46,6 +49,7 @@ class ShimWatch {
   bool saw_all_ = false;  // Without inotify, a quick exec may come and go between two looks.
   std::set<std::string> earlier_;
   std::map<std::string, Exec> execs_;
+  std::optional<std::vector<const Exec*>> overdue_;  // Those open when ours had to be among them.
 };
 
 }  // namespace watchdog::exec
