@@ -70,7 +70,7 @@ def test_hanging_commands_fail_at_their_deadline_and_leave_nothing(host, runtime
     daemons = [node.main_pid("containerd"), node.main_pid("docker")]
     node.watchdog.start(
         pace.policy(
-            "[Check exec]\nPeriodSec=3s\nTimeoutSec=2s",
+            "[Check exec]\nPeriodSec=3s\nTimeoutSec=2s\n[Rule ExecErrorRate]\nPeriodSec=2s\nErrors=3",
             "[Rule ExecTimeout]\nManyContainers=4\n"
             + "".join(f"[Exec {name}]\nContainer={containers[name]}\nCommand={HANGS[name]}\n" for name in HANGS),
         )

@@ -100,8 +100,9 @@ std::optional<ExecError> parse_exec_error(std::string_view line) {
   if (!error) return std::nullopt;
   const auto is_said = [&](std::string_view phrase) { return contains(error->text, phrase); };
   if (std::any_of(harmless.begin(), harmless.end(), is_said)) return std::nullopt;
-  // This is how containerd logs a client that hangs up, as our own checks do at their deadline.
-  if (!error->from_kubelet && is_said("failed to kill exec")) return std::nullopt;
+  // This is how containerd and Docker log a client that hangs up, as our own checks do at their deadline.
+  if (!error->from_kubelet && (is_said("failed to kill exec") || is_said("exec attach failed")))
+    return std::nullopt;
   error->text = shorten(error->text, longest_text);
   return error;
 }

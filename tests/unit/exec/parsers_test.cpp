@@ -75,6 +75,7 @@ TEST(ExecLog, LeavesOutTheWorkloadsMistakesAndWhatContainersPrint) {
           R"(E1 1 prober.go:1] "Probe errored" err="] \"ExecSync cmd from runtime service failed\" err=\"late\"")",
           R"(time="T" level=info msg="pulled" name=" msg=\"Error running exec a in container: late\"")",
           R"(time="T" level=info msg="ExecSync for \"a\" returns with exit code 0")",
+          R"(time="T" level=error msg="Error running exec a in container: exec attach failed: broken pipe")",
           R"(time="exec\)",
       }) {
     EXPECT_FALSE(parse_exec_error(line)) << line;
