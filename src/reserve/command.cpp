@@ -76,6 +76,13 @@ void measure(const NodeView& node, Survey& survey) {
   survey.daemons = daemons_between(earlier, later);
 }
 
+std::string why_nothing(const Report& report) {
+  return cat("found no kubelet and no runtime",
+             report.checks.empty() ? "" : cat(" (", report.checks[0].detail, ")"), "; ",
+             geteuid() == 0 ? "" : "run this as root, or ",
+             "describe a kubelet with --kubelet-config or --kubelet-args");
+}
+
 int exit_code_for(const Error& error) {
   if (error.kind == ErrorKind::denied) return exit_code::no_permission;
   return could_not_probe(error) ? exit_code::cannot_tell : exit_code::bad_policy;
@@ -91,13 +98,12 @@ int run_reserve(const Arguments& arguments) {
   std::optional<ReservationsRequest> kubelet = std::move(*stated);
   std::optional<NodeView> node;
   if (!kubelet) {
-    node = diagnose_once(loaded->policy, {CheckName::list}).node;
-    if (node->kubelet && !node->kubelet->embedded)
+    const Diagnosed found = diagnose_once(loaded->policy, {CheckName::list});
+    node = found.node;
+    if (!node->kubelet && node->runtimes.empty())
+      return fail(exit_code::cannot_tell, why_nothing(found.report));
+    if (node->kubelet && !node->kubelet->embedded) {
       kubelet = {node->kubelet->arguments, node->kubelet->working_dir};
-    if (!node->kubelet && node->runtimes.empty()) {
-      return fail(exit_code::cannot_tell,
-                  cat("found no kubelet and no runtime; ", geteuid() == 0 ? "" : "run this as root, or ",
-                      "describe a kubelet with --kubelet-config or --kubelet-args"));
     }
   }
   const Result<Reservations> reservations =

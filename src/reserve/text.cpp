@@ -92,6 +92,7 @@ std::string formulas_and_allocatable(const Survey& survey, const Advice& advice)
     formulas.push_back(row_of(std::string(formula.provider), formula.kube, &Amounts::pids));
   }
   std::vector<std::string> thresholds;
+  thresholds.reserve(survey.reservations.eviction_hard.size());
   for (const auto& [signal, threshold] : survey.reservations.eviction_hard)
     thresholds.push_back(cat(signal, "<", threshold));
   return cat(

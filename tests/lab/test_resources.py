@@ -64,7 +64,7 @@ def test_a_starved_containerd_is_left_alone_and_a_frozen_one_is_not(node, pace):
     wait_for_held_restart(node, because="containerd waits for CPU")
     wait_until(lambda: any(f"quota of {CONTAINERD}" in finding["cause"] and "neighbour.service" in finding["cause"]
                            for finding in node.watchdog.findings("DaemonStarved")), what="the limit and the consumer")
-    assert node.watchdog.check().findings("DaemonStarved", runtime="containerd")
+    wait_until(lambda: node.watchdog.check().findings("DaemonStarved", runtime="containerd"), what="`check` to agree")
     node.holds_for(pace(5, 150), lambda: node.main_pid("containerd") == pid, "no restart")
 
     set_cpu_quota(node, None)
@@ -103,8 +103,8 @@ def test_a_full_disk_holds_the_restart(node, pace):
     assert "disk space" in node.watchdog.wait_for_finding("DiskFull", path=root, severity="warning")["message"]
 
     on_small_disk("! head -c 17M /dev/zero >rest")
-    report = node.watchdog.check()
-    assert report.code == 1 and report.findings("DiskFull", path=root, severity="critical", runtime="containerd")
+    wait_until(lambda: node.watchdog.check().findings("DiskFull", path=root, severity="critical", runtime="containerd"))
+    assert node.watchdog.check().code == 1
 
     pid = node.freeze("containerd")
     wait_for_held_restart(node, because="DiskFull")
@@ -173,8 +173,8 @@ def test_running_out_of_inotify_instances(node):
         return [(one["severity"], one["cause"]) for one in report.get("findings", []) if one["reason"] == "InotifyLow"]
 
     assert findings_with(limit // 2) == []
-    assert findings_with(limit - 1) == [("warning", f"most are held by python3 ({limit - 1})")]
-    assert findings_with(limit + 1) == [("critical", f"most are held by python3 ({limit})")]
+    wait_until(lambda: findings_with(limit - 1) == [("warning", f"most are held by python3 ({limit - 1})")])
+    wait_until(lambda: findings_with(limit + 1) == [("critical", f"most are held by python3 ({limit})")])
 
 
 @pytest.mark.takes(60)

@@ -8,6 +8,7 @@ namespace watchdog::resources {
 
 std::vector<Daemon> running_daemons(const NodeView& node) {
   std::vector<Daemon> daemons;
+  daemons.reserve(node.runtimes.size() + 1);
   for (const Runtime& runtime : node.runtimes)
     daemons.push_back({runtime.name, runtime.unit, runtime.process});
   if (node.kubelet) daemons.push_back({std::string(kubelet_name), node.kubelet->unit, node.kubelet->process});

@@ -180,6 +180,8 @@ TEST(Reservations, MistakesInAFileNameTheLine) {
            {preamble + "kubeReserved:\n  cpu: 0.5\n",
             "/file:4: the kubelet refuses kubeReserved cpu 0.5: it must be a string"},
            {"", "the file is empty"},
+           {"{\"a\": 1, }", "no comma after the last item"},
+           {"// note\n{\"a\": 1}", "JSON has no comments"},
            {"```yaml\n" + preamble, "Markdown fence"},
            {"kind:\u00a0KubeletConfiguration", "no-break space"},
            {preamble + "kubeReserved: cpu=1\n", "it must be a map"},
