@@ -15,6 +15,8 @@ namespace {
 
 // What a runtime gets, past its own timeout, to kill the command and say so.
 constexpr Duration runtime_grace = 5s;
+// After a hang-up the shim takes 2 s to drop an exec, and a busy node adds to that.
+constexpr Duration hang_up_allowance = 5s;
 // The runtime sees our deadline too, and may act on it, with any error, just before we do.
 constexpr Duration deadline_skew = 50ms;
 
@@ -122,7 +124,7 @@ Deadline call_deadline_of(const RunRequest& request, Deadline deadline, Duration
 Result<RunResult> run_watched(const GrpcConnection& runtime, const RunRequest& request, const Census& census,
                               ShimWatch& watch, Deadline deadline) {
   const Time start = boot_time_now();
-  const Deadline call_deadline = call_deadline_of(request, deadline, 3s);
+  const Deadline call_deadline = call_deadline_of(request, deadline, hang_up_allowance);
   const Time hang_up = start + call_deadline.left() - deadline_skew;
   std::optional<int> session;
   RunResult cleanup;
