@@ -37,7 +37,7 @@ Result<ActionReply> restart(const RestartRequest& request, Deadline deadline) {
   const Result<UnitState> unit = read_unit(systemd, request.unit);
   if (!unit) return unit.error();
   if (const std::string change = what_has_changed(request, *unit); !change.empty()) {
-    return Error{ErrorKind::failed, cat(request.unit, " ", change, " meanwhile, and is left alone")};
+    return Error{ErrorKind::unavailable, cat(request.unit, " ", change, " meanwhile, and is left alone")};
   }
   std::vector<std::string> done;
   for (const ProcessId shim : request.kill_first) {
@@ -47,15 +47,20 @@ Result<ActionReply> restart(const RestartRequest& request, Deadline deadline) {
   }
   // Clears the start limit. It comes first so that nothing delays the job once the process is gone.
   systemd.reset_failed(request.unit);
+  systemd.has_had_job(request.unit);
   if (systemd.failure()) return *systemd.failure();
   const Result<std::string> ended = end_main_process(request);
   if (!ended) return ended.error();
   done.push_back(*ended);
 
-  const bool stopped = systemd.job_type(request.unit) == "stop" || systemd.is_stopping();
-  if (stopped)
-    return Error{ErrorKind::failed,
-                 cat(*ended, ", but ", request.unit, " is now being stopped, and is left so")};
+  // A whole stop can pass during the grace, since its SIGCONT lets a frozen daemon exit at once.
+  const bool overtaken =
+      systemd.is_stopping() || systemd.job_type(request.unit) == "stop" ||
+      (systemd.has_had_job(request.unit) &&
+       !systemd.text(request.unit, "Unit", "SubState").starts_with("auto-restart") &&
+       static_cast<int>(systemd.number(request.unit, "Service", "MainPID")) != request.main.pid);
+  if (overtaken)
+    return ActionReply{cat(*ended, "; ", request.unit, " got another job meanwhile, which decides")};
   // At once, and in this mode: systemd's own Restart= would wait, and take along the units that require it.
   systemd.enqueue("RestartUnit", request.unit, "ignore-requirements");
   if (systemd.failure()) return *systemd.failure();

@@ -8,7 +8,7 @@
 namespace watchdog {
 
 std::string budget_name(Action action, Reason reason, const std::string& unit) {
-  if (action == Action::restart) return cat("restart/", unit);
+  if (action == Action::restart || action == Action::start) return cat(name_of(action), "/", unit);
   return info(action).needs_target ? cat("repair/", name_of(reason)) : std::string(name_of(action));
 }
 

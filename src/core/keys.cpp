@@ -43,7 +43,7 @@ RuleKeys make_keys(std::string_view section, const ReasonInfo& reason) {
        .number = narrow ? 10 : 3,
        .window = 1h,
        .max = largest_budget,
-       .help = "How often a repair may run: restart for each unit, the others for each reason."},
+       .help = "How often a repair may run: restart and start for each unit, the others for each reason."},
       text_key(section, "Escalate", KeyKind::steps, "",
                "What to do, once, when the actions have failed or the budget is spent."),
       duration_key(section, "EscalateAfterSec", 10min, "When a finding that nothing has cleared escalates."),

@@ -86,6 +86,16 @@ def test_pause_holds_across_our_restart_until_resume(node, pace):
     node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered")
 
 
+def test_a_stop_in_the_middle_of_our_restart_wins(node, pace):
+    watch(node, pace.policy(QUICK, "[Watchdog]\nTermGraceSec=1min\n"))
+    frozen = wedge(node, "containerd")
+    node.wait_until(lambda: node.ok(f"grep 'ShdPnd.*4000' /proc/{frozen}/status"), what="our TERM")
+    node.sh("systemctl stop containerd")
+    incident = node.watchdog.wait_for_incident("RuntimeUnresponsive", "cleared")
+    assert "another job" in incident["actions"][-1]["detail"]
+    node.holds_for(5, lambda: node.main_pid("containerd") == 0, "containerd to stay stopped")
+
+
 def test_observe_mode_only_says_what_it_would_do(node, pace):
     watch(node, pace.policy(QUICK, "[Watchdog]\nMode=observe\n"))
     frozen = wedge(node, "containerd")

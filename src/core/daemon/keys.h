@@ -17,8 +17,8 @@ inline constexpr Key runtime_enabled =
 inline constexpr Key patience = duration_key(
     "Check list", "PatienceSec", 2min,
     "How long one list stays open, and how long a daemon that still answers its cheapest call may take.", 1s);
-inline constexpr Key success_threshold = number_key("Check list", "SuccessThreshold", KeyKind::count, 2,
-                                                    "How many answers in a row prove a recovery.", 1);
+inline constexpr Key success_threshold =
+    number_key("Check list", "SuccessThreshold", KeyKind::count, 2, "How many answers prove a recovery.", 1);
 inline constexpr Key slow_window = number_key(
     "Rule RuntimeSlow", "Probes", KeyKind::count, 6,
     "How many recent probes count. Most of them failing raises it; all of them passing clears it.", 2);

@@ -90,6 +90,11 @@ GoroutineDump goroutine_dump_of(RuntimeKind kind) {
   return kind == RuntimeKind::crio ? GoroutineDump::crio : GoroutineDump::none;
 }
 
+// With no offer at all, the ladder would go on to the next action, which may be a reboot.
+void forbid_restart_for_now(Finding& finding) {
+  if (!finding.unit.empty()) finding.offers.push_back({.action = Action::restart, .due = false});
+}
+
 void add_offers(const Context& context, const Runtime& runtime, const ListHistory& history,
                 std::optional<Time> facts_at, Finding& finding) {
   if (runtime.process.pid != 0) {
@@ -98,7 +103,7 @@ void add_offers(const Context& context, const Runtime& runtime, const ListHistor
   }
   if (runtime.unit.empty())
     finding.escalate_now = cat("no systemd service owns ", runtime.name, ", so it cannot be restarted");
-  if (!history.unit) return;
+  if (!history.unit) return forbid_restart_for_now(finding);
   Offer restart = offer_runtime_restart(context, runtime, *history.unit);
   if (facts_at < history.first_miss && context.now < history.first_miss + facts_patience) restart.due = false;
   if (!restart.disruptive.empty())
@@ -187,13 +192,15 @@ void report_runtime(const Context& context, const Runtime& runtime, const ListHi
       .name = CheckName::list, .runtime = runtime.name, .streak = history.streak, .detail = history.detail};
   status.idle = runtime.health == Health::stopped;
   if (std::optional<Finding> outage = diagnose_outage(context, runtime, history)) {
-    if (runtime.health == Health::failing) add_offers(context, runtime, history, facts_at, *outage);
+    if (runtime.health == Health::failing) {
+      add_offers(context, runtime, history, facts_at, *outage);
+    } else {
+      forbid_restart_for_now(*outage);
+    }
     report.findings.push_back(std::move(*outage));
     status.verdict = Verdict::unhealthy;
   } else if (history.standing) {
-    // The offer that is never due keeps the ladder still while the recovery is unproven.
-    report.findings.push_back(*history.standing);
-    report.findings.back().offers.push_back({.action = Action::restart, .due = false});
+    forbid_restart_for_now(report.findings.emplace_back(*history.standing));
     if (status.detail.empty()) status.detail = "waiting for proof that it has recovered";
   } else if (runtime.health == Health::answering) {
     status.verdict = Verdict::healthy;

@@ -19,7 +19,7 @@ struct ListHistory {
 
   // The finding that a streak raised. It stands, through a restart too, until answers prove the recovery.
   std::optional<Finding> standing;
-  int answers = 0;  // In a row.
+  int answers = 0;  // Since it was last raised.
   std::optional<Duration> latency;
   std::string slowness;
   std::int64_t list_bytes = 0;

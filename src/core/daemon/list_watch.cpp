@@ -41,6 +41,7 @@ void ListWatch::advance(Context& context, Runtime& runtime) {
   if (std::optional<Finding> outage = diagnose_outage(context, runtime, history_)) {
     history_.standing = std::move(outage);
     history_.standing->escalate_now.clear();
+    history_.answers = 0;
     recent_.clear();
     history_.slowness.clear();
   }
@@ -61,14 +62,14 @@ void ListWatch::on_unit(Context& context, Runtime& runtime, Result<UnitState> un
                    cat("cannot read the state of ", runtime.unit, ": ", unit.error().message));
   }
   // A stop that we saw begin is on purpose, however it ends.
-  if (history_.unit && phase_of(*history_.unit) == UnitPhase::stopped &&
+  if (last_unit_ && phase_of(*last_unit_) == UnitPhase::stopped &&
       context.now - unit->since_start <= *born_ + 1s) {
     unit->stop_requested = true;
   }
   count_exits(context, *unit);
-  if (history_.unit && history_.unit->main != unit->main) forget_process(runtime, unit->main.pid != 0);
+  if (last_unit_ && last_unit_->main != unit->main) forget_process(runtime, unit->main.pid != 0);
   born_ = context.now - unit->since_start;
-  history_.unit = *unit;
+  history_.unit = last_unit_ = *unit;
 
   switch (phase_of(*unit)) {
     case UnitPhase::absent:
@@ -98,9 +99,9 @@ void ListWatch::count_exits(const Context& context, const UnitState& unit) {
   constexpr std::uint32_t most_counted = 1000;
   const UnitPhase phase = phase_of(unit);
   std::uint32_t exits = 0;
-  if (history_.unit) {
-    exits = unit.restarts > history_.unit->restarts ? unit.restarts - history_.unit->restarts : 0;
-    if (exits == 0 && phase == UnitPhase::crashed && phase_of(*history_.unit) != phase) exits = 1;
+  if (last_unit_) {
+    exits = unit.restarts > last_unit_->restarts ? unit.restarts - last_unit_->restarts : 0;
+    if (exits == 0 && phase == UnitPhase::crashed && phase_of(*last_unit_) != phase) exits = 1;
   } else if (phase == UnitPhase::crashed || unit.sub_state.starts_with("auto-restart")) {
     // systemd does not say when they were, so earlier exits count only for a daemon that is down now.
     exits = unit.restarts;
@@ -206,16 +207,17 @@ void ListWatch::missed(Context& context, Runtime& runtime, const Error& error) {
     if (!history_.starting_since) history_.starting_since = born_;
     return suspend(context, runtime, Health::starting, cat("it is starting: ", error.message));
   }
-  const bool configured = context.policy.is_set(keys::runtime_endpoint, runtime.name);
-  if (!crashed && !runtime.listed_at && configured && error.kind == ErrorKind::not_found) {
+  // A socket that was typed or guessed, and has never been seen, may simply be the wrong one.
+  const bool unconfirmed =
+      context.policy.is_set(keys::runtime_endpoint, runtime.name) || runtime.process.pid == 0;
+  if (!crashed && !runtime.listed_at && unconfirmed && error.kind == ErrorKind::not_found) {
     return suspend(context, runtime, Health::unknown,
-                   cat("its Endpoint= has never existed, so check the policy: ", error.message));
+                   cat("its socket has never been seen, so check the policy's Endpoint=: ", error.message));
   }
 
   end_round();
   steady_ = false;
   runtime.health = Health::failing;
-  history_.answers = 0;
   history_.starting_since.reset();
   history_.last_miss = error;
   history_.detail = error.message;

@@ -42,6 +42,7 @@ class ListWatch : public std::enable_shared_from_this<ListWatch> {
 
   std::string name_;
   ListHistory history_;
+  std::optional<UnitState> last_unit_;  // Unlike the history's, it outlasts a probe that fails.
   Cadence cadence_;
   Cadence info_;
   bool news_ = false;

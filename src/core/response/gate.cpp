@@ -56,7 +56,7 @@ std::optional<Move> plan_move(const Step& step, const Finding& finding, const In
                               const Rule& rule, const Policy& policy) {
   Move move{.step = step};
   if (std::optional<Job> job = own_job(step, incident, policy)) {
-    move.offer = {.action = step.action, .job = std::move(*job)};
+    move.offer = {.action = step.action, .job = std::move(*job), .unit = step.unit};
   } else if (const Offer* offer = find_offer(finding, step.action)) {
     move.offer = *offer;
   } else {
@@ -66,7 +66,7 @@ std::optional<Move> plan_move(const Step& step, const Finding& finding, const In
     move.budget = reboot_budget(policy);
   } else if (step.action == Action::notify) {
     move.budget = notify_budget;
-  } else if (info(step.action).needs_target) {
+  } else if (info(step.action).needs_target || step.action == Action::start) {
     move.budget = rule.budget;
   } else {
     return move;

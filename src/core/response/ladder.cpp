@@ -79,6 +79,9 @@ void Ladder::start_over() {
 
 void Ladder::climb(Context& context, Incident& incident, const Finding& finding, const Rule& rule) {
   if (context.now < quiet_until_) return context.wake_at(quiet_until_);
+  // A reload, or a change of reason, brings other steps.
+  if (steps_ != rule.actions) next_ = 0;
+  steps_ = rule.actions;
   const bool too_early = std::any_of(rule.actions.begin(), rule.actions.end(), [&finding](const Step& step) {
     const Offer* offer = find_offer(finding, step.action);
     return offer != nullptr && !offer->due;
@@ -118,7 +121,11 @@ bool Ladder::run_escalation(Context& context, Incident& incident, const Finding&
                         [](const Step& step) { return step.action != Action::notify; });
   for (const Step& step : steps) {
     if (has_had_its_turn(incident, step, true)) continue;
-    const std::optional<Move> move = plan_move(step, finding, incident, rule, context.policy);
+    const bool drastic = step.action == Action::reboot || info(step.action).needs_target;
+    if (drastic && context.now < escalation_proof_until_) return false;
+    std::optional<Move> move = plan_move(step, finding, incident, rule, context.policy);
+    // A call for help is never rationed.
+    if (move && step.action == Action::start) move->budget_name.clear();
     if (move && take(context, incident, *move, rule, true) == Progress::pending) return true;
   }
   return false;
@@ -187,6 +194,7 @@ Ladder::Progress Ladder::pay_and_launch(Context& context, Incident& incident, co
   if (obstacle.empty()) {
     launch(context, incident, move);
   } else {
+    refund(keeper.state(), move.budget_name);
     payment_.reset();
     finish(context, incident, action, Error{ErrorKind::failed, obstacle});
   }
@@ -195,6 +203,7 @@ Ladder::Progress Ladder::pay_and_launch(Context& context, Incident& incident, co
 
 void Ladder::launch(Context& context, Incident& incident, const Move& move) {
   payment_.reset();
+  running_budget_ = move.budget_name;
   running_ = true;
   ++desk_.actions_running;
   context.start(move.offer.job, [this, id = incident.id, action = move.step.action](
@@ -212,13 +221,22 @@ void Ladder::finish(Context& context, Incident& incident, Action action, const R
   record.detail = reply ? reply->detail : reply.error().message;
   context.wake_at(context.now);
   if (reply && action == Action::notify) desk_.notify = true;
-  if (!record.escalation) {
+  const Time proof_due = context.now + context.policy.duration(keys::proof_wait);
+  if (action == Action::restart && reply.failed_with(ErrorKind::unavailable)) {
+    // The unit changed under us and was left alone, so this was no attempt.
+    refund(desk_.keeper.state(), running_budget_);
+    desk_.keeper.changed();
+    record.result = ActionResult::held;
+    quiet_until_ = proof_due;
+  } else if (record.escalation) {
+    if (action == Action::start || info(action).needs_target) escalation_proof_until_ = proof_due;
+  } else {
     ++next_;
     if (action == Action::dump) dumped_pass_ = passes_;
     if (!reply && action != Action::dump) failure_ = cat(record.action, " failed: ", record.detail);
     if (info(action).needs_target) repaired_ = true;
     // Also after a failure: the fault may have gone by itself, which only the next probe can show.
-    if (action != Action::dump) quiet_until_ = context.now + context.policy.duration(keys::proof_wait);
+    if (action != Action::dump) quiet_until_ = proof_due;
   }
   const WallTime time = record.time;
   desk_.record(incident, std::move(record));

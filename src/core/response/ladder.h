@@ -42,13 +42,16 @@ class Ladder {
   void finish(Context& context, Incident& incident, Action action, const Result<ActionReply>& reply);
 
   Desk& desk_;
+  std::vector<Step> steps_;
   std::size_t next_ = 0;
   int passes_ = 0;
   int dumped_pass_ = -1;
   bool repaired_ = false;  // In this pass.
   std::string failure_;    // In this pass.
   bool running_ = false;
+  std::string running_budget_;
   Time quiet_until_;
+  Time escalation_proof_until_;
   std::optional<Payment> payment_;
   std::string hold_;
 };

@@ -13,6 +13,15 @@ constexpr Duration retry_period = 30s;
 // Only the time up to the last save counts toward a budget's window after a reboot.
 constexpr Duration clock_save_period = 15min;
 
+void merge(State& state, const State& earlier) {
+  state.paused_until = std::max(state.paused_until, earlier.paused_until);
+  for (const auto& [name, times] : earlier.spent) {
+    std::set<Time> all(times.begin(), times.end());
+    all.insert(state.spent[name].begin(), state.spent[name].end());
+    state.spent[name].assign(all.begin(), all.end());
+  }
+}
+
 std::string damage_of(const Result<LoadReply>& copy) {
   return copy ? copy->damage : copy.error().message;
 }
@@ -77,6 +86,15 @@ void StateKeeper::adopt(Context& context, const Result<LoadReply>& main, const R
 void StateKeeper::save(Context& context) {
   saving_ = true;
   save_started_ = context.now;
+  if (!unread_) return write(context);
+  // The disk was only slow, perhaps, and the file holds a pause or budgets that still count.
+  context.ask(LoadState{}, "", save_timeout, [this](Context& later, const Result<LoadReply>& late) {
+    if (late && late->snapshot) merge(state_, late->snapshot->state);
+    write(later);
+  });
+}
+
+void StateKeeper::write(Context& context) {
   context.ask(SaveState{{state_, context.now}, unread_}, "", save_timeout,
               [this, revision = revision_](Context& later, const Result<Done>& saved) {
                 saving_ = false;

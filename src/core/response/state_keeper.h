@@ -34,6 +34,7 @@ class StateKeeper {
   void load(Context& context);
   void adopt(Context& context, const Result<LoadReply>& main, const Result<LoadReply>& spare);
   void save(Context& context);
+  void write(Context& context);
   void save_spare(Context& context);
 
   State state_;

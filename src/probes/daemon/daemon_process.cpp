@@ -84,11 +84,14 @@ std::string choose_socket(const Runtime& usual, const Words& sockets) {
   };
   if (has(usual.endpoint.socket)) return usual.endpoint.socket;
   for (const std::string& socket : sockets) {
-    const bool serves_api = usual.endpoint.kind == RuntimeKind::containerd ? has(socket + ".ttrpc")
-                            : usual.endpoint.kind == RuntimeKind::docker
-                                ? !socket.starts_with(usual.state_dir + "/")
-                                : !contains(socket, "nri") && !contains(socket, "metrics");
-    if (serves_api) return socket;
+    if (has(socket + ".ttrpc")) return socket;
+  }
+  if (usual.endpoint.kind == RuntimeKind::containerd) return "";
+  for (const std::string& socket : sockets) {
+    if (!contains(socket, "/nri") && !contains(socket, "metrics") && !contains(socket, "/libnetwork/") &&
+        !contains(socket, "/swarm/")) {
+      return socket;
+    }
   }
   return "";
 }

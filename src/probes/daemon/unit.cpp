@@ -63,7 +63,8 @@ Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
   // Requires= and PartOf= only pass on jobs, and ours is queued so that they do not.
   for (const std::string& bound : systemd.names(name, "BoundBy")) {
     const std::string state = systemd.text(bound, "Unit", "ActiveState");
-    if (state != "inactive" && state != "failed") unit.tied.push_back(bound);
+    const bool stopping = state == "deactivating" || systemd.job_type(bound) == "stop";
+    if (state != "inactive" && state != "failed" && !stopping) unit.tied.push_back(bound);
   }
   unit.other_processes = count_other_processes(systemd.text(name, "Service", "ControlGroup"), main_pid > 0);
   unit.system_stopping = systemd.is_stopping();

@@ -261,6 +261,63 @@ TEST_F(RepairLadder, ARestartThatOurDeathInterruptsStaysSpent) {
   EXPECT_EQ(node.disk.spent["restart/containerd.service"].size(), 1U);
 }
 
+TEST_F(RepairLadder, ASilentSystemdDoesNotSkipTheRestartForAReboot) {
+  given("Actions=restart reboot");
+  node.on<UnitProbe>([](const UnitProbe&) -> Result<UnitState> { return Error{ErrorKind::timeout, "late"}; });
+  node.freeze(node.containerd);
+  node.run_for(20min);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
+}
+
+TEST_F(RepairLadder, AnEscalationThatHelpsSparesTheReboot) {
+  given("Actions=\nEscalate=restart reboot");
+  node.freeze(node.containerd);
+  node.run_for(20min);
+  EXPECT_THAT(node.repairs(), ElementsAre("restart"));
+}
+
+TEST_F(RepairLadder, ADaemonThatComesBackSlowHasRecovered) {
+  given("");
+  node.freeze(node.containerd);
+  node.containerd.list_takes = 30s;
+  node.run_for(5min);
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::recovered));
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeSlow));
+}
+
+TEST_F(RepairLadder, TheOperatorsOwnRepairHasABudgetToo) {
+  given("Actions=start:fix.service");
+  for (int round = 0; round < 6; ++round) {
+    node.freeze(node.containerd, 1min);
+    node.run_for(2min);
+  }
+  EXPECT_EQ(node.count("start"), 3U);
+}
+
+TEST_F(RepairLadder, ARestartThatWasCalledOffCostsNothing) {
+  given("");
+  node.restart_error = Error{ErrorKind::unavailable, "it has a job pending"};
+  node.freeze(node.containerd);
+  node.run_for(3min);
+  node.restart_error.reset();
+  node.run_for(1min);
+  EXPECT_THAT(node.records(), ElementsAre("dump:done", "restart:held", "restart:done"));
+  EXPECT_EQ(node.disk.spent["restart/containerd.service"].size(), 1U);
+}
+
+TEST_F(RepairLadder, APauseOnASlowDiskIsNotLost) {
+  const State paused{.paused_until = node.now() + 1h};
+  node.on<LoadState>([&](const LoadState&) {
+    node.reply_after(5s);
+    return LoadReply{Snapshot{paused}};
+  });
+  given("");
+  node.freeze(node.containerd);
+  node.run_for(30min);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
 TEST_F(RepairLadder, HistoryIsBounded) {
   given("", "Mode=observe");
   for (int round = 0; round < 120; ++round) {
