@@ -91,8 +91,8 @@ def test_a_stop_in_the_middle_of_our_restart_wins(node, pace):
     frozen = wedge(node, "containerd")
     node.wait_until(lambda: node.ok(f"grep 'ShdPnd.*4000' /proc/{frozen}/status"), what="our TERM")
     node.sh("systemctl stop containerd")
-    incident = node.watchdog.wait_for_incident("RuntimeUnresponsive", "cleared")
-    assert "another job" in incident["actions"][-1]["detail"]
+    node.wait_until(lambda: "restart" in node.watchdog.actions(), what="our restart to end")
+    assert "another job" in node.watchdog.incidents()[0]["actions"][-1]["detail"]
     node.holds_for(5, lambda: node.main_pid("containerd") == 0, "containerd to stay stopped")
 
 

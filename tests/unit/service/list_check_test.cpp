@@ -146,6 +146,10 @@ TEST_F(ListCheck, AFailedUnitIsRestartedUnlessItsStopWasAskedFor) {
   node.run_for(10min);
   EXPECT_THAT(node.repairs(), IsEmpty());
 
+  node.start_anew(node.docker);
+  node.run_for(1min);
+  FakeNode::stop(node.docker);
+  node.docker.unit.active_state = "failed";
   node.docker.unit.stop_requested = false;
   node.run_for(1min);
   ASSERT_THAT(node.outcomes(), ElementsAre(Outcome::recovered));
