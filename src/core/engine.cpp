@@ -32,6 +32,7 @@ Effects Engine::step(Time time, WallTime wall_time) {
   for (const auto& check : modules_.checks) {
     if (runs(check->name()) && !stopping_) check->advance(*this);
   }
+  if (!runs(CheckName::tasks)) view_.suspects.clear();
   gather_report();
 
   if (once) {

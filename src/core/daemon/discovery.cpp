@@ -116,7 +116,11 @@ void Discovery::merge(Context& context, Discovered found) {
     }
   }
 
-  if (found.kubelet && (found.kubelet->process.pid != 0 || !node.kubelet)) {
+  // A kubelet keeps the settings that it started with, whatever its files say now.
+  const bool same_kubelet = found.kubelet && node.kubelet && found.kubelet->process == node.kubelet->process;
+  if (same_kubelet) {
+    node.kubelet->unit = found.kubelet->unit;
+  } else if (found.kubelet && (found.kubelet->process.pid != 0 || !node.kubelet)) {
     node.kubelet = std::move(found.kubelet);
   } else if (node.kubelet) {
     node.kubelet->process = {};

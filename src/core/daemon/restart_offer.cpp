@@ -90,7 +90,8 @@ Offer offer_kubelet_restart(const Context& context, const Kubelet& kubelet, cons
   const bool hosts_runtime =
       std::any_of(runtimes.begin(), runtimes.end(),
                   [&kubelet](const Runtime& runtime) { return runtime.unit == kubelet.unit; });
-  offer.disruptive = kubelet.embedded || hosts_runtime
+  const bool supervised = kubelet.process.pid != 0 && unit.main.pid != 0 && unit.main != kubelet.process;
+  offer.disruptive = kubelet.embedded || hosts_runtime || supervised
                          ? cat(kubelet.unit, " runs more than the kubelet")
                          : why_tied_units_suffer(context.node, kubelet.unit, unit);
   add_common_objections(offer, context.node, "kubelet", unit);

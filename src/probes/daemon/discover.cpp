@@ -47,7 +47,9 @@ Kubelet describe_kubelet(ProcessId process, std::string unit, std::vector<std::s
   Kubelet kubelet{.process = process, .unit = std::move(unit), .embedded = embedded};
   if (!command.empty() && !embedded) kubelet.arguments.assign(command.begin() + 1, command.end());
   kubelet.working_dir = read_link(proc_path(process.pid, "cwd")).value_or("/");
-  kubelet.settings = read_kubelet_settings(kubelet.arguments, kubelet.working_dir).value_or({});
+  // If its files cannot be read, a guessed port could only make a healthy kubelet look dead.
+  kubelet.settings =
+      read_kubelet_settings(kubelet.arguments, kubelet.working_dir).value_or({.healthz_port = 0});
   if (embedded && exists(k3s_socket)) kubelet.settings.runtime_socket = k3s_socket;
   return kubelet;
 }

@@ -214,6 +214,18 @@ TEST(Discovery, FindsARuntimeThatAppearsLater) {
   EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
 }
 
+TEST(Discovery, AKubeletKeepsItsSettingsUntilItRestarts) {
+  FakeNode node;
+  node.kubelet = Kubelet{.process = {7, 1}};
+  node.run_for(1min);
+  node.kubelet->settings.healthz_port = 1234;
+  node.run_for(10min);
+  EXPECT_EQ(node.node().kubelet->settings.healthz_port, 10248);
+  node.kubelet->process = {8, 2};
+  node.run_for(1min);
+  EXPECT_EQ(node.node().kubelet->settings.healthz_port, 1234);
+}
+
 TEST(Discovery, LeavesADisabledRuntimeAlone) {
   FakeNode node("[Runtime docker]\nEnabled=no");
   node.freeze(node.docker);
