@@ -27,8 +27,10 @@ bool is_built_in(std::string_view type) {
 template <class Problem>
 bool sets_condition(const NodeView& node, const Problem& problem, Condition condition) {
   if (info(problem.reason).condition != condition) return false;
-  if (condition == Condition::pods) return problem.severity == Severity::critical;
+  const bool critical = problem.severity == Severity::critical;
+  if (condition == Condition::pods) return critical;
   // A Docker that no pod uses is no reason to have the node replaced.
+  if (problem.reason == Reason::DaemonStarved) return critical && serves_kubelet(node, problem.runtime);
   return condition != Condition::runtime || serves_kubelet(node, problem.runtime);
 }
 

@@ -38,6 +38,7 @@ class KubeletCheck : public Check {
     if (!context.once && streak_.misses > 1 && !find_runtime_trouble(context).empty()) {
       streak_ = {.misses = 1, .since = context.now, .last = streak_.last};
     }
+    if (assess(context, *kubelet).standing == Standing::starting) link_->see_kubelet_starting(context.now);
     const CheckPolicy settings = context.settings(CheckName::kubelet);
     if (!cadence_.begin(context, settings.period)) return;
     context.ask(healthz(*kubelet, "/healthz"), "healthz", settings.timeout,
@@ -167,7 +168,9 @@ class KubeletCheck : public Check {
                                       unit_ && phase == UnitPhase::running ? unit_->since_start : Duration{});
       if (tried < context.policy.duration(keys::start_allowance))
         return {Standing::starting, "the kubelet is starting"};
-      if (link_->target() && !context.node.pods_current) {
+      // With Access=off we have no target, yet the kubelet has one.
+      const bool has_api_server = link_->target() || !kubelet.settings.kubeconfig.empty();
+      if (has_api_server && !context.node.pods_current) {
         return {Standing::starting, "the kubelet has not started, and may be waiting for the API server"};
       }
     }

@@ -76,9 +76,9 @@ void Link::probe(Context& context, const ApiTarget& target) {
 void Link::accept(Context& context, const ClusterView& view) {
   NodeView& node = context.node;
   const bool current = view.pods_problem.empty();
-  if (current && attempted_ && !node.pods_current) {
-    current_since_ = context.now;
-    context.log(LogLevel::info, "The API server answers");
+  if (current && !node.pods_current) {
+    catch_up_from_ = context.now;
+    if (attempted_) context.log(LogLevel::info, "The API server answers");
   } else if (!current && (node.pods_current || !attempted_) && !context.once) {
     context.log(LogLevel::notice, "Working without the API server: " + view.pods_problem);
   }

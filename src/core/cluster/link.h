@@ -14,11 +14,13 @@ class Link {
   void advance(Context& context);
   // Has the next probe list the pods instead of trusting the watch.
   void confirm();
+  void see_kubelet_starting(Time now) { catch_up_from_ = now; }
 
   bool attempted() const { return attempted_; }
   const std::optional<ApiTarget>& target() const { return target_; }
   const std::string& problem() const { return problem_; }  // Why the pods are not current.
-  Time current_since() const { return current_since_; }    // The end of the last outage.
+  // Our first sight of the pods, the end of an outage or the kubelet's start, whichever came last.
+  Time catch_up_from() const { return catch_up_from_; }
   Time confirmed_at() const { return confirmed_at_; }
   const std::vector<ApiPod>& deleted_pods() const { return deleted_pods_; }
   const std::optional<ApiNode>& node() const { return node_; }  // Only while it is current.
@@ -38,7 +40,7 @@ class Link {
   bool watching_ = false;
   bool confirm_ = false;
   std::string problem_;
-  Time current_since_{};
+  Time catch_up_from_{};
   Time confirmed_at_{};
   std::uint64_t pods_version_ = 0;
   std::vector<ApiPod> deleted_pods_;

@@ -31,6 +31,7 @@ class PodsCheck : public Check {
     findings_.clear();
     undecided_ = false;
     if (!applies(context) || !link_->attempted()) return;
+    track_start(context);
     track_overdue(context);
     inspect(context);
     for (const ApiPod& pod : link_->deleted_pods()) {
@@ -77,6 +78,14 @@ class PodsCheck : public Check {
 
  private:
   bool applies(const Context& context) const { return context.node.kubelet || link_->target(); }
+
+  void track_start(const Context& context) {
+    const ProcessId kubelet = context.node.kubelet ? context.node.kubelet->process : ProcessId{};
+    const bool replaced = std::exchange(kubelet_, kubelet) != kubelet && kubelet.pid != 0;
+    const Runtime* runtime = kubelet_runtime(context.node);
+    if (replaced || (runtime != nullptr && runtime->health == Health::starting))
+      link_->see_kubelet_starting(context.now);
+  }
 
   void track_overdue(Context& context) {
     if (link_->deleted_pods().empty()) return overdue_.clear();
@@ -134,19 +143,21 @@ class PodsCheck : public Check {
     const std::optional<Cause> cause = find_cause(context, pod.uid, remains);
     if (overdue.finalizers_only || cause || !current) overdue.unexplained_since = context.now;
 
-    if (!current && find_pod_fault(context, pod.uid) == nullptr) {
+    const bool has_own_fault = find_pod_fault(context, pod.uid) != nullptr;
+    if (!current && !has_own_fault) {
       // The kubelet cannot report a pod gone either, so the outage itself may be all there is to it.
       overdue.raised = false;
       return;
     }
     if (overdue.finalizers_only) {
       blame_finalizers(pod, finding);
+    } else if (!overdue.raised && !has_own_fault && is_catching_up(context)) {
+      overdue.unexplained_since = context.now;
+      undecided_ = true;
+      return;
     } else if (cause) {
       attach(*cause, finding);
       overdue.last_cause = cause;
-    } else if (!overdue.raised && is_catching_up(context)) {
-      undecided_ = true;
-      return;
     } else {
       explain_without_cause(context, pod, remains, overdue, finding);
     }
@@ -154,10 +165,13 @@ class PodsCheck : public Check {
     findings_.push_back(std::move(finding));
   }
 
-  // After an outage the kubelet reconnects with a back-off of its own, of up to a minute.
+  // Pods that were deleted while the node or the API server was down are overdue before the kubelet has
+  // heard of it, and it reconnects with a back-off of up to a minute.
   bool is_catching_up(const Context& context) const {
-    return link_->current_since() != Time{} &&
-           context.now < link_->current_since() + 2 * context.policy.duration(stuck_after_key);
+    if (context.once || find_runtime_outage(context) != nullptr ||
+        find_critical(context, {Reason::KubeletUnresponsive}) != nullptr)
+      return false;
+    return context.now < link_->catch_up_from() + 2 * context.policy.duration(stuck_after_key);
   }
 
   static void explain_without_cause(const Context& context, const ApiPod& pod, const Remains& remains,
@@ -187,6 +201,7 @@ class PodsCheck : public Check {
   }
 
   std::shared_ptr<Link> link_;
+  ProcessId kubelet_;
   std::map<std::string, Overdue> overdue_;
   Inspector inspector_;
   std::vector<Finding> findings_;

@@ -176,6 +176,10 @@ Result<ClusterView> view_cluster(const ClusterProbe& request, Deadline job_deadl
     // Under a wrong name the list is empty, and every pod here would look deleted.
     view.pods_problem = view.node_problem =
         "this node is not registered; if it is, set NodeName= in [Kubernetes]";
+  } else if (view.pods_problem.empty() &&
+             watches->pods->snapshot(0).objects.value_or(Watch::Objects{}).empty()) {
+    // Neither a pod nor the Node shows that the name is right.
+    view.pods_problem = "no pod is listed, and the node cannot be read: " + view.node_problem;
   }
   return view;
 }

@@ -228,6 +228,16 @@ TEST_F(Files, DeadlinesGoByTheServersClockAndMirrorPodsAreLeftOut) {
   EXPECT_THAT(server.requests()[0], HasSubstr("fieldSelector=spec.nodeName%3Dnode&resourceVersion=0 "));
 }
 
+TEST_F(Files, AnEmptyListOfPodsIsCurrentOnlyOnceTheNodeWasSeen) {
+  const std::string one = list_of(R"({"metadata":{"uid":"1"}})");
+  const ScriptedServer server({list_of(""), "garbled", one, "garbled", list_of(""), one});
+  const cluster::ClusterProbe request{.target = {kubeconfig("{}", server.url()), "node"}, .watch = false};
+  const auto problem = [&request] { return cluster::view_cluster(request, Deadline(60s))->pods_problem; };
+  EXPECT_THAT(problem(), HasSubstr("the node cannot be read"));
+  EXPECT_EQ(problem(), "");
+  EXPECT_EQ(problem(), "");
+}
+
 TEST_F(Files, AWatchResumesFromItsLastVersionAndListsAgainWhenThatHasExpired) {
   ScriptedServer server({list_of(R"({"metadata":{"uid":"a"}})"),
                          R"({"type":"DELETED","object":{"metadata":{"uid":"a","resourceVersion":"6"}}}

@@ -123,6 +123,20 @@ TEST_F(KubeletTest, ThatNeverFinishesStartingEscalatesUnlessTheApiServerIsDown) 
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
+TEST_F(KubeletTest, ThatMayWaitForAnApiServerWeCannotAskIsExcused) {
+  node.set_policy("[Kubernetes]\nAccess=off\n");
+  node.healthz = refused;
+  node.unit.main = {200, 2};
+  node.unit.since_start = 0s;
+  node.run_for(20min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  EXPECT_EQ(node.status(CheckName::kubelet).verdict, Verdict::unknown);
+
+  node.view.kubelet->settings.kubeconfig.clear();
+  node.run_for(1min);
+  EXPECT_TRUE(node.escalated(Reason::KubeletUnresponsive));
+}
+
 TEST_F(KubeletTest, ThatCrashesInALoopEscalates) {
   node.healthz = refused;
   node.unit.since_start = 0s;

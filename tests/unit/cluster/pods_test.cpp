@@ -42,7 +42,7 @@ TEST(Pods, WithNoTraceAndNoCauseEscalateOnceTheOthersHaveLooked) {
   EXPECT_THAT(finding.remedy, HasSubstr("uid-web"));
   EXPECT_FALSE(node.escalated(stuck));
 
-  node.run_for(1min);
+  node.run_for(70s);
   EXPECT_TRUE(node.escalated(stuck));
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
@@ -53,7 +53,7 @@ TEST(Pods, DoNotRuleOutWhatWasNotChecked) {
     return Error{ErrorKind::stuck, "stuck"};
   });
   node.delete_pod("web");
-  node.run_for(1min);
+  node.run_for(70s);
   EXPECT_THAT(node.found(stuck).at(0).cause,
               HasSubstr("not checked: a process in state D, an unresponsive kubelet"));
 }
@@ -65,7 +65,7 @@ TEST(Pods, TakeTheirCauseFromTheFindingAboutThem) {
     node.delete_pod("web");
     node.delete_pod("db");
     node.raise(reason, "web").path = "/volume";
-    node.run_for(1min);
+    node.run_for(70s);
     const Finding web = node.found(stuck).at(0);
     EXPECT_EQ(web.cause_reason, reason);
     EXPECT_EQ(web.pid, 4242);
@@ -93,7 +93,7 @@ TEST(Pods, AreExplainedByStateDOrByTheDaemons) {
   Cluster node;
   node.delete_pod("web");
   node.blocked["uid-web"] = {77, "pid 77 (cat) is in state D"};
-  node.run_for(1min);
+  node.run_for(70s);
   EXPECT_EQ(node.found(stuck).at(0).pid, 77);
 
   node.blocked.clear();
@@ -126,7 +126,7 @@ TEST(Pods, AFinalizerDoesNotHideAFaultOfTheNode) {
   forced.finalizers = {"batch.kubernetes.io/job-tracking"};
   forced.released = true;
   node.view.runtimes[0].inventory.sandboxes = {{.id = "box", .pod_uid = "uid-forced", .ready = true}};
-  node.run_for(1min);
+  node.run_for(70s);
   EXPECT_EQ(node.found(stuck).at(0).severity, Severity::critical);
   EXPECT_EQ(node.found(stuck).at(1).severity, Severity::critical);
   EXPECT_THAT(node.node().suspects, ElementsAre("box"));
@@ -150,12 +150,53 @@ TEST(Pods, AreNotBlamedForAnOutageOfTheApiServer) {
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
+TEST(Pods, DeletedWhileTheNodeWasDownWaitForTheKubeletToStartAndCatchUp) {
+  Cluster node;
+  node.delete_pod("web", -1h);
+  node.view.kubelet->process = {};
+  node.healthz = Error{ErrorKind::refused, "connection refused"};
+  node.unit = {.load_state = "loaded", .active_state = "inactive"};
+  node.run_for(45s);
+
+  node.view.kubelet->process = {100, 1};
+  node.unit = {.load_state = "loaded", .active_state = "active", .main = {100, 1}};
+  node.run_for(4min);
+  node.healthz = HealthzReply{.ok = true};
+  node.run_for(50s);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  EXPECT_EQ(node.status(CheckName::pods).verdict, Verdict::unknown);
+  EXPECT_EQ(node.condition("PodsStuckTerminating"), "False");
+
+  node.run_for(30s);
+  EXPECT_EQ(node.condition("PodsStuckTerminating"), "True");
+  EXPECT_FALSE(node.escalated(stuck));
+}
+
+TEST(Pods, DoNotWaitForAKubeletThatStaysStoppedOrKeepsCrashing) {
+  Cluster stopped;
+  stopped.delete_pod("web", -1h);
+  stopped.view.kubelet->process = {};
+  stopped.run_for(70s);
+  EXPECT_EQ(stopped.found(stuck).at(0).cause, "the kubelet is not running");
+
+  Cluster node;
+  node.delete_pod("web", -1h);
+  node.healthz = Error{ErrorKind::refused, "connection refused"};
+  node.unit.since_start = 0s;
+  for (int crash = 0; crash < 50; ++crash) {
+    node.view.kubelet->process = node.unit.main = {200 + crash, 2};
+    ++node.unit.restarts;
+    node.run_for(7s);
+  }
+  EXPECT_EQ(node.found(stuck).at(0).cause_reason, Reason::KubeletUnresponsive);
+}
+
 TEST(Pods, AnIncidentStaysOpenAcrossOurRestart) {
   Cluster node;
   node.delete_pod("web");
-  node.run_for(1min);
+  node.run_for(70s);
   node.restart_watchdog();
-  node.run_for(1min);
+  node.run_for(2min);
   ASSERT_THAT(node.incidents(), SizeIs(1));
   EXPECT_FALSE(node.incidents()[0].ended);
 }

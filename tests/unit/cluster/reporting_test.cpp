@@ -42,6 +42,21 @@ TEST(Conditions, AreSetOnlyByTheReasonsMarkedForThem) {
   EXPECT_EQ(node.condition("ReservationPressure"), "True");
 }
 
+TEST(Conditions, StarvationCountsOnlyWhenItFailsADaemonThatPodsNeed) {
+  const auto pressure = [](const std::string& runtime, Severity severity) {
+    Cluster node;
+    Finding& starved = node.raise(Reason::DaemonStarved);
+    starved.runtime = runtime;
+    starved.severity = severity;
+    node.run_for(1min);
+    return node.condition("ReservationPressure");
+  };
+  EXPECT_EQ(pressure("containerd", Severity::warning), "False");
+  EXPECT_EQ(pressure("docker", Severity::critical), "False");
+  EXPECT_EQ(pressure("containerd", Severity::critical), "True");
+  EXPECT_EQ(pressure("", Severity::critical), "True");
+}
+
 TEST(Conditions, CanBeRenamedMergedOrDroppedButNeverTakeOverReady) {
   Cluster node;
   node.api_node.conditions.push_back({"KernelDeadlock", "False"});
