@@ -15,6 +15,7 @@ namespace {
 constexpr Duration period_while_failing = 2s;
 constexpr Duration survey_period_while_low = 1min;
 constexpr Duration period_after_stuck_disk = 2min;
+constexpr int rounds_until_stale = 3;
 
 // Takes the samples, hands them to the three watches, and tells the ladder which restarts cannot help.
 class ResourcesCheck final : public Check {
@@ -29,6 +30,7 @@ class ResourcesCheck final : public Check {
     reservations_.advance(context);
     starvation_.advance(context, daemons);
     note_failures(context);
+    expire_supplies(context);
 
     Duration period = context.settings(name()).period;
     if (!failing_.empty()) period = std::min(period, period_while_failing);
@@ -108,6 +110,15 @@ class ResourcesCheck final : public Check {
     failing_ = std::move(failing);
   }
 
+  void expire_supplies(const Context& context) {
+    const CheckPolicy settings = context.settings(name());
+    for (const auto& [probe, period] : {std::pair{UsageRequest::kind, settings.period},
+                                        {DisksRequest::kind, settings.period},
+                                        {InotifyRequest::kind, survey_period_while_low}}) {
+      supplies_.expire(context, probe, rounds_until_stale * (period + settings.timeout));
+    }
+  }
+
   std::map<std::string, std::string> shortages(const Context& context) const {
     std::map<std::string, std::string> shortages = starvation_.shortages(context);
     supplies_.steer(latest_, shortages);
@@ -155,10 +166,11 @@ class ResourcesCheck final : public Check {
 
   void sample_disks(Context& context) {
     context.ask(DisksRequest{daemon_folders(context.node)}, "", context.settings(name()).timeout,
-                [this](Context& later, const Result<std::vector<Supply>>& disks) {
+                [this](Context& later, const Result<Disks>& disks) {
                   disk_stuck_ = disks.failed_with(ErrorKind::stuck);
-                  if (disks_.finish(disks, "read the free disk space"))
-                    supplies_.observe(later, DisksRequest::kind, *disks);
+                  if (!disks_.finish(disks, "read the free disk space")) return;
+                  if (!disks->problem.empty()) disks_.problem = "a folder is left out: " + disks->problem;
+                  supplies_.observe(later, DisksRequest::kind, disks->supplies);
                 });
   }
 

@@ -58,6 +58,7 @@ struct Supply {
   std::int64_t limit = 0;
   std::vector<std::string> daemons;  // Those that cannot do without it.
   std::vector<std::string> holders;  // Who has most of it, where that is known.
+  std::int64_t kept_for_root = 0;    // Free beyond the limit, and the daemons may use it.
 };
 
 struct DaemonUse {
@@ -99,7 +100,9 @@ struct Waits {
   int denied_cpu = 0;  // ...was runnable from one glance to the next, and never ran.
   int blocked = 0;     // ...slept uninterruptibly,
   int blocked_on_memory = 0;
-  int blocked_on_io = 0;  // judged by the kernel function.
+  int blocked_on_io = 0;         // judged by the kernel function.
+  bool io_stands_still = false;  // The same threads waited for I/O throughout, and none of them ran.
+  std::optional<int> node_io_pressure;
 
   // Of its cgroups, which its shims share. The pressures are PSI's "some".
   bool throttled = false;
@@ -144,11 +147,16 @@ struct Folder {
   std::string daemon;
 };
 
+struct Disks {
+  std::vector<Supply> supplies;
+  std::string problem;  // Why a folder was left out.
+};
+
 // Bytes and inodes of each filesystem that holds one of the folders.
 struct DisksRequest {
   static constexpr std::string_view kind = "disk-space";
   static constexpr Lane lane = Lane::disks;
-  using Reply = std::vector<Supply>;
+  using Reply = Disks;
 
   std::vector<Folder> folders;
 };

@@ -84,8 +84,9 @@ void ReservationWatch::observe(Context& context, const Shares& use, Duration ela
       accounts_.erase(i);
       continue;
     }
-    const bool covers_all =
-        !reservations_.from_policy && (reserved.kube.*amount == 0 || reserved.system.*amount == 0);
+    // OpenShift sets systemReserved alone, and means it for everything. EKS sets kubeReserved alone, and does
+    // not.
+    const bool covers_all = !reservations_.from_policy && reserved.kube.*amount == 0;
     const auto used = static_cast<double>(covers_all ? use.kube.*amount + use.system.*amount : figure(use));
     Account& account = accounts_.try_emplace(i, Account{.used = used}).first->second;
     account.used += (used - account.used) * (amount == &Amounts::cpu ? cpu_weight : 1);

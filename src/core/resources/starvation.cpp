@@ -27,6 +27,8 @@ int memory_wait(const Waits& waits) {
 }
 
 int io_wait(const Waits& waits) {
+  // The whole node's PSI, since a wait for the journal shows only in the cgroup of the thread that writes it.
+  if (waits.io_stands_still && waits.node_io_pressure == 0 && waits.io_pressure.value_or(0) == 0) return 0;
   return std::max(waits.blocked_on_io, std::min(waits.blocked, waits.io_pressure.value_or(0)));
 }
 

@@ -14,6 +14,25 @@ constexpr Duration look_period_while_starved = 5s;
 constexpr Duration look_timeout = 5s;
 constexpr Duration consumers_period = 30s;
 
+// A miss, or a start within its allowance, is worth a look and a hold. Only this is worth an alarm.
+bool has_failed(const Context& context, std::string_view daemon) {
+  if (!is_failing(context, daemon)) return false;
+  const Runtime* runtime = context.node.find_runtime(daemon);
+  const auto says_so = [&](const CheckStatus& status) {
+    // The kubelet's streak also counts while it starts.
+    if (runtime == nullptr) return status.name == CheckName::kubelet && status.verdict == Verdict::unhealthy;
+    return status.name == CheckName::list && status.runtime == daemon &&
+           (status.verdict == Verdict::unhealthy ||
+            status.streak >= context.settings(CheckName::list).failure_threshold);
+  };
+  if (std::ranges::any_of(context.previous.checks, says_so)) return true;
+  if (runtime == nullptr || runtime->health == Health::starting) return false;
+  // An outage stands until it is proved over, though a late answer has ended its streak.
+  return context.once || std::ranges::any_of(context.previous.findings, [daemon](const Finding& finding) {
+           return finding.reason == Reason::RuntimeUnresponsive && finding.runtime == daemon;
+         });
+}
+
 }  // namespace
 
 bool is_failing(const Context& context, std::string_view daemon) {
@@ -35,6 +54,7 @@ void StarvationWatch::advance(Context& context, const std::vector<Daemon>& daemo
 }
 
 void StarvationWatch::advance(Context& context, Watched& watched) {
+  watched.failed = has_failed(context, watched.daemon.name);
   if (!is_failing(context, watched.daemon.name)) {
     watched.failing_since.reset();
     watched.awaits_look = false;
@@ -108,7 +128,7 @@ void StarvationWatch::report(Report& report) const {
   for (const auto& [name, watched] : watched_) {
     if (!watched.raised || !watched.starvation) continue;
     Finding finding = starved_finding(watched.daemon, *watched.starvation, watched.consumers);
-    finding.severity = watched.failing_since ? Severity::critical : Severity::warning;
+    finding.severity = watched.failed ? Severity::critical : Severity::warning;
     finding.since = watched.first_seen;
     report.findings.push_back(std::move(finding));
   }
@@ -122,7 +142,8 @@ bool StarvationWatch::explains_a_failure() const {
 bool StarvationWatch::settled(const Context& context) const {
   return std::ranges::none_of(watched_, [&context](const auto& entry) {
     const Watched& watched = entry.second;
-    const bool unnoticed = !watched.failing_since && is_failing(context, entry.first);
+    const bool unnoticed = (!watched.failing_since && is_failing(context, entry.first)) ||
+                           (watched.raised && !watched.failed && has_failed(context, entry.first));
     return unnoticed || watched.looks.running() || watched.surveys.running();
   });
 }

@@ -28,6 +28,7 @@ class StarvationWatch {
     Cadence looks;
     bool strained = false;
     std::optional<Time> failing_since;
+    bool failed = false;
     bool awaits_look = false;  // No look has ended since it began to fail.
 
     std::optional<Starvation> starvation;

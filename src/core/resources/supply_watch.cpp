@@ -54,15 +54,20 @@ double percent_used(const Supply& supply) {
   return 100 * static_cast<double>(supply.used) / static_cast<double>(supply.limit);
 }
 
+// Its users free a little and take it again, so "used up" has a margin, and twice that to end.
+std::int64_t margin_of(const Supply& supply, bool used_up, const Policy& policy) {
+  const std::int64_t usual =
+      supply.kind == Kind::disk_bytes ? policy.number(keys::disk_full_below) : last_few;
+  const std::int64_t margin = std::min(usual, supply.limit / 100);
+  return used_up ? 2 * margin + 1 : margin;
+}
+
 }  // namespace
 
 SupplyWatch::Level SupplyWatch::level_of(const Tracked& tracked, const Policy& policy) {
   const Supply& supply = tracked.supply;
-  // Its users free a little and take it again, so "used up" has a margin, and twice that to end.
-  std::int64_t margin = supply.kind == Kind::disk_bytes ? policy.number(keys::disk_full_below) : last_few;
-  margin = std::min(margin, supply.limit / 100);
-  if (tracked.level == Level::used_up) margin = 2 * margin + 1;
-  if (supply.limit - supply.used <= margin) return Level::used_up;
+  if (supply.limit - supply.used <= margin_of(supply, tracked.level == Level::used_up, policy))
+    return Level::used_up;
 
   std::int64_t threshold = policy.number(*info_of(supply).warning);
   if (tracked.level != Level::ample) threshold -= policy.number(keys::hysteresis);
@@ -82,6 +87,8 @@ void SupplyWatch::observe(const Context& context, std::string_view probe,
     tracked.supply = supply;
     tracked.seen = context.now;
     tracked.level = level_of(tracked, context.policy);
+    tracked.used_up_for_root = supply.limit - supply.used + supply.kept_for_root <=
+                               margin_of(supply, tracked.used_up_for_root, context.policy);
     if (tracked.trend.empty() || context.now - tracked.trend.back().first >= trend_spacing) {
       tracked.trend.emplace_back(context.now, supply.used);
       if (tracked.trend.size() > trend_points) tracked.trend.pop_front();
@@ -89,6 +96,13 @@ void SupplyWatch::observe(const Context& context, std::string_view probe,
   }
   std::erase_if(tracked_, [&](const auto& entry) {
     return entry.second.probe == probe && !subjects.contains(entry.first);
+  });
+}
+
+void SupplyWatch::expire(const Context& context, std::string_view probe, Duration age) {
+  std::erase_if(tracked_, [&](const auto& entry) {
+    const Tracked& tracked = entry.second;
+    return tracked.level != Level::ample && tracked.probe == probe && context.now - tracked.seen > age;
   });
 }
 
@@ -147,8 +161,7 @@ void SupplyWatch::steer(const Usage& usage, std::map<std::string, std::string>& 
   }
   for (const auto& [subject, tracked] : tracked_) {
     const Reason reason = info_of(tracked.supply).reason;
-    if (tracked.level != Level::used_up || (reason != Reason::DiskFull && reason != Reason::PidsLow))
-      continue;
+    if (!tracked.used_up_for_root || (reason != Reason::DiskFull && reason != Reason::PidsLow)) continue;
     for (const std::string& daemon : tracked.supply.daemons) {
       // A daemon whose own threads took the PIDs gives them back when it is restarted.
       const auto use = std::ranges::find(usage.daemons, daemon, &DaemonUse::name);

@@ -13,6 +13,8 @@ class SupplyWatch {
  public:
   // Replaces all that this probe had reported before.
   void observe(const Context& context, std::string_view probe, const std::vector<Supply>& supplies);
+  // Drops the shortages that this probe has not confirmed for so long, and with them their holds.
+  void expire(const Context& context, std::string_view probe, Duration age);
   void report(const Context& context, Report& report) const;
 
   bool is_low(Reason reason) const;
@@ -26,6 +28,7 @@ class SupplyWatch {
     std::string_view probe;
     Supply supply;
     Level level = Level::ample;
+    bool used_up_for_root = false;
     std::deque<std::pair<Time, std::int64_t>> trend;
     Time seen;
   };

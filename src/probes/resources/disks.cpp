@@ -80,13 +80,17 @@ class StorageCounter {
 
 }  // namespace
 
-Result<std::vector<Supply>> measure_disks(const DisksRequest& request, Deadline /*deadline*/) {
+Result<Disks> measure_disks(const DisksRequest& request, Deadline /*deadline*/) {
   std::vector<Supply> supplies;
+  std::optional<Error> failure;
   std::map<dev_t, std::size_t> first_supply_of;
   for (const Folder& folder : request.folders) {
     const Result<Filesystem> filesystem = find_filesystem(folder.path);
     if (filesystem.failed_with(ErrorKind::not_found)) continue;
-    if (!filesystem) return filesystem.error();
+    if (!filesystem) {
+      failure = filesystem.error();
+      continue;
+    }
     const auto [first, is_new] = first_supply_of.try_emplace(filesystem->device, supplies.size());
     if (is_new) {
       // As df counts: the blocks kept for root are neither used nor free.
@@ -94,6 +98,8 @@ Result<std::vector<Supply>> measure_disks(const DisksRequest& request, Deadline 
       const auto used = static_cast<std::int64_t>((space.f_blocks - space.f_bfree) * space.f_frsize);
       const auto available = static_cast<std::int64_t>(space.f_bavail * space.f_frsize);
       supplies.push_back({Supply::Kind::disk_bytes, folder.path, used, used + available});
+      supplies.back().kept_for_root =
+          std::max<std::int64_t>(static_cast<std::int64_t>(space.f_bfree * space.f_frsize) - available, 0);
       supplies.push_back({Supply::Kind::disk_inodes, folder.path,
                           static_cast<std::int64_t>(space.f_files - space.f_ffree),
                           static_cast<std::int64_t>(space.f_files)});
@@ -101,7 +107,8 @@ Result<std::vector<Supply>> measure_disks(const DisksRequest& request, Deadline 
     supplies[first->second].daemons.push_back(folder.daemon);
     supplies[first->second + 1].daemons.push_back(folder.daemon);
   }
-  return supplies;
+  if (failure && supplies.empty()) return *failure;
+  return Disks{std::move(supplies), failure ? failure->message : ""};
 }
 
 Result<Shares> add_up_storage(const StorageRequest& request, Deadline deadline) {

@@ -30,6 +30,7 @@ constexpr std::string_view io_waits =
 struct Glance {
   Time time;
   std::map<std::string, std::int64_t> runnable;  // The run time so far, by thread.
+  std::map<std::string, std::int64_t> on_io;     // Likewise.
   bool stopped = false;
   bool blocked = false;
   bool blocked_on_memory = false;
@@ -51,13 +52,15 @@ Glance glance_at(int pid) {
     };
     const Result<ProcessStat> stat = parse_process_stat(read("stat"));
     const char state = stat ? stat->state : '?';
+    const auto run_time = [&] { return number_at(read("schedstat"), 0).value_or(stat->cpu.count()); };
     if (state == 'R') {
-      glance.runnable[thread] = number_at(read("schedstat"), 0).value_or(stat->cpu.count());
+      glance.runnable[thread] = run_time();
     } else if (state == 'D') {
       const std::string function = read("wchan");
       glance.blocked = true;
       glance.blocked_on_memory |= names_one_of(function, memory_waits);
-      glance.blocked_on_io |= names_one_of(function, io_waits);
+      if (names_one_of(function, io_waits)) glance.on_io[thread] = run_time();
+      glance.blocked_on_io = !glance.on_io.empty();
     }
     glance.stopped |= state == 'T' || state == 't';
   }
@@ -93,7 +96,11 @@ Waits sum_up(const std::vector<Glance>& look) {
           .denied_cpu = share(look, one_never_ran),
           .blocked = share_of(&Glance::blocked),
           .blocked_on_memory = share_of(&Glance::blocked_on_memory),
-          .blocked_on_io = share_of(&Glance::blocked_on_io)};
+          .blocked_on_io = share_of(&Glance::blocked_on_io),
+          .io_stands_still =
+              look.front().blocked_on_io && std::ranges::all_of(look, [&look](const Glance& glance) {
+                return glance.on_io == look.front().on_io;
+              })};
 }
 
 // The counters that are read before and after the look.
@@ -102,7 +109,7 @@ struct Totals {
   Duration cpu{};
   std::int64_t major_faults = 0;
   std::int64_t throttling = 0;
-  std::optional<Pressure> cpu_pressure, memory_pressure, io_pressure;
+  std::optional<Pressure> cpu_pressure, memory_pressure, io_pressure, node_io_pressure;
 };
 
 Result<Totals> read_totals(ProcessId process, const Cgroups& cgroups, const Membership& membership) {
@@ -118,7 +125,8 @@ Result<Totals> read_totals(ProcessId process, const Cgroups& cgroups, const Memb
       .throttling = count_throttling(cgroups, membership.cpu),
       .cpu_pressure = cgroups.pressure(membership.unit, "cpu"),
       .memory_pressure = cgroups.pressure(membership.unit, "memory"),
-      .io_pressure = cgroups.pressure(membership.unit, "io")};
+      .io_pressure = cgroups.pressure(membership.unit, "io"),
+      .node_io_pressure = parse_pressure(read_or_empty("/proc/pressure/io"))};
 }
 
 }  // namespace
@@ -158,6 +166,7 @@ Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline) {
   waits.cpu_pressure = pressure(&Totals::cpu_pressure);
   waits.memory_pressure = pressure(&Totals::memory_pressure);
   waits.io_pressure = pressure(&Totals::io_pressure);
+  waits.node_io_pressure = pressure(&Totals::node_io_pressure);
   waits.thrashing = memory.reached && after->major_faults - before->major_faults >= thrashing_faults;
   waits.cpu_limit = cpu.description;
   waits.memory_limit = memory.description;

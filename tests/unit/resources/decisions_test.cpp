@@ -16,12 +16,35 @@ using testing::UnorderedElementsAre;
 
 const Waits throttled{.runnable = 100, .denied_cpu = 100, .throttled = true, .cpu_limit = "its quota is 1ms"};
 
+// Stands in for the list check and the kubelet check.
+class DaemonChecks : public Check {
+ public:
+  static inline CheckStatus list;
+  static inline CheckStatus kubelet;
+  static inline std::vector<Finding> findings;
+
+  CheckName name() const override { return CheckName::list; }
+  void advance(Context&) override {}
+  void report(const Context&, Report& report) const override {
+    report.checks.insert(report.checks.end(), {list, kubelet});
+    report.findings.insert(report.findings.end(), findings.begin(), findings.end());
+  }
+  bool settled(const Context&) const override { return true; }
+
+  static void add(Modules& modules) {
+    list = {.name = CheckName::list, .runtime = "containerd"};
+    kubelet = {.name = CheckName::kubelet};
+    findings.clear();
+    modules.checks.push_back(std::make_unique<DaemonChecks>());
+  }
+};
+
 // A node with containerd, whose figures a test changes as it goes.
 class Resources : public testing::Test {
  protected:
   void boot(const std::string& policy = "", bool once = false) {
-    sim =
-        std::make_unique<Simulation>(std::vector<Simulation::AddModule>{&add_resources_module}, policy, once);
+    sim = std::make_unique<Simulation>(
+        std::vector<Simulation::AddModule>{&add_resources_module, &DaemonChecks::add}, policy, once);
     sim->node().discovered = true;
     sim->node().runtimes = {{.name = "containerd",
                              .unit = "containerd.service",
@@ -38,7 +61,7 @@ class Resources : public testing::Test {
     sim->on<ConsumersRequest>([](const auto&) -> Result<std::vector<Consumer>> {
       return std::vector<Consumer>{{.name = "backup.service", .amount = 1900}};
     });
-    sim->on<DisksRequest>([this](const auto&) -> Result<std::vector<Supply>> { return std::vector{disk}; });
+    sim->on<DisksRequest>([this](const auto&) -> Result<Disks> { return Disks{{disk}}; });
     sim->on<AppendHistoryRequest>([this](const AppendHistoryRequest& request) -> Result<std::string> {
       if (store_is_full) return Error{ErrorKind::failed, "No space left on device"};
       append(history, request.entry, request.step);
@@ -65,6 +88,12 @@ class Resources : public testing::Test {
   void set_health(Health health) { sim->node().runtimes[0].health = health; }
   const std::map<std::string, std::string>& shortages() { return sim->node().shortages; }
   Finding finding() { return sim->report().findings.at(0); }
+  Severity starvation_after(Duration time) {
+    sim->run_for(time);
+    std::vector<Finding> findings = sim->report().findings;
+    std::erase_if(findings, [](const Finding& found) { return found.reason != Reason::DaemonStarved; });
+    return findings.at(0).severity;
+  }
 
   std::unique_ptr<Simulation> sim;
   Shares reserved;
@@ -98,7 +127,9 @@ TEST_F(Resources, StarvationHoldsTheRestartUntilItEnds) {
   sim->run_for(3s);
   EXPECT_THAT(shortages(),
               ElementsAre(Pair("containerd", "containerd waits for CPU 100% of the time: its quota is 1ms")));
-  EXPECT_EQ(finding().severity, Severity::critical);
+  EXPECT_EQ(finding().severity, Severity::warning);
+  DaemonChecks::list.streak = 3;
+  EXPECT_EQ(starvation_after(3s), Severity::critical);
   EXPECT_THAT(finding().cause, HasSubstr("top consumers: backup.service 1900m"));
 
   waits = Waits{};
@@ -108,6 +139,44 @@ TEST_F(Resources, StarvationHoldsTheRestartUntilItEnds) {
   sim->run_for(1min);
   EXPECT_THAT(shortages(), IsEmpty());
   EXPECT_EQ(sim->incidents().at(0).outcome, Outcome::cleared);
+}
+
+TEST_F(Resources, AStarvedStartIsCriticalOnlyPastItsAllowance) {
+  boot();
+  waits = throttled;
+  set_health(Health::starting);
+  EXPECT_EQ(starvation_after(1min), Severity::warning);
+  EXPECT_THAT(shortages(), ElementsAre(Key("containerd")));
+  EXPECT_THAT(sim->incidents(), IsEmpty());
+  DaemonChecks::list.verdict = Verdict::unhealthy;
+  EXPECT_EQ(starvation_after(3s), Severity::critical);
+}
+
+TEST_F(Resources, OneMissIsCriticalOnlyDuringAnOutageOrForCheck) {
+  boot();
+  waits = throttled;
+  set_health(Health::failing);
+  DaemonChecks::list.streak = 1;
+  EXPECT_EQ(starvation_after(3s), Severity::warning);
+  DaemonChecks::findings = {
+      {.reason = Reason::RuntimeUnresponsive, .subject = "daemon", .runtime = "containerd"}};
+  EXPECT_EQ(starvation_after(3s), Severity::critical);
+
+  boot("", true);
+  set_health(Health::failing);
+  sim->run_until_settled();
+  EXPECT_EQ(finding().severity, Severity::critical);
+}
+
+TEST_F(Resources, AStarvedKubeletIsCriticalOnlyOnceItsCheckHasFailed) {
+  boot_with_kubelet({.kube = {.memory = gib}});
+  sim->on<WaitsRequest>([](const auto&) -> Result<Waits> { return throttled; });
+  DaemonChecks::kubelet.streak = 10;
+  EXPECT_EQ(starvation_after(1min), Severity::warning);
+  EXPECT_THAT(shortages(), ElementsAre(Key("kubelet")));
+  DaemonChecks::kubelet.verdict = Verdict::healthy;
+  DaemonChecks::findings = {{.reason = Reason::KubeletUnresponsive, .subject = "daemon"}};
+  EXPECT_EQ(starvation_after(3s), Severity::critical);
 }
 
 TEST_F(Resources, TheRestartWaitsForTheFirstLookAndNoLonger) {
@@ -146,8 +215,10 @@ TEST_F(Resources, ABusyNodeDoesNotHideAWedge) {
       .throttled = true, .cpu_pressure = 99, .memory_pressure = 99, .io_pressure = 99};
   const Waits spinning{.millicores = 400, .runnable = 100, .cpu_pressure = 60};
   const Waits in_the_freezer{.blocked = 100, .cpu_pressure = 0, .memory_pressure = 0, .io_pressure = 0};
-  for (const Waits& wedged :
-       {Waits{.stopped = true}, deadlocked_beside_starved_shims, spinning, in_the_freezer}) {
+  const Waits stuck_on_an_idle_disk{
+      .blocked = 100, .blocked_on_io = 100, .io_stands_still = true, .node_io_pressure = 0};
+  for (const Waits& wedged : {Waits{.stopped = true}, deadlocked_beside_starved_shims, spinning,
+                              in_the_freezer, stuck_on_an_idle_disk}) {
     boot();
     waits = wedged;
     set_health(Health::failing);
@@ -163,6 +234,8 @@ TEST_F(Resources, NamesTheResourceWithPsiAndWithout) {
            {{.blocked = 80, .blocked_on_io = 80, .thrashing = true}, "memory"},
            {{.blocked = 100, .memory_pressure = 0, .io_pressure = 90}, "I/O"},
            {{.blocked = 100, .blocked_on_io = 100}, "I/O"},
+           {{.blocked = 100, .blocked_on_io = 100, .io_stands_still = true}, "I/O"},
+           {{.blocked_on_io = 100, .io_stands_still = true, .node_io_pressure = 40, .io_pressure = 0}, "I/O"},
            {{.millicores = 100, .runnable = 100, .throttled = true}, "CPU"},
            {{.runnable = 100, .denied_cpu = 80}, "CPU"}}) {
     boot();
@@ -214,11 +287,36 @@ TEST_F(Resources, ADiskWarnsWithTheTimeLeftThenHoldsThenClears) {
   EXPECT_THAT(sim->reasons(), IsEmpty());
 }
 
+TEST_F(Resources, AFullDiskHoldsNoRestartWhileRootHasRoom) {
+  boot();
+  disk.used = disk.limit;
+  disk.kept_for_root = 5 * gib;
+  sim->run_for(15s);
+  EXPECT_EQ(finding().severity, Severity::critical);
+  EXPECT_THAT(shortages(), IsEmpty());
+  disk.kept_for_root = mib;
+  sim->run_for(15s);
+  EXPECT_THAT(shortages(), ElementsAre(Pair("containerd", HasSubstr("DiskFull"))));
+}
+
+TEST_F(Resources, AShortageThatCanNoLongerBeMeasuredExpires) {
+  disk.used = disk.limit;
+  supplies = {{Supply::Kind::cgroup_pids, "/system.slice", 500, 500, {"containerd"}}};
+  boot();
+  sim->run_for(5s);
+  sim->on<DisksRequest>([](const auto&) -> Result<Disks> { return Error{ErrorKind::failed, "broken"}; });
+  sim->on<UsageRequest>([](const auto&) -> Result<Usage> { return Error{ErrorKind::failed, "broken"}; });
+  sim->run_for(30s);
+  EXPECT_THAT(sim->reasons(), UnorderedElementsAre(Reason::DiskFull, Reason::PidsLow));
+  sim->run_for(30s);
+  EXPECT_THAT(sim->reasons(), IsEmpty());
+  EXPECT_THAT(shortages(), IsEmpty());
+  EXPECT_EQ(sim->report().checks.at(0).verdict, Verdict::unknown);
+}
+
 TEST_F(Resources, ADiskThatCannotBeReadIsUnknown) {
   boot();
-  sim->on<DisksRequest>([](const auto&) -> Result<std::vector<Supply>> {
-    return Error{ErrorKind::stuck, "blocked"};
-  });
+  sim->on<DisksRequest>([](const auto&) -> Result<Disks> { return Error{ErrorKind::stuck, "blocked"}; });
   set_health(Health::failing);
   sim->run_for(3min);
   EXPECT_EQ(sim->report().checks.at(0).verdict, Verdict::unknown);
@@ -285,12 +383,16 @@ TEST_F(Resources, AQuietMomentDoesNotRestartTheCountForCpu) {
   EXPECT_THAT(finding().message, HasSubstr("of cpu, and kubeReserved sets aside 100m"));
 }
 
-TEST_F(Resources, ALoneReservationCoversAllDaemons) {
+TEST_F(Resources, ALoneSystemReservationCoversAllDaemonsAndALoneKubeReservationDoesNot) {
   boot_with_kubelet({.system = {.memory = gib}});
   use = {.kube = {.memory = 600 * mib}, .system = {.memory = 600 * mib}};
   sim->run_for(16min);
   EXPECT_THAT(finding().message,
               HasSubstr("the rest of the system use 1.2 GiB of memory, and systemReserved"));
+
+  boot_with_kubelet({.kube = {.memory = gib}});
+  sim->run_for(16min);
+  EXPECT_THAT(sim->reasons(), IsEmpty());
 }
 
 TEST_F(Resources, ThePolicyStatesTheReservationOfADockerHostAndCheckTakesOneSample) {

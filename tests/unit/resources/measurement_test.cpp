@@ -100,6 +100,15 @@ TEST(Usage, CountsNestedCgroupsOnce) {
   EXPECT_EQ(use_between(earlier, later), (Shares{.kube = {100, 17}, .system = {200, 90}}));
 }
 
+TEST(Disks, LeaveOutOnlyTheFolderThatFails) {
+  const Folder bad{"/" + std::string(300, 'x'), "docker"};
+  const Result<Disks> disks = measure_disks({{bad, {testing::TempDir(), "containerd"}}}, Deadline(60s));
+  ASSERT_TRUE(disks);
+  EXPECT_THAT(disks->supplies.at(0).daemons, testing::ElementsAre("containerd"));
+  EXPECT_THAT(disks->problem, HasSubstr(bad.path));
+  EXPECT_FALSE(measure_disks({{bad}}, Deadline(60s)));
+}
+
 TEST(History, KeepsAWeekInBoundedSpace) {
   History history;
   for (int i = 0; i < 3 * 24 * 30; ++i) append(history, entry_of(20min, {i, gib}), 15min);
