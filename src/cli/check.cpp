@@ -55,7 +55,10 @@ int check(const Arguments& arguments) {
   const Result<std::set<CheckName>> only = parse_only(arguments);
   if (!only) return fail(exit_code::usage, only.error().message);
   Result<LoadedPolicy> loaded = load_policy({.file = arguments.value("policy")});
-  if (!loaded) return fail(exit_code::bad_policy, loaded.error().message);
+  if (!loaded) {
+    return fail(exit_code::bad_policy,
+                loaded.error().message + "\nto diagnose with the built-in policy, add --policy /dev/null");
+  }
   if (arguments.has("exec")) add_exec_section(loaded->policy, arguments);
 
   const Json report = report_json(diagnose_once(loaded->policy, *only).report);

@@ -92,8 +92,8 @@ int set_pause(const Arguments& arguments, std::optional<Duration> length) {
     print(cat("Repairs are paused for ", *length,
               ". Checks go on. `runtime-watchdog resume` ends the pause.\n"));
   } else {
-    print(other.empty() ? "Repairs are resumed.\n"
-                        : cat("This pause has ended, but ", printable(other), ".\n"));
+    print(other.empty() ? "Repairs are not paused now.\n"
+                        : cat("Repairs are still paused, by ", printable(other), ".\n"));
   }
   return exit_code::ok;
 }

@@ -51,7 +51,8 @@ std::string finding_text(const Json& finding, bool colour) {
   add("where     ", culprit_of(finding));
   add("cause     ", finding["cause"].text());
   for (const Json& line : finding["evidence"].items()) add("evidence  ", line.text());
-  add("remedy    ", finding["remedy"].text());
+  // The remedy of an incident that has ended may name a pid that is someone else's by now.
+  if (finding["ended"].is_null()) add("remedy    ", finding["remedy"].text());
   return table.text();
 }
 
@@ -168,8 +169,8 @@ std::string timeline_text(const Json& incident, bool colour) {
                cat(incident["proof"].text(), "; ", seconds_in(incident["duration_seconds"]),
                    " after the first failure")});
   }
-  return cat("Incident ", printable(incident["id"].text()), "\n\n", finding_text(incident, colour), "\n",
-             table.text());
+  return cat("Incident ", printable(cat(incident["id"].text(), ": ", incident["outcome"].text())), "\n\n",
+             finding_text(incident, colour), "\n", table.text());
 }
 
 std::string npd_line(const Json& report) {

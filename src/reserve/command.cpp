@@ -91,6 +91,10 @@ int exit_code_for(const Error& error) {
 int run_reserve(const Arguments& arguments) {
   Result<std::optional<ReservationsRequest>> stated = kubelet_in_options(arguments);
   if (!stated) return fail(exit_code::usage, printable(stated.error().message));
+  if (!*stated && geteuid() != 0) {
+    return fail(exit_code::no_permission,
+                "measuring the daemons needs root's permission; try sudo, or give --kubelet-config");
+  }
   const Result<LoadedPolicy> loaded = load_policy({.file = arguments.value("policy")});
   if (!loaded) return fail(exit_code_for(loaded.error()), loaded.error().message);
 
@@ -134,7 +138,7 @@ void add_reserve_command(Commands& commands) {
   commands.push_back(
       {.name = "reserve",
        .synopsis = "[--json] [--kubelet-config FILE] [--kubelet-args \"...\"]",
-       .summary = "Show reservations beside measured use, and what to set",
+       .summary = "Show reservations beside measured use, and what to set.",
        .options = {{"kubelet-config", "FILE", "Read this KubeletConfiguration, not the running kubelet's"},
                    {"kubelet-args", "ARGS", "Read these kubelet flags, not the running kubelet's"}},
        .run = &run_reserve});

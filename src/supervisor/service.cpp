@@ -140,8 +140,8 @@ class Service {
     if (!from_root) return refusal(cat("only root may ", command, " repairs"), true);
     const Duration length = std::clamp(Duration(request["microseconds"].integer()), Duration{}, forever);
     engine().pause(command == "pause" ? std::optional(boot_time_now() + length) : std::nullopt);
-    log_.write(LogLevel::notice,
-               command == "pause" ? cat("Repairs are paused for ", length, ".") : "Repairs are resumed.");
+    log_.write(LogLevel::notice, command == "pause" ? cat("Repairs are paused for ", length, ".")
+                                                    : "The pause command's hold has ended.");
     runner_.hurry();
     return Json::object().set("still_paused_by", engine().view().paused_by);
   }

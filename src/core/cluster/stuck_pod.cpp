@@ -16,8 +16,10 @@ std::vector<std::string> describe(const Remains& remains) {
   std::vector<std::string> lines;
   lines.push_back(remains.ids.empty()
                       ? "the runtime has no trace of it"
-                      : cat("the runtime lists ", remains.sandboxes, " sandbox and ", remains.containers,
-                            " container records, ", remains.running, " of them running"));
+                      : cat("the runtime lists ",
+                            count_of(static_cast<std::size_t>(remains.sandboxes), "sandbox record"), " and ",
+                            count_of(static_cast<std::size_t>(remains.containers), "container record"), ", ",
+                            remains.running, " of them running"));
   if (!remains.volumes.empty()) {
     lines.push_back("volumes not yet removed: " + shorten(join(remains.volumes, ", "), 400));
   }

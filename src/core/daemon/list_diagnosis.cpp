@@ -48,7 +48,11 @@ Finding overdue_start(const Runtime& runtime, const ListHistory& history, Durati
 
 Finding missed_streak(const Context& context, const Runtime& runtime, const ListHistory& history) {
   const ErrorKind kind = history.last_miss.kind;
-  const bool down = kind == ErrorKind::not_found || kind == ErrorKind::refused;
+  // A streak keeps the reason that it was raised with: our own restart makes the last probes fail
+  // differently.
+  const bool raised = history.standing && history.standing->since == history.first_miss;
+  const bool down = raised ? history.standing->reason == Reason::RuntimeDown
+                           : kind == ErrorKind::not_found || kind == ErrorKind::refused;
   const Duration silence = context.now - history.first_miss;
   const std::string restart = runtime.unit.empty()
                                   ? cat("restart ", runtime.name)

@@ -149,12 +149,13 @@ void Responder::end(Context& context, Incident& incident, const CheckStatus* pro
   const Diagnosis& diagnosis = incident.diagnosis;
   const std::vector<Incident>& all = desk_.keeper.state().incidents;
   const auto cause = cause_reasons_.extract(incident.id);
-  const bool cause_repaired = cause && std::any_of(all.begin(), all.end(), [&](const Incident& other) {
-                                return other.diagnosis.reason == cause.mapped() &&
-                                       (other.diagnosis.pod_uid == diagnosis.pod_uid ||
-                                        other.diagnosis.pod_uid.empty() || diagnosis.pod_uid.empty()) &&
-                                       was_repaired(other, incident.first_failure);
-                              });
+  const auto repaired_cause = std::find_if(all.begin(), all.end(), [&](const Incident& other) {
+    const std::string& pod = other.diagnosis.pod_uid;
+    return cause && other.diagnosis.reason == cause.mapped() &&
+           (pod == diagnosis.pod_uid || pod.empty() || diagnosis.pod_uid.empty()) &&
+           was_repaired(other, incident.first_failure);
+  });
+  const bool cause_repaired = repaired_cause != all.end();
   const std::string_view check = name_of(info(diagnosis.reason).check);
   const bool checked = proof != nullptr && !proof->idle;
   if (checked) {
@@ -164,6 +165,7 @@ void Responder::end(Context& context, Incident& incident, const CheckStatus* pro
     incident.proof = cat("the ", check, " check no longer applies",
                          proof != nullptr && !proof->detail.empty() ? cat(": ", proof->detail) : "");
   }
+  if (cause_repaired) incident.proof += cat(", after the repair in incident ", repaired_cause->id);
   if (checked && (was_repaired(incident) || cause_repaired)) {
     incident.outcome = Outcome::recovered;
   } else if (!incident.escalated) {
@@ -171,9 +173,10 @@ void Responder::end(Context& context, Incident& incident, const CheckStatus* pro
   }
   incident.ended = context.wall;
   ladders_.erase(incident.id);
-  desk_.log.push_back(record_about(incident, LogLevel::notice,
-                                   cat("ended as ", name_of(incident.outcome), " after ",
-                                       context.now - incident.opened_at, ": ", incident.proof)));
+  desk_.log.push_back(
+      record_about(incident, LogLevel::notice,
+                   cat("ended as ", name_of(incident.outcome), ", ", context.wall - incident.first_failure,
+                       " after the first failure: ", incident.proof)));
   desk_.keeper.changed();
 }
 

@@ -95,6 +95,15 @@ TEST_F(ListCheck, AStreakOutlivesAChangeOfReason) {
   EXPECT_EQ(node.containerd.restarts, 1);
 }
 
+TEST_F(ListCheck, AStreakKeepsTheReasonThatItWasRaisedWith) {
+  node.set_policy("[Watchdog]\nMode=observe");
+  node.freeze(node.containerd);
+  node.run_for(30s);
+  node.containerd.connect_error = Error{ErrorKind::refused, "refused"};
+  node.run_for(30s);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeUnresponsive));
+}
+
 TEST_F(ListCheck, AProbeThatCannotRunIsUnknown) {
   node.containerd.connect_error = Error{ErrorKind::denied, "permission denied"};
   node.run_for(1h);
