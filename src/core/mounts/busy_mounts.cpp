@@ -83,6 +83,8 @@ Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory
     const std::string doubt = "nothing of the pod runs, but the API server does not say that it is deleted";
     for (Offer& offer : finding.offers) offer.hold = doubt;
     finding.evidence.push_back(doubt);
+    // A pod that is only starting has its volumes before it has a sandbox.
+    if (pod.containers.empty()) finding.severity = Severity::warning;
   }
   return finding;
 }

@@ -258,6 +258,19 @@ TEST(MountBusy, WithoutTheApiServerItIsNamedAndWaits) {
   EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
 }
 
+TEST(MountBusy, IsOnlyAWarningForAPodThatMayBeStarting) {
+  for (const bool has_run : {false, true}) {
+    Node node;
+    node.holders[30] = backup;
+    node.node().pods_current = false;
+    node.stop_web();
+    if (!has_run) node.node().runtimes[0].inventory = {};
+    node.run_for(2min);
+    EXPECT_EQ(node.finding(Reason::MountBusy).severity, has_run ? Severity::critical : Severity::warning);
+    EXPECT_THAT(node.repairs(), IsEmpty());
+  }
+}
+
 TEST(MountBusy, AStaticPodIsNeverTakenForDeleted) {
   const std::string hash(32, 'c');
   Node node;
