@@ -9,6 +9,9 @@
 namespace watchdog::tasks {
 namespace {
 
+constexpr std::size_t pods_for_common_cause = 3;
+constexpr std::size_t pods_named = 10;
+
 // Older runtimes do not hand the plugin the pod's uid.
 std::string pod_uid_of(const NodeView& node, const CniCall& call) {
   if (!call.pod_uid.empty()) return call.pod_uid;
@@ -50,7 +53,29 @@ Finding hung_plugin(const Context& context, const Runtime& runtime,
   kill.due = deletion_of(context.node, workload.pod_uid).has_value() ||
              call.process.age >= context.policy.duration(cni_kill_age);
   kill.opt_in = needs_opt_in(runtime, workload.sandboxed);
+  hold_for_shortage(context.node, runtime.name, kill);
   blame(finding, call.process, offer_dump({.process = call.process.id}), std::move(kill));
+  return finding;
+}
+
+Finding common_cause(const Context& context, const std::vector<Finding>& victims) {
+  const Finding& oldest = *std::ranges::min_element(victims, {}, &Finding::since);
+  Finding finding = make_finding(Reason::CniHung, cat("cni/", oldest.runtime, '/', base_name(oldest.path)),
+                                 cat("the CNI plugin ", base_name(oldest.path), " does not return for ",
+                                     victims.size(), " pods at once"),
+                                 "mend the network agent that it waits for");
+  finding.runtime = oldest.runtime;
+  finding.path = oldest.path;
+  finding.since = oldest.since;
+  finding.cause = cat("they have one common cause; for example, ", oldest.cause);
+  for (std::size_t index = 0; index < std::min(victims.size(), pods_named); ++index) {
+    finding.evidence.push_back(victims[index].message);
+  }
+  // Until one would have been killed, they may all be merely slow.
+  const bool due = context.now - oldest.since.value_or(context.now) >= context.policy.duration(cni_kill_age);
+  const std::string why = "it hangs for many pods at once, so killing it for each would not help";
+  finding.offers = {{.action = Action::kill, .hold = why, .due = due}};
+  if (due) finding.escalate_now = why;
   return finding;
 }
 
@@ -61,9 +86,20 @@ void report_cni(const Context& context, const ShimSweep& sweep, Report& report) 
   for (const CniCall& call : sweep.cni_calls()) {
     if (call.process.age >= context.policy.duration(cni_limit)) by_sandbox[call.sandbox].push_back(&call);
   }
+  std::map<std::pair<std::string, std::string>, std::vector<Finding>> by_plugin;
   for (const auto& [sandbox, calls] : by_sandbox) {
-    if (const Runtime* runtime = find_daemon(context.node, calls[0]->caller)) {
-      report.findings.push_back(hung_plugin(context, *runtime, calls));
+    const Runtime* runtime = find_daemon(context.node, calls[0]->caller);
+    if (runtime == nullptr) continue;
+    Finding finding = hung_plugin(context, *runtime, calls);
+    const bool deleted = deletion_of(context.node, finding.pod_uid).has_value();
+    std::vector<Finding>& group = deleted ? report.findings : by_plugin[{runtime->name, finding.path}];
+    group.push_back(std::move(finding));
+  }
+  for (auto& [plugin, victims] : by_plugin) {
+    if (victims.size() >= pods_for_common_cause) {
+      report.findings.push_back(common_cause(context, victims));
+    } else {
+      std::ranges::move(victims, std::back_inserter(report.findings));
     }
   }
 }

@@ -29,10 +29,12 @@ bool may_still_run(const Runtime& runtime, const ShimSweep& sweep, const Ghost& 
   }
   if (const WatchedShim* watched = sweep.find_by_task(workload.id)) {
     const Task& task = *std::ranges::find(watched->shim.tasks, workload.id, &Task::id);
-    if (task.alive || watched->shim.sandboxed) return true;
+    return task.alive || watched->shim.sandboxed;
   }
-  const bool shims_are_visible = runtime.endpoint.kind != RuntimeKind::crio && runtime.process.pid > 0;
-  return workload.running && ghost.look.state == RecordState::no_status && !shims_are_visible;
+  // The census leaves out shims that it cannot vouch for, so finding none proves nothing.
+  const Container* container = find_container(runtime, workload.id);
+  const bool unknown = container != nullptr && container->state == ContainerState::unknown;
+  return (workload.running || unknown) && ghost.look.state == RecordState::no_status;
 }
 
 std::string symptom(const Ghost& ghost) {
@@ -61,7 +63,8 @@ Finding ghost_finding(const Runtime& runtime, const ShimSweep& sweep, const Ghos
   }
   const RemoveRequest request{runtime.endpoint, runtime.process, ghost.record, ghost.look.state};
   Offer remove{.action = Action::remove, .job = make_job(request, workload.id, 20s)};
-  remove.due = runtime.health == Health::answering && sweep.counted_at() >= ghost.sightings.since;
+  remove.due = runtime.health == Health::answering && sweep.counted_at() >= ghost.sightings.since &&
+               !ghost.last_look_failed;
   remove.opt_in = needs_opt_in(runtime, workload.sandboxed);
   if (may_still_run(runtime, sweep, ghost, workload))
     remove.disruptive = cat(describe(workload), " may still run");
@@ -95,7 +98,7 @@ void report_ghosts(const Context& context, const Runtime& runtime, const GhostWa
   for (const auto& [id, ghost] : ghosts.candidates()) {
     if (is_explained(context, sweep, ghost)) continue;
     all.push_back(&ghost);
-    if (is_confirmed(context, ghost)) confirmed.push_back(&ghost);
+    if (is_confirmed(context, ghost) && !awaits_its_shim(context, sweep, ghost)) confirmed.push_back(&ghost);
   }
   if (confirmed.empty()) return;
   const std::size_t listed = runtime.inventory.containers.size() + runtime.inventory.sandboxes.size();

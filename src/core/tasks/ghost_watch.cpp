@@ -27,6 +27,12 @@ bool is_confirmed(const Context& context, const Ghost& ghost) {
   return ghost.sightings.count >= std::max(2, context.settings(CheckName::tasks).failure_threshold);
 }
 
+bool awaits_its_shim(const Context& context, const ShimSweep& sweep, const Ghost& ghost) {
+  if (context.once || ghost.look.state != RecordState::no_process) return false;
+  const WatchedShim* watched = sweep.find_by_task(ghost.record.id);
+  return watched != nullptr && watched->look_began < ghost.sightings.since;
+}
+
 void GhostWatch::advance(Context& context, const CheckPolicy& settings, const Runtime& runtime,
                          ShimSweep& sweep) {
   if (asking_ || runtime.health != Health::answering) return;
@@ -105,6 +111,10 @@ void GhostWatch::ask(Context& context, const CheckPolicy& settings, const Runtim
                 }
                 // Whether a new candidate still has a process decides if it may be removed.
                 if (candidates_.size() > before) sweep.hurry_census();
+                for (const auto& [id, ghost] : candidates_) {
+                  if (awaits_its_shim(later, sweep, ghost))
+                    sweep.look_at({id}, later.now, later.settings(CheckName::tasks));
+                }
                 later.wake_at(later.now);
               });
 }
@@ -118,14 +128,22 @@ void GhostWatch::record(const Context& context, const Record& asked, RecordLook 
     candidates_.erase(asked.id);
     return;
   }
+  const CheckPolicy settings = context.settings(CheckName::tasks);
+  if (look.state == RecordState::failed) {
+    if (const auto known = candidates_.find(asked.id); known != candidates_.end()) {
+      known->second.last_look_failed = true;
+      known->second.due = context.now + (context.once ? forever : settings.timeout);
+    }
+    return;
+  }
   Ghost& ghost = candidates_[asked.id];
+  ghost.last_look_failed = false;
   // Another pid means that it was started again in between.
   if (ghost.look.state != look.state || ghost.look.pid != look.pid) ghost.sightings = {};
   ghost.record = asked;
   ghost.look = std::move(look);
   ghost.sightings.note(true, asked_at);
 
-  const CheckPolicy settings = context.settings(CheckName::tasks);
   if (context.once && is_confirmed(context, ghost)) {
     ghost.due = context.now + forever;
   } else {

@@ -15,6 +15,7 @@ struct Ghost {
   RecordLook look;
   Streak sightings;
   Time due;
+  bool last_look_failed = false;
 };
 
 // Asks one runtime for the status of what it lists, and keeps asking about those that have none.
@@ -44,5 +45,7 @@ class GhostWatch {
 
 // A container that is being removed looks like a ghost for a moment, so even `check` looks twice.
 bool is_confirmed(const Context& context, const Ghost& ghost);
+// So does one whose shim blocks while it deletes the task, and an earlier look at that shim cannot tell.
+bool awaits_its_shim(const Context& context, const ShimSweep& sweep, const Ghost& ghost);
 
 }  // namespace watchdog::tasks

@@ -126,7 +126,10 @@ class TasksCheck : public Check {
       status.streak = std::max(status.streak, watched.misses.count);
       if (watched.look.oci_call) remark = cat("; pid ", pid, " waits for its OCI runtime");
       if (!watched.look.error.empty()) remark = cat("; pid ", pid, " cannot be asked: ", watched.look.error);
-      inconclusive = inconclusive || (context.once && watched.look.oci_call && !watched.blocked);
+      inconclusive = inconclusive ||
+                     (context.once && watched.look.oci_call && !watched.blocked && watched.misses.count == 0);
+      inconclusive =
+          inconclusive || (watched.look.answer == ShimAnswer::unreachable && watched.misses.count > 0);
     }
     const std::string error = sweep_.error().empty() ? status_error : sweep_.error();
     const bool decided = context.once ? !undecided(context) : warm_;

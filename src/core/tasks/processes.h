@@ -89,6 +89,7 @@ struct ShimLook {
   std::vector<std::string> unanswered;
   Culprit process;
   std::optional<Culprit> oci_call;  // The oldest. A shim holds its locks while it waits for one.
+  bool oci_call_may_last = false;   // There are only such as `checkpoint`, which are never killed.
   std::string pod;                  // From the bundle, for when the daemon cannot be asked.
   std::string pod_uid;
 };

@@ -23,6 +23,7 @@ enum class RecordState {
   no_process,  // And it is still listed as running afterwards.
   silent,
   unasked,  // Silent ones used up the time.
+  failed,   // Any other error, which says nothing either way.
 };
 
 struct RecordLook {

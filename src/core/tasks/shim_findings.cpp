@@ -99,11 +99,7 @@ Finding unresponsive_shim(const Context& context, const Runtime& runtime, const 
     if (deleted_at && context.policy.rule(Reason::ShimUnresponsive).disruptive_after >= forever)
       kill.due = false;
   }
-  // Shims share their daemon's cgroup, and so its shortage.
-  if (const auto shortage = context.node.shortages.find(watched.daemon);
-      shortage != context.node.shortages.end()) {
-    kill.hold = shortage->second;
-  }
+  hold_for_shortage(context.node, watched.daemon, kill);
   blame(finding, watched.look.process, offer_shim_dump(shim), std::move(kill));
   return finding;
 }

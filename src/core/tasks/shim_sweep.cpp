@@ -52,6 +52,13 @@ bool serves(const Shim& shim, std::string_view id) {
   return std::ranges::find(shim.tasks, id, &Task::id) != shim.tasks.end();
 }
 
+// Whether a restart is disruptive must be known before the list has missed its own streak.
+bool is_urgent(const Context& context, const WatchedShim& watched) {
+  const Runtime* daemon = context.node.find_runtime(watched.daemon);
+  return watched.silences.count > 0 && watched.silences.count < silences_to_block_a_restart &&
+         daemon != nullptr && daemon->health == Health::failing;
+}
+
 }  // namespace
 
 void ShimSweep::advance(Context& context, const CheckPolicy& settings) {
@@ -59,13 +66,16 @@ void ShimSweep::advance(Context& context, const CheckPolicy& settings) {
   if (!counting_ && (context.now >= census_due_ || (census_wanted_ && rested)))
     take_census(context, settings);
 
+  std::vector<WatchedShim*> urgent;
   std::vector<WatchedShim*> batch;
   for (auto& [pid, watched] : shims_) {
     if (watched.asking || watched.due > context.now) continue;
-    batch.push_back(&watched);
-    if (batch.size() == shims_per_job) ask(context, settings, std::exchange(batch, {}));
+    (is_urgent(context, watched) ? urgent : batch).push_back(&watched);
+    if (batch.size() == shims_per_job) ask(context, settings.timeout, std::exchange(batch, {}));
+    if (urgent.size() == shims_per_job) ask(context, settings.timeout / 2, std::exchange(urgent, {}));
   }
-  if (!batch.empty()) ask(context, settings, batch);
+  if (!urgent.empty()) ask(context, settings.timeout / 2, urgent);
+  if (!batch.empty()) ask(context, settings.timeout, batch);
 }
 
 void ShimSweep::look_at(const std::set<std::string>& ids, Time now, const CheckPolicy& settings) {
@@ -144,8 +154,8 @@ void ShimSweep::plan_census(const Context& context, const CheckPolicy& settings,
   for (const CniCall& call : cni_calls_) watch(call.process, context.policy.duration(cni_limit));
 }
 
-void ShimSweep::ask(Context& context, const CheckPolicy& settings, const std::vector<WatchedShim*>& batch) {
-  ShimProbe probe{.patience = settings.timeout};
+void ShimSweep::ask(Context& context, Duration patience, const std::vector<WatchedShim*>& batch) {
+  ShimProbe probe{.patience = patience};
   std::vector<ProcessId> asked;
   for (WatchedShim* watched : batch) {
     watched->asking = true;
@@ -153,7 +163,7 @@ void ShimSweep::ask(Context& context, const CheckPolicy& settings, const std::ve
     probe.shims.push_back(watched->shim);
     asked.push_back(watched->shim.process);
   }
-  context.ask(probe, cat(asked.front().pid), settings.timeout + job_margin,
+  context.ask(probe, cat(asked.front().pid), patience + job_margin,
               [this, asked](Context& later, Result<std::vector<ShimLook>> looks) {
                 probe_error_ = looks ? "" : cat("cannot ask the shims: ", looks.error().message);
                 for (std::size_t index = 0; index < asked.size(); ++index) {
@@ -173,10 +183,20 @@ void ShimSweep::record(const Context& context, WatchedShim& watched, ShimLook lo
   // One silent shim may be the first of many, which must be known before anything is killed.
   if (silent && watched.look.answer != ShimAnswer::silent && !context.once) look_at_all(context.now);
 
-  watched.blocked = look.oci_call && look.oci_call->age >= context.settings(CheckName::tasks).timeout;
+  const CheckPolicy settings = context.settings(CheckName::tasks);
+  // A runc that may last is never a finding itself, so it excuses the shim only for a while.
+  const bool excused = look.oci_call && (!look.oci_call_may_last ||
+                                         look.oci_call->age < context.policy.duration(oci_call_limit));
+  watched.blocked = excused && look.oci_call->age >= settings.timeout;
   // A younger runc neither explains the silence nor leaves the shim to blame for it.
-  if (!look.oci_call || watched.blocked) watched.misses.note(silent && !watched.blocked, asked_at);
-  if (look.oci_call && std::ranges::count(oci_calls_, watched.shim.process.pid, &OciCall::caller) == 0) {
+  const bool young_runc = excused && !watched.blocked;
+  // Only an answer shows that an unresponsive shim has recovered.
+  const bool unproven =
+      look.answer == ShimAnswer::unreachable && watched.misses.count >= settings.failure_threshold;
+  if (!young_runc && !unproven) watched.misses.note(silent && !watched.blocked, asked_at);
+  watched.silences.note(silent, asked_at);
+  if (look.oci_call && !look.oci_call_may_last &&
+      std::ranges::count(oci_calls_, watched.shim.process.pid, &OciCall::caller) == 0) {
     hurry_census();
   }
   watched.frozen.note(!look.frozen.empty(), asked_at);
@@ -184,6 +204,7 @@ void ShimSweep::record(const Context& context, WatchedShim& watched, ShimLook lo
   watched.empty_at_first_sight = look.empty && (watched.empty_at_first_sight || !watched.looked_at);
   // Its list of tasks may be out of date.
   if (watched.empty.count == 1 && !context.once) hurry_census();
+  watched.look_began = asked_at;
   watched.looked_at = context.now;
   watched.look = std::move(look);
 }
@@ -196,8 +217,8 @@ void ShimSweep::plan_look(const Context& context, WatchedShim& watched) {
     return;
   }
   watched.due = next_turn(context.now, settings.period, watched.slot);
-  const bool suspect = watched.look.answer == ShimAnswer::silent || watched.frozen.count > 0 ||
-                       watched.empty.count > 0 || !probe_error_.empty();
+  const bool suspect = watched.look.answer == ShimAnswer::silent || watched.misses.count > 0 ||
+                       watched.frozen.count > 0 || watched.empty.count > 0 || !probe_error_.empty();
   if (suspect && watched.misses.count < misses_before_easing_off) {
     watched.due = std::min(watched.due, watched.asked_at.value_or(context.now) + settings.timeout);
   }

@@ -31,8 +31,10 @@ struct WatchedShim {
   bool asking = false;
   std::optional<Time> asked_at;
   std::optional<Time> looked_at;
+  std::optional<Time> look_began;
   ShimLook look;
-  Streak misses;
+  Streak silences;
+  Streak misses;  // The silences that no runc explains.
   Streak frozen;
   Streak empty;
   bool empty_at_first_sight = false;
@@ -63,7 +65,7 @@ class ShimSweep {
   void take_census(Context& context, const CheckPolicy& settings);
   void adopt(Context& context, Census census);
   void plan_census(const Context& context, const CheckPolicy& settings, Time started);
-  void ask(Context& context, const CheckPolicy& settings, const std::vector<WatchedShim*>& batch);
+  void ask(Context& context, Duration patience, const std::vector<WatchedShim*>& batch);
   void record(const Context& context, WatchedShim& watched, ShimLook look);
   void plan_look(const Context& context, WatchedShim& watched);
 
@@ -82,5 +84,6 @@ class ShimSweep {
 
 // A shim that was seen without a container once may merely be about to exit.
 inline constexpr int looks_to_confirm_empty = 2;
+inline constexpr int silences_to_block_a_restart = 2;
 
 }  // namespace watchdog::tasks

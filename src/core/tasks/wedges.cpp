@@ -89,6 +89,8 @@ Finding hung_oci_call(const Context& context, const Wedge& wedge) {
   Offer kill = offer_kill_helpers(std::move(hung));
   kill.opt_in = needs_opt_in(*wedge.runtime,
                              wedge.watched != nullptr ? wedge.watched->shim.sandboxed : workload.sandboxed);
+  hold_for_shortage(context.node, wedge.watched != nullptr ? wedge.watched->daemon : wedge.runtime->name,
+                    kill);
   blame(finding, call.process, offer_dump({.process = call.process.id}), std::move(kill));
   return finding;
 }
@@ -104,6 +106,13 @@ std::optional<Finding> diagnose(const Context& context, const ShimSweep& sweep, 
     return std::nullopt;
   }
   Finding finding = unresponsive_shim(context, *wedge.runtime, *wedge.watched);
+  if (const ShimLook& look = wedge.watched->look; look.oci_call && look.oci_call_may_last) {
+    finding.cause = cat("it may be waiting for a call of its OCI runtime that can rightly take long: ",
+                        look.oci_call->description);
+    finding.remedy =
+        cat("see whether pid ", look.oci_call->id.pid, " makes progress, and end it if it does not");
+    std::erase_if(finding.offers, [](const Offer& offer) { return offer.action == Action::kill; });
+  }
   // Until every other shim has been asked too, this one may be the first of many.
   if (!sweep.has_looked_since(wedge.watched->misses.since) || wedge.watched->look.oci_call) {
     for (Offer& offer : finding.offers) offer.due = offer.due && offer.action != Action::kill;
@@ -172,17 +181,21 @@ void report_wedges(const Context& context, const ShimSweep& sweep, Report& repor
 void publish_stuck_shims(Context& context, const ShimSweep& sweep) {
   for (Runtime& daemon : context.node.runtimes) daemon.stuck_shims.clear();
   for (const auto& [pid, watched] : sweep.shims()) {
-    if (watched.look.answer != ShimAnswer::silent) continue;
+    if (watched.silences.count < silences_to_block_a_restart) continue;
     Runtime* daemon = context.node.find_runtime(watched.daemon);
     const Runtime* runtime = context.node.find_runtime(watched.runtime);
     if (daemon == nullptr || runtime == nullptr) continue;
     const std::string shim =
         cat("the shim of ", describe(workload_of(*runtime, watched)), " (pid ", pid, ')');
-    if (const std::optional<Culprit>& call = watched.look.oci_call) {
-      daemon->stuck_shims.push_back(
-          {call->id, cat(shim, ", which waits for its OCI runtime (pid ", call->id.pid, ')')});
+    const std::optional<Culprit>& call = watched.look.oci_call;
+    const std::string what =
+        call ? cat(shim, ", which waits for its OCI runtime (pid ", call->id.pid, ')') : shim;
+    std::vector<StuckShim>& stuck = daemon->stuck_shims;
+    if (watched.shim.sandboxed || (call && (watched.look.oci_call_may_last || !watched.blocked))) {
+      // It makes the restart disruptive, but names no process to kill.
+      stuck.insert(stuck.begin(), {ProcessId{}, cat(what, "; that is left to the operator")});
     } else {
-      daemon->stuck_shims.push_back({watched.shim.process, shim});
+      stuck.push_back({call ? call->id : watched.shim.process, what});
     }
   }
   for (Runtime& daemon : context.node.runtimes) {

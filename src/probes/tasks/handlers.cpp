@@ -26,7 +26,7 @@ RecordLook look_of(const Result<RecordStatus>& status, ProcessId daemon) {
   if (status.failed_with(ErrorKind::not_found)) {
     return {.state = RecordState::no_status, .detail = shorten(status.error().message, detail_limit)};
   }
-  if (!status) return {RecordState::sound};
+  if (!status) return {RecordState::failed};
   if (status->state == ContainerState::exited)
     return {RecordState::no_process, 0, "its status says that it has exited"};
   // The daemon's pids mean nothing to us unless it shares our PID namespace.

@@ -9,12 +9,14 @@
 namespace watchdog::tasks {
 namespace {
 
-std::optional<Culprit> oldest_oci_call(int shim) {
-  std::optional<Culprit> oldest;
+// One that should return at once goes before one that may last.
+std::optional<OciCall> oldest_oci_call(int shim) {
+  const auto rank = [](const OciCall& call) { return std::pair(!call.may_last, call.process.age); };
+  std::optional<OciCall> oldest;
   for (const ProcessStat& child : living_children(shim)) {
     if (!is_helper_of(child.id.pid, shim)) continue;
     const std::optional<OciCall> call = as_oci_call(child, shim);
-    if (call && (!oldest || call->process.age > oldest->age)) oldest = call->process;
+    if (call && (!oldest || rank(*call) > rank(*oldest))) oldest = call;
   }
   return oldest;
 }
@@ -23,7 +25,10 @@ void explain_silence(const Shim& shim, const ProcessStat& process, ShimLook& loo
   look.answer = ShimAnswer::silent;
   look.process = examine(process);
   // A stopped shim would be silent with or without its runc.
-  if (process.state != 'T') look.oci_call = oldest_oci_call(shim.process.pid);
+  if (const auto call = process.state == 'T' ? std::nullopt : oldest_oci_call(shim.process.pid)) {
+    look.oci_call = call->process;
+    look.oci_call_may_last = call->may_last;
+  }
   // Only there does the runtime write these annotations itself.
   if (shim.containerd_namespace != "k8s.io") return;
   BundlePod pod = read_bundle_pod(shim.bundle);

@@ -15,6 +15,7 @@ struct FakePod {
   int number = 0;
   bool shim_alive = true;
   bool shim_frozen = false;
+  bool shim_unreachable = false;
   bool has_tasks = true;
   bool has_child = true;
   bool process_alive = true;
@@ -117,7 +118,8 @@ class BusyNode : public Simulation {
       }
       if (pod.plugin_since) {
         result.cni_calls.push_back({culprit(pod, pod.plugin(), *pod.plugin_since), daemon.pid, false,
-                                    "/opt/cni/bin/calico", "ADD", "unlisted", pod.name(), pod.uid()});
+                                    "/opt/cni/bin/calico", "ADD", cat("unlisted-", pod.number), pod.name(),
+                                    pod.uid()});
       }
     }
     return result;
@@ -132,12 +134,15 @@ class BusyNode : public Simulation {
       if (pod.cgroup_frozen) look.frozen = {pod.container()};
       if (!pod.shim_alive) {
         look = {.answer = ShimAnswer::gone};
+      } else if (pod.shim_unreachable) {
+        look = {.answer = ShimAnswer::unreachable, .error = "Connection refused"};
       } else if (pod.shim_frozen || (pod.runc_since && pod.runc_holds_lock)) {
         reply_after(probe.patience);
         look.answer = ShimAnswer::silent;
         look.unanswered = {pod.sandbox(), pod.container()};
         look.process = culprit(pod, pod.shim(), Time{});
         if (pod.runc_since) look.oci_call = culprit(pod, pod.runc(), *pod.runc_since - probe.patience);
+        look.oci_call_may_last = pod.runc_may_last;
       }
     }
     return result;

@@ -60,6 +60,8 @@ TEST(Sweep, TellsWhichShimsWouldBlockAFailingDaemonsStart) {
   node.runtime().health = Health::failing;
   const std::size_t status_probes = node.count(StatusProbe::kind);
   node.run_for(7s);
+  EXPECT_THAT(node.runtime().stuck_shims, IsEmpty()) << "one miss is not enough";
+  node.run_for(2s);
 
   ASSERT_THAT(node.runtime().stuck_shims, SizeIs(2));
   EXPECT_EQ(node.runtime().stuck_shims[0].process, node.pods[4].shim());
@@ -214,12 +216,17 @@ TEST(HungRunc, IsKilledAtTwoMinutesAndItsShimIsNeverBlamed) {
   }
 }
 
-TEST(HungRunc, ALongCheckpointBlamesNeitherRuncNorTheShimThatWaitsForIt) {
+TEST(HungRunc, ALongCheckpointIsNeverKilledButHidesASilentShimOnlyForTwoMinutes) {
   BusyNode node(20, may_kill_shims);
   node.pods[7].runc_since = node.now();
   node.pods[7].runc_may_last = true;
-  node.run_for(20min);
+  node.run_for(119s);
   EXPECT_THAT(node.incidents(), IsEmpty());
+  node.run_for(20min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+  EXPECT_EQ(find_offer(node.finding(), Action::kill), nullptr);
+  EXPECT_THAT(node.killed, IsEmpty());
+  EXPECT_EQ(outcome(node), Outcome::escalated);
 }
 
 TEST(HungRunc, InStateDIsSaidToBeUnkillableAndEscalates) {
@@ -311,6 +318,92 @@ TEST(Ghost, MostOfTheListAtOnceIsOneFindingAndNothingIsRemoved) {
   EXPECT_THAT(node.reasons(), ElementsAre(Reason::GhostContainer));
   EXPECT_THAT(node.removed, IsEmpty());
   EXPECT_EQ(outcome(node), Outcome::escalated);
+}
+
+TEST(Ghost, ListedAsRunningWithNoShimInSightIsOnlyReported) {
+  BusyNode node(5);
+  node.pods[2].record = RecordState::no_status;
+  node.pods[2].shim_alive = false;
+  node.run_for(10min);
+  EXPECT_THAT(node.records(), ElementsAre("remove:held"));
+}
+
+TEST(Ghost, AContainerWhoseShimHasJustBlockedIsNone) {
+  for (Duration offset = 0s; offset < 2min; offset += 7s) {
+    BusyNode node(5);
+    node.run_for(1min + offset);
+    node.pods[2].record = RecordState::no_process;
+    node.pods[2].process_alive = false;
+    node.pods[2].shim_frozen = true;
+    node.run_for(3min);
+    EXPECT_THAT(node.removed, IsEmpty());
+    EXPECT_THAT(node.incidents(), SizeIs(1));
+    EXPECT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+  }
+}
+
+TEST(Ghost, AnotherErrorNeitherMakesNorClearsOne) {
+  BusyNode node(5);
+  node.pods[1].record = RecordState::failed;
+  node.pods[2].record = RecordState::no_status;
+  node.run_for(2min);
+  node.pods[2].record = RecordState::failed;
+  node.run_for(5min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::GhostContainer));
+  EXPECT_EQ(node.finding().container, node.pods[2].container());
+  node.pods[2].record = RecordState::sound;
+  node.run_for(10s);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+}
+
+TEST(FrozenShim, HasNotRecoveredWhileItCannotBeReached) {
+  BusyNode node(5);
+  node.pods[1].shim_unreachable = node.pods[2].shim_frozen = true;
+  node.run_for(2min);
+  node.pods[2].shim_unreachable = true;
+  node.run_for(5min);
+  EXPECT_EQ(node.report().checks.at(0).verdict, Verdict::unknown);
+  EXPECT_FALSE(node.incidents().at(0).ended);
+  node.pods[2].shim_unreachable = node.pods[2].shim_frozen = false;
+  node.run_for(2min);
+  EXPECT_EQ(node.report().checks.at(0).verdict, Verdict::healthy);
+  EXPECT_TRUE(node.incidents().at(0).ended);
+}
+
+TEST(Sweep, OffersNeitherASandboxedShimNorACheckpointToBeKilledForARestart) {
+  BusyNode node(20);
+  node.pods[4].shim_frozen = node.pods[4].sandboxed = node.pods[5].runc_may_last = true;
+  node.pods[5].runc_since = node.now();
+  node.run_for(20s);
+  ASSERT_THAT(node.runtime().stuck_shims, SizeIs(2));
+  for (const StuckShim& shim : node.runtime().stuck_shims) EXPECT_EQ(shim.process.pid, 0);
+}
+
+TEST(Shortage, NothingIsKilledWhileOneIsKnownOrStillBeingLookedFor) {
+  for (const char* shortage : {"", "containerd waits for CPU"}) {
+    BusyNode node(20, may_kill_shims);
+    node.node().shortages["containerd"] = shortage;
+    node.pods[1].shim_frozen = true;
+    node.pods[2].runc_since = node.pods[3].plugin_since = node.now();
+    node.run_for(6min);
+    EXPECT_THAT(node.killed, IsEmpty());
+    node.node().shortages.clear();
+    node.run_for(2min);
+    EXPECT_THAT(node.killed, SizeIs(3));
+  }
+}
+
+TEST(CommonCause, APluginThatHangsForManyPodsIsKilledOnlyForTheDeletedOnes) {
+  BusyNode node(10);
+  for (const std::size_t index : {1U, 2U, 3U, 4U}) node.pods[index].plugin_since = node.now();
+  node.delete_pod(node.pods[4], 30s);
+  node.run_for(4min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::CniHung));
+  EXPECT_THAT(node.finding().message, HasSubstr("3 pods at once"));
+  EXPECT_THAT(node.finding().escalate_now, IsEmpty());
+  node.run_for(2min);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[4].plugin().pid));
+  EXPECT_EQ(std::ranges::count(node.incidents(), Outcome::escalated, &Incident::outcome), 1);
 }
 
 TEST(LeakedShim, IsKilledAfterFiveMinutesUnlessItHasAChild) {
