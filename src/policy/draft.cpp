@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/cluster/keys.h"
 #include "core/keys.h"
 #include "policy/invalid.h"
 #include "policy/suggest.h"
@@ -67,6 +68,7 @@ Result<LoadedPolicy> Draft::finish() {
       if (entry.first.schema->name == "Runtime") check_runtime(entry.first, entry.second);
     }
     check_modes();
+    check_conditions();
   }
   if (!mistakes_.empty()) return invalid(join(mistakes_, "\n"));
   return loaded_;
@@ -140,6 +142,16 @@ void Draft::check_runtime(const Section& section, const std::string& origin) {
              !contains(endpoint, "containerd")) {
     warn(cat(origin, ": [", section.title(),
              "] is taken for containerd unless discovery knows its socket; set Kind="));
+  }
+}
+
+void Draft::check_conditions() {
+  for (const cluster::ConditionKey& condition : cluster::condition_keys) {
+    const Setting name = loaded_.policy.get(condition.key);
+    if (cluster::is_built_in(name.text)) {
+      warn(cat(name.origin, ": ", name.text,
+               " belongs to the kubelet, so this condition is not written at all"));
+    }
   }
 }
 

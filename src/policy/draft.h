@@ -22,6 +22,7 @@ class Draft {
   void check_exec(const Section& section, const std::string& origin);
   void check_runtime(const Section& section, const std::string& origin);
   void check_modes();
+  void check_conditions();
 
   LoadedPolicy loaded_;
   std::vector<std::string> mistakes_;

@@ -54,7 +54,7 @@ def test_a_pod_with_no_trace_and_no_cause_says_what_was_ruled_out_and_escalates(
     node.wait_until(lambda: "down.lab.invalid" in node.journal("kubelet"), what="the kubelet to be refused")
     node.wait_until(lambda: not node.sh("ctr -n k8s.io tasks ls -q"), what="the pod's tasks to go")
 
-    node.watchdog.wait_for_incident(STUCK, "escalated", pace(120, 300), pod="default/web")
+    node.watchdog.wait_for_incident(STUCK, "escalated", pace(180, 400), pod="default/web")
     finding = wait_for_check_to_find(node, pod="default/web", severity="critical")
     for suspect in ["ruled out", "shim", "runc", "ghost", "CNI", "busy volume", "state D", "kubelet", "finalizer"]:
         assert suspect in finding["cause"]

@@ -17,12 +17,6 @@ constexpr Duration message_refresh = 10min;
 constexpr Duration shortest_gap = 2s;
 constexpr Duration longest_gap = 1min;
 
-// The kubelet's own, which no policy may take over.
-bool is_built_in(std::string_view type) {
-  constexpr std::array types{"Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"};
-  return std::ranges::count(types, type) > 0;
-}
-
 // `problem` is a Finding or a Diagnosis.
 template <class Problem>
 bool sets_condition(const NodeView& node, const Problem& problem, Condition condition) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "core/policy.h"
@@ -40,6 +41,12 @@ inline constexpr std::array condition_keys{
     condition_key(Condition::pods, "PodsCondition", "PodsStuckTerminating"),
     condition_key(Condition::reservation, "ReservationCondition", "ReservationPressure"),
 };
+
+// The kubelet's own, which no policy may take over.
+inline bool is_built_in(std::string_view type) {
+  constexpr std::array types{"Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"};
+  return std::ranges::count(types, type) > 0;
+}
 
 inline constexpr Key stuck_after_key = duration_key("Rule PodStuckTerminating", "AfterSec", 30s,
                                                     "How far past its grace period a pod must be.", 1s);

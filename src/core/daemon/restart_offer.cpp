@@ -73,7 +73,10 @@ void add_common_objections(Offer& offer, const NodeView& node, const std::string
 Offer offer_runtime_restart(const Context& context, const Runtime& runtime, const UnitState& unit) {
   std::vector<ProcessId> shims;
   shims.reserve(runtime.stuck_shims.size());
-  for (const StuckShim& shim : runtime.stuck_shims) shims.push_back(shim.process);
+  for (const StuckShim& shim : runtime.stuck_shims) {
+    // One that must never be killed comes with no pid.
+    if (shim.process.pid != 0) shims.push_back(shim.process);
+  }
   Offer offer = offer_restart(context.policy, runtime.unit, unit.main, std::move(shims));
   offer.disruptive = why_disruptive(context.node, runtime, unit);
   if (runtime.most_shims_stuck) {

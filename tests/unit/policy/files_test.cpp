@@ -99,6 +99,11 @@ TEST_F(PolicyFilesTest, WhatIsNotReadOrHasNoEffectGetsAWarning) {
                                            HasSubstr(":5: Mode=repair has no effect")));
 }
 
+TEST_F(PolicyFilesTest, AConditionNamedLikeTheKubeletsGetsAWarning) {
+  write(main_file, "[Kubernetes]\nRuntimeCondition=Ready\n");
+  EXPECT_THAT(load().warnings, ElementsAre(HasSubstr(":2: Ready belongs to the kubelet")));
+}
+
 TEST_F(PolicyFilesTest, ARuntimeOfAGuessedKindGetsAWarning) {
   write(main_file, "[Runtime moby]\nEndpoint=/run/moby.sock\n");
   EXPECT_THAT(load().warnings, ElementsAre(HasSubstr("set Kind=")));
