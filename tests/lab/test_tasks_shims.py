@@ -104,7 +104,7 @@ def test_a_restart_waits_for_leave_to_kill_the_shim_that_would_block_it(node, pa
         node.docker_run(name)
     shim, survivors = node.shim_pid("wedged"), [node.container_pid("one"), node.container_pid("two")]
     # With so long a period, only the daemon's failure can make the sweep look.
-    policy = pace.policy("[Check list]\nPeriodSec=3s\nTimeoutSec=3s\n[Check tasks]\nTimeoutSec=3s",
+    policy = pace.policy("[Check list]\nPeriodSec=3s\nTimeoutSec=3s\nFailureThreshold=5\n[Check tasks]\nTimeoutSec=3s",
                          always="[Check tasks]\nPeriodSec=1000h\n")
     watchdog.start(policy)
     watchdog.wait_until_healthy()
