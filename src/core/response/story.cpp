@@ -57,6 +57,7 @@ std::string headline(const Diagnosis& diagnosis) {
 std::string tell_story(const Incident& incident) {
   const Diagnosis& diagnosis = incident.diagnosis;
   std::vector<std::string> tried;
+  tried.reserve(incident.actions.size());
   for (const ActionRecord& record : incident.actions) {
     tried.push_back(cat(record.action, " ", name_of(record.result), " (", record.detail, ")"));
   }

@@ -19,8 +19,8 @@ Policy must_parse(const std::string& text) {
 }
 
 bool is_action(const Job& job) {
-  return job.kind == StartUnitRequest::kind || parse_step(job.kind) || job.kind.starts_with("remove") || job.kind.starts_with("kill") ||
-         job.kind.starts_with("unmount");
+  return job.kind == StartUnitRequest::kind || parse_step(job.kind) || job.kind.starts_with("remove") ||
+         job.kind.starts_with("kill") || job.kind.starts_with("unmount");
 }
 
 }  // namespace
