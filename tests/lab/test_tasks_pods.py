@@ -156,7 +156,8 @@ def test_under_a_fake_crio_repairs_are_only_observed_until_the_policy_names_them
     wait_until(lambda: "lost" in cri(node, "ListContainers", socket="/run/crio/crio.sock"), what="the fake")
     hung, attached_exec = map(int, node.sh("cat /run/crio/pids").split())
 
-    policy = pace.policy(QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=3s\n")
+    # The fake's pods are in no cluster.
+    policy = pace.policy(QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=3s\n", always="[Kubernetes]\nAccess=off\n")
     watchdog.start(policy)
     wait_until(lambda: {"kill", "remove"} <= set(watchdog.actions("observed")), pace(120, 300), "both to be observed")
     assert watchdog.findings("OciRuntimeHung", runtime="crio", pod="shop/web", container="b" * 64, pid=hung)

@@ -121,6 +121,7 @@ Runtime usual_runtime(RuntimeKind kind) {
 
 std::string normal_socket_path(std::string_view path) {
   if (path.starts_with("unix://")) path.remove_prefix(std::string_view("unix://").size());
+  while (path.starts_with("//")) path.remove_prefix(1);
   if (path.starts_with("/var/run/")) path.remove_prefix(std::string_view("/var").size());
   return std::string(path);
 }
