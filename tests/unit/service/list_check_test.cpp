@@ -194,6 +194,7 @@ TEST_F(ListCheck, NoCriMattersOnlyOnTheKubeletsSocket) {
   node.run_for(1min);
   EXPECT_THAT(node.reasons(), IsEmpty()) << "an old kubelet talks to Docker itself";
 
+  node.kubelet->process = {8, 2};
   node.kubelet->settings.runtime_socket = "/var/run/containerd/containerd.sock";
   node.run_for(1min);
   EXPECT_THAT(node.reasons(), ElementsAre(Reason::CriUnavailable));
