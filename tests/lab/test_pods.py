@@ -92,7 +92,8 @@ def test_a_process_in_state_d_and_a_busy_volume_are_named_as_causes(k8s_node, pa
         node.watchdog.stop()
         node.write("/run/off.conf", "[Kubernetes]\nAccess=off\n")
         findings = node.watchdog.check("--policy", "/run/off.conf", "--only", "pods").findings(STUCK)
-        assert [(finding["pod"], finding["severity"]) for finding in findings] == [("default/cache", "warning")]
+        # By uid, since the name goes with the sandbox's record, which the kubelet may have collected.
+        assert [(finding["pod_uid"], finding["severity"]) for finding in findings] == [(uid, "warning")]
         assert "cannot be known" in findings[0]["message"]
         assert node.alive(holder)
     finally:
