@@ -2,14 +2,9 @@
 
 #include <algorithm>
 
+#include "base/run_path.h"
+
 namespace watchdog::cluster {
-namespace {
-
-std::string_view without_var(std::string_view socket) {
-  return socket.starts_with("/var/run/") ? socket.substr(4) : socket;
-}
-
-}  // namespace
 
 Cause cause_from(const Finding& finding) {
   return {.reason = finding.reason,

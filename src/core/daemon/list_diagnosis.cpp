@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/run_path.h"
 #include "base/text.h"
 #include "core/daemon/keys.h"
 #include "core/daemon/list_history.h"
@@ -119,8 +120,7 @@ bool is_the_kubelets(const NodeView& node, const Runtime& runtime) {
   if (runtime.endpoint.kind == RuntimeKind::crio || runtime.endpoint.kind == RuntimeKind::cri_dockerd)
     return true;
   if (!node.kubelet) return false;
-  std::string_view socket = node.kubelet->settings.runtime_socket;
-  if (socket.starts_with("/var/run/")) socket.remove_prefix(std::string_view("/var").size());
+  const std::string_view socket = without_var(node.kubelet->settings.runtime_socket);
   if (!socket.empty()) return socket == runtime.endpoint.socket;
   // A kubelet that names no socket and keeps running talks to Docker itself. One with no CRI exits at once.
   const bool served = std::any_of(node.runtimes.begin(), node.runtimes.end(), [](const Runtime& other) {

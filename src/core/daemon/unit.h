@@ -21,7 +21,6 @@ struct UnitState {
   bool main_traced = false;       // A debugger is attached.
   bool stop_requested = false;    // Its last run ended because someone stopped it.
   Duration since_start{};         // Since its present or last start began.
-  Duration since_change{};        // Since it entered its present state.
   std::uint32_t restarts = 0;     // Automatic ones.
   std::vector<std::string> tied;  // Active units that stop when this one does.
   int other_processes = 0;        // In its cgroup, besides the main one.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/run_path.h"
 #include "base/text.h"
 #include "core/tasks/keys.h"
 
@@ -13,10 +14,6 @@ constexpr std::size_t shims_per_job = 128;
 constexpr Duration job_margin = 2s;
 // Each question to a wedged shim costs it a goroutine or a place in its backlog, for good.
 constexpr int misses_before_easing_off = 120;
-
-std::string_view without_var(std::string_view path) {
-  return path.starts_with("/var/run/") ? path.substr(4) : path;
-}
 
 bool is_under(std::string_view path, std::string_view folder) {
   return !folder.empty() && without_var(path).starts_with(cat(without_var(folder), '/'));

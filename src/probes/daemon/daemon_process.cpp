@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "base/run_path.h"
 #include "base/text.h"
 #include "host/file.h"
 #include "host/process.h"
@@ -122,8 +123,7 @@ Runtime usual_runtime(RuntimeKind kind) {
 std::string normal_socket_path(std::string_view path) {
   if (path.starts_with("unix://")) path.remove_prefix(std::string_view("unix://").size());
   while (path.starts_with("//")) path.remove_prefix(1);
-  if (path.starts_with("/var/run/")) path.remove_prefix(std::string_view("/var").size());
-  return std::string(path);
+  return std::string(without_var(path));
 }
 
 std::vector<std::string> listening_sockets(int pid) {

@@ -57,7 +57,6 @@ Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
   unit.kill_mode = systemd.text(name, "Service", "KillMode");
   unit.restarts = static_cast<std::uint32_t>(systemd.number(name, "Service", "NRestarts"));
   unit.since_start = age_of_timestamp(systemd.number(name, "Unit", "InactiveExitTimestampMonotonic"));
-  unit.since_change = age_of_timestamp(systemd.number(name, "Unit", "StateChangeTimestampMonotonic"));
   unit.socket_activated = !systemd.names(name, "TriggeredBy").empty();
   unit.stop_requested = unit.active_state == "failed" && was_asked_to_stop(systemd, name, unit);
   // Requires= and PartOf= only pass on jobs, and ours is queued so that they do not.
