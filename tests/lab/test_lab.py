@@ -34,6 +34,15 @@ def test_a_node_keeps_its_disk_across_a_reboot(boot):
     assert node.sh("cat /var/lib/kept") == "yes"
 
 
+def test_a_command_may_be_stopped_and_continued_as_in_a_shutdown(boot):
+    script = """
+        (until grep -q '^State:.T' /proc/$$/status; do sleep 0.1; done; sleep 1; kill -CONT $$) &
+        kill -STOP $$
+        echo continued
+        """
+    assert boot().lab("sh", "bash", "-c", script, timeout=120) == "continued"
+
+
 def test_a_node_runs_pods(boot):
     node = boot(kubernetes=True)
     node.pods("web")
