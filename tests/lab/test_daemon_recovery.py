@@ -2,7 +2,7 @@
 
 import pytest
 
-from faults.daemons import QUICK, drop_in, results, turn_off_live_restore, watch, wedge
+from faults.daemons import QUICK, crash_docker, drop_in, results, set_live_restore, watch, wedge
 
 
 @pytest.mark.takes(40)
@@ -55,7 +55,7 @@ def test_frozen_dockerd_with_live_restore_comes_back(node, pace):
 
 @pytest.mark.takes(50)
 def test_without_live_restore_the_restart_is_the_operators_choice(node, pace):
-    turn_off_live_restore(node)
+    set_live_restore(node, False)
     container = node.container_pid(node.docker_run("web"))
     watch(node, pace.policy(QUICK))
     frozen = wedge(node, "docker")
@@ -112,9 +112,7 @@ def test_a_daemon_that_takes_no_new_connection_is_dumped_and_restarted(node, pac
 @pytest.mark.takes(40)
 def test_a_crash_loop_is_named_and_a_unit_at_its_start_limit_is_brought_back(node, pace):
     watch(node, pace.policy(QUICK, "[Rule RuntimeDown]\nMode=observe\n"))
-    node.write("/run/crash", "")
-    drop_in(node, "docker", "[Service]\nRestartSec=2\nExecStartPre=/usr/bin/test ! -e /run/crash\n")
-    node.signal(node.main_pid("docker"), "KILL")
+    crash_docker(node)
     node.wait_until(lambda: node.unit_property("docker", "ActiveState") == "failed", what="the start limit")
     node.watchdog.wait_for_finding("RuntimeCrashLooping", runtime="docker")
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from faults.daemons import QUICK, THROUGH_PROXY, drop_in, results, start_proxy, watch, wedge
+from faults.daemons import QUICK, THROUGH_PROXY, delay_containerds_start, drop_in, results, start_proxy, watch, wedge
 
 
 @pytest.mark.takes(35)
@@ -34,9 +34,7 @@ def test_a_daemon_that_answers_every_list_late(node, pace):
 @pytest.mark.parametrize("service_type", ["notify", "simple"])
 def test_a_slow_start_and_an_operators_restart(node, pace, service_type):
     watch(node, pace.policy(QUICK))
-    delay = pace(20, 60)
-    start = f"ExecStart=\nExecStart=/bin/sh -c 'sleep {delay}; exec containerd'"
-    drop_in(node, "containerd", f"[Service]\nType={service_type}\n{start}\n")
+    delay_containerds_start(node, pace(20, 60), service_type)
     old = node.main_pid("containerd")
     node.sh("systemctl restart --no-block containerd")
     node.wait_until(lambda: node.main_pid("containerd") not in (0, old), what="the new process")

@@ -3,23 +3,11 @@
 import json
 
 import pytest
-from harness import IMAGE, wait_until
+from faults.cluster import probed_pod
+from faults.tasks import fake_runc_version
+from harness import wait_until
 
 OWN_LIST = "/etc/runtime-watchdog/known-bad-versions.conf"
-
-
-def probed_pod(name, command):
-    return f"""
-        apiVersion: v1
-        kind: Pod
-        metadata: {{name: {name}}}
-        spec:
-          nodeName: lab-node
-          containers:
-          - name: app
-            image: {IMAGE}
-            readinessProbe: {{exec: {{command: {command}}}, periodSeconds: 2, timeoutSeconds: 1}}
-        """
 
 
 @pytest.mark.takes(60)
@@ -46,17 +34,8 @@ def test_pods_whose_exec_probes_time_out_raise_exec_error_rate(k8s_node, pace):
 
 def test_a_runc_that_reports_rc93_raises_known_bad_version(node):
     assert node.watchdog.check().reasons == []
-    runc = node.sh("realpath $(command -v runc)")
-    node.sh(f"mv {runc} {runc}.real; rm -f /usr/share/runtime-watchdog/known-bad-versions.conf")
-    node.write(
-        runc,
-        f"""
-        #!/bin/sh
-        [ "$1" = --version ] || exec {runc}.real "$@"
-        {runc}.real --version | sed '1s/version .*/version 1.0.0-rc93/'
-        """,
-        mode=0o755,
-    )
+    node.sh("rm -f /usr/share/runtime-watchdog/known-bad-versions.conf")
+    fake_runc_version(node, "1.0.0-rc93")
     assert node.sh("runc --version").startswith("runc version 1.0.0-rc93")
 
     report = node.watchdog.check()

@@ -93,10 +93,7 @@ def test_a_node_that_goes_not_ready_three_times_is_flapping(k8s_node, pace):
 
     for _ in range(3):
         assert node.watchdog.findings("NodeFlapping") == []
-        node.sh("mv /etc/cni/net.d/10-lab.conflist /run/")
-        cluster.wait_for_condition(node, "Ready", "False")
-        node.sh("mv /run/10-lab.conflist /etc/cni/net.d/")
-        cluster.wait_for_condition(node, "Ready", "True")
+        cluster.go_not_ready_and_back(node)
 
     finding = node.watchdog.wait_for_finding("NodeFlapping", severity="warning")
     assert "3 times in the last 1h" in finding["message"]

@@ -1,7 +1,7 @@
 """Copies of mounts in other namespaces, and tables that grow."""
 
 import pytest
-from faults.mounts import HOSTILE, QUICK, is_mounted, start_pod, token_of
+from faults.mounts import HOSTILE, QUICK, is_mounted, stack_mounts, start_pod, token_of
 from harness import holds_for, wait_until
 
 RELEASE = "[Rule MountLeaked]\nActions=unmount"
@@ -108,13 +108,7 @@ def test_a_table_that_doubles_is_warned_about(node, pace):
     node.watchdog.wait_until_healthy()
     assert node.watchdog.check("--only", "mounts").findings() == [], "Docker makes such a mount a slave by itself"
 
-    node.sh(
-        """
-        mkdir -p /mnt/csi
-        mount -t tmpfs -o size=1m tmpfs /mnt/csi
-        for _ in 1 2 3 4 5 6; do mount --bind /mnt/csi /mnt/csi; done
-        """
-    )
+    stack_mounts(node, "/mnt/csi")
     assert node.sh("grep -c ' /mnt/csi ' /proc/1/mountinfo") == "64"
     finding = node.watchdog.wait_for_finding("MountTableGrowing", path="/mnt/csi")
     assert finding["severity"] == "warning" and "64 of them" in finding["message"]

@@ -47,7 +47,7 @@ def test_a_finalizer_is_explained_and_a_long_grace_period_and_a_drain_raise_noth
 @pytest.mark.takes(50)
 def test_a_pod_with_no_trace_and_no_cause_says_what_was_ruled_out_and_escalates(k8s_node, pace):
     node = k8s_node
-    cluster.refuse_the_kubelets_deletes(node)
+    cluster.refuse_the_kubelets_deletes(node, "web")
     uid = cluster.start_pod(node, "web")["metadata"]["uid"]
     node.watchdog.start(pace.policy(SOON + "UnexplainedAfterSec=10s"))
     node.delete_pod("web")

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from faults.resources import CONTAINERD, reserve_memory, set_cpu_quota, take_fds, take_pids
 from harness import wait_until
 
 QUICK = """
@@ -14,25 +15,10 @@ QUICK = """
     PeriodSec=1s
     SurveySec=5s
 """
-CONTAINERD = "/system.slice/containerd.service"
 
 
 def keep_every_core_busy(node):
     node.spawn("neighbour", "exec stress-ng --cpu $(nproc) --timeout 600", "MemoryMax=200M")
-
-
-def set_cpu_quota(node, microseconds_a_second):
-    node.sh(
-        f"""
-        if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
-            systemctl set-property --runtime containerd CPUWeight=100
-            echo {microseconds_a_second or "max"} 1000000 >/sys/fs/cgroup{CONTAINERD}/cpu.max
-        else
-            echo 1000000 >/sys/fs/cgroup/cpu{CONTAINERD}/cpu.cfs_period_us
-            echo {microseconds_a_second or -1} >/sys/fs/cgroup/cpu{CONTAINERD}/cpu.cfs_quota_us
-        fi
-        """
-    )
 
 
 def wait_for_held_restart(node, because):
@@ -123,29 +109,13 @@ def test_running_out_of_pids_and_of_fds(node, pace):
     node.watchdog.wait_until_healthy()
     pid = node.main_pid("containerd")
 
-    # The sleepers stand in for shims. Go ends a program that cannot start a thread, so some room is left.
-    pids = f"$(ls -d /sys/fs/cgroup{{,/pids}}{CONTAINERD} 2>/dev/null)"
-    node.sh("systemctl set-property --runtime containerd TasksMax=300")
-    node.spawn("sleepers", f"""
-        echo $$ >{pids}/cgroup.procs
-        trap 'kill $(jobs -p)' TERM
-        for _ in $(seq $((280 - $(cat {pids}/pids.current)))); do sleep 600 & done
-        wait""")
+    take_pids(node, "sleepers", limit=300, taken=280)
     assert CONTAINERD in node.watchdog.wait_for_finding("PidsLow", severity="warning", runtime="containerd")["message"]
     node.sh("systemctl stop sleepers")
     wait_until(gone(node, "PidsLow", runtime="containerd"), what="PidsLow to clear")
 
-    node.sh(f"prlimit --pid {pid} --nofile=64:")
-    node.write("/run/hold.py", """
-        import socket, time
-        held = [socket.socket(socket.AF_UNIX) for _ in range(200)]
-        for one in held:
-            one.connect("/run/containerd/containerd.sock")
-            one.send(b"PRI * HTTP/2.0\\r\\n\\r\\nSM\\r\\n\\r\\n\\0\\0\\0\\4\\0\\0\\0\\0\\0")
-        time.sleep(600)
-        """)
     node.watchdog.cli("pause")
-    node.spawn("holder", "exec python3 /run/hold.py")
+    take_fds(node, "holder", pid, limit=64)
     node.watchdog.wait_for_finding("FdsLow", severity="critical", runtime="containerd", pid=pid)
     assert not node.ok("ctr version", timeout=2)
     node.watchdog.cli("resume")
@@ -181,21 +151,11 @@ def test_running_out_of_inotify_instances(node):
 def test_a_small_reservation_is_exceeded_and_a_large_one_is_not(k8s_node, pace):
     node = k8s_node
 
-    def reserve_memory(amount):
-        node.sh(
-            f"""
-            sed -i /Reserved:/d /etc/kubernetes/kubelet.yaml
-            echo 'kubeReserved: {{memory: {amount}}}' >>/etc/kubernetes/kubelet.yaml
-            echo 'systemReserved: {{memory: 2Gi}}' >>/etc/kubernetes/kubelet.yaml
-            systemctl restart kubelet
-            """
-        )
-
     def pressure():
         conditions = node.api("/api/v1/nodes/lab-node")["status"]["conditions"]
         return [(one["status"], one["reason"]) for one in conditions if one["type"] == "ReservationPressure"]
 
-    reserve_memory("10Mi")
+    reserve_memory(node, "10Mi")
     assert node.watchdog.cli("reserve", "--json").json()["used"]["kube"]["memory_bytes"] > 10 * 2**20
     node.watchdog.start(pace.policy("[Check resources]\nPeriodSec=1s\n[Rule ReservationExceeded]\nForSec=5s"))
     if pace.long:
@@ -205,7 +165,7 @@ def test_a_small_reservation_is_exceeded_and_a_large_one_is_not(k8s_node, pace):
     assert "kubeReserved sets aside 10" in finding["message"]
     wait_until(lambda: pressure() == [("True", "ReservationExceeded")], what="the condition")
 
-    reserve_memory("1Gi")
+    reserve_memory(node, "1Gi")
     wait_until(gone(node, "ReservationExceeded"), what="the finding to clear")
     wait_until(lambda: pressure()[0][0] == "False", what="the condition to clear")
     assert "restart" not in node.watchdog.actions()

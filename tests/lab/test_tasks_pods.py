@@ -5,18 +5,12 @@ import time
 
 import pytest
 from faults.tasks import (
-    CONTAINERD, QUICK_SWEEP, create_pod, create_pod_on_slow_plugin, cri, daemon_pids, phase, put_scripts, start_proxy,
-    wrap_cni,
+    CONTAINERD, LOOKALIKES, QUICK_SWEEP, create_pod, create_pod_on_slow_plugin, cri, daemon_pids, finished_container,
+    phase, put_scripts, start_proxy, wrap_cni,
 )
 from harness import wait_until
 
 TASK_REASONS = {"ShimUnresponsive", "OciRuntimeHung", "ContainerFrozen", "GhostContainer", "LeakedShim", "CniHung"}
-
-
-def finished_container(node, pod):
-    create_pod(node, pod, "true", restartPolicy="Never")
-    wait_until(lambda: phase(node, pod) == "Succeeded", what="the pod to finish")
-    return node.container_id(pod)
 
 
 @pytest.mark.takes(70)
@@ -116,16 +110,8 @@ def test_churn_a_paused_container_and_workloads_with_a_runtimes_names_raise_noth
     node.sh(f"ctr -n k8s.io tasks pause {node.container_id('paused')}")
     node.docker_run("paused-too")
     node.sh("docker pause paused-too")
-    lookalikes = f"""
-        cd /tmp
-        printf '#!/bin/sh\\nsleep 1000\\n' | tee runc bridge containerd-shim-runc-v2 && chmod +x *
-        (./containerd-shim-runc-v2 -namespace k8s.io -id x -address {CONTAINERD} &)
-        (CNI_COMMAND=ADD CNI_CONTAINERID=x CNI_ARGS=K8S_POD_NAME=paused ./bridge &)
-        (./runc --root /run/containerd/runc/k8s.io --log log.json kill x 9 &)
-        exec ./runc --root /run/containerd/runc/k8s.io --log log.json kill x 9
-    """
-    create_pod(node, "lookalike", lookalikes)
-    create_pod(node, "lookalike-on-host", lookalikes, hostPID=True)
+    create_pod(node, "lookalike", LOOKALIKES)
+    create_pod(node, "lookalike-on-host", LOOKALIKES, hostPID=True)
     count = "pgrep -cf '^/bin/sh ./(runc|bridge|containerd-shim)'"
     wait_until(lambda: node.sh(count, check=False) == "8", what="the lookalikes")
 

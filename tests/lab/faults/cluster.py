@@ -66,6 +66,20 @@ def start_pod(node: Node, name: str, script: str = "", grace: int = 2, volume: J
     return node.pod(name)
 
 
+def probed_pod(name: str, command: str) -> str:
+    return f"""
+        apiVersion: v1
+        kind: Pod
+        metadata: {{name: {name}}}
+        spec:
+          nodeName: lab-node
+          containers:
+          - name: app
+            image: {IMAGE}
+            readinessProbe: {{exec: {{command: {command}}}, periodSeconds: 2, timeoutSeconds: 1}}
+        """
+
+
 def check_status(node: Node, name: str) -> Json:
     """The running service's status of one check, or {}."""
     return next((check for check in node.watchdog.status().get("checks", []) if check["name"] == name), {})
@@ -84,20 +98,29 @@ def kubelet_answers(node: Node) -> bool:
     return node.ok("curl -sf -m 3 http://127.0.0.1:10248/healthz")
 
 
-def refuse_the_kubelets_deletes(node: Node) -> None:
+def go_not_ready_and_back(node: Node) -> None:
+    node.sh("mv /etc/cni/net.d/10-lab.conflist /run/")
+    wait_for_condition(node, "Ready", "False")
+    node.sh("mv /run/10-lab.conflist /etc/cni/net.d/")
+    wait_for_condition(node, "Ready", "True")
+
+
+def refuse_the_kubelets_deletes(node: Node, pod: str) -> None:
     """An admission webhook that is down keeps the kubelet from reporting a pod gone, and leaves no trace."""
     node.apply(
-        """
+        f"""
         apiVersion: admissionregistration.k8s.io/v1
         kind: ValidatingWebhookConfiguration
-        metadata: {name: down}
+        metadata: {{name: down}}
         webhooks:
         - name: down.lab.invalid
           admissionReviewVersions: [v1]
           sideEffects: None
-          clientConfig: {url: "https://127.0.0.1:9/"}
-          matchConditions: [{name: kubelet, expression: "request.userInfo.username.startsWith('system:node:')"}]
-          rules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}]
+          clientConfig: {{url: "https://127.0.0.1:9/"}}
+          matchConditions:
+          - {{name: kubelet, expression: "request.userInfo.username.startsWith('system:node:')"}}
+          - {{name: pod, expression: "request.name == '{pod}'"}}
+          rules: [{{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}}]
         """
     )
 

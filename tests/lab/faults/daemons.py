@@ -29,10 +29,32 @@ def drop_in(node: Node, unit: str, text: str) -> None:
     node.sh("systemctl daemon-reload")
 
 
-def turn_off_live_restore(node: Node) -> None:
-    node.sh("""sed -i 's/"live-restore": true/"live-restore": false/' /etc/docker/daemon.json""")
-    node.sh("systemctl restart docker")
-    assert node.sh("docker info -f '{{.LiveRestoreEnabled}}'") == "false"
+def remove_drop_in(node: Node, unit: str) -> None:
+    node.sh(f"rm -f /etc/systemd/system/{unit}.service.d/test.conf; systemctl daemon-reload")
+
+
+def set_live_restore(node: Node, on: bool, apply: str = "restart") -> None:
+    value = str(on).lower()
+    node.sh(f"""sed -i -E 's/("live-restore": )[a-z]+/\\1{value}/' /etc/docker/daemon.json""")
+    node.sh(f"systemctl {apply} docker")
+    wait_until(lambda: node.sh("docker info -f '{{.LiveRestoreEnabled}}'") == value, what="Docker to take the setting")
+
+
+def crash_docker(node: Node) -> None:
+    """Every start fails until /run/crash is removed."""
+    node.write("/run/crash", "")
+    drop_in(node, "docker", "[Service]\nRestartSec=2\nExecStartPre=/usr/bin/test ! -e /run/crash\n")
+    node.signal(node.main_pid("docker"), "KILL")
+
+
+def delay_containerds_start(node: Node, seconds: int, service_type: str = "notify") -> None:
+    start = f"ExecStart=\nExecStart=/bin/sh -c 'sleep {seconds}; exec containerd'"
+    drop_in(node, "containerd", f"[Service]\nType={service_type}\n{start}\n")
+
+
+def turn_off_cri(node: Node) -> None:
+    """From containerd's next start."""
+    node.sh("sed -i '1a disabled_plugins = [\"io.containerd.grpc.v1.cri\"]' /etc/containerd/config.toml")
 
 
 def start_proxy(node: Node, mode: str = "pass") -> None:

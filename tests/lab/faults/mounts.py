@@ -70,3 +70,14 @@ def mount_fuse(node: Node, unit: str, path: str) -> int:
 def probes(node: Node) -> list[int]:
     """The watchdog's children that are asking a mount, or are stuck on one."""
     return [int(pid) for pid in node.sh("pgrep -x mount-probe", check=False).split()]
+
+
+def stack_mounts(node: Node, path: str) -> None:
+    """Each bind doubles a shared mount, to 64 in the end."""
+    node.sh(
+        f"""
+        mkdir -p {path}
+        mount -t tmpfs -o size=1m tmpfs {path}
+        for _ in 1 2 3 4 5 6; do mount --bind {path} {path}; done
+        """
+    )

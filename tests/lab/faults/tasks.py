@@ -12,6 +12,15 @@ HERE = Path(__file__).parent
 CONTAINERD = "/run/containerd/containerd.sock"
 QUICK_SWEEP = "[Check tasks]\nPeriodSec=4s\nTimeoutSec=3s\nFailureThreshold=3\n"
 MAY_KILL_SHIMS = "[Rule ShimUnresponsive]\nDisruptiveAfterSec=0\n"
+# A workload whose processes have the names and arguments of a shim, a CNI plugin and runc.
+LOOKALIKES = f"""
+    cd /tmp
+    printf '#!/bin/sh\\nsleep 1000\\n' | tee runc bridge containerd-shim-runc-v2 && chmod +x *
+    (./containerd-shim-runc-v2 -namespace k8s.io -id x -address {CONTAINERD} &)
+    (CNI_COMMAND=ADD CNI_CONTAINERID=x CNI_ARGS=K8S_POD_NAME=paused ./bridge &)
+    (./runc --root /run/containerd/runc/k8s.io --log log.json kill x 9 &)
+    exec ./runc --root /run/containerd/runc/k8s.io --log log.json kill x 9
+"""
 
 
 def put_scripts(node: Node) -> None:
@@ -41,6 +50,12 @@ def phase(node: Node, pod: str) -> str | None:
     return found and found["status"]["phase"]
 
 
+def finished_container(node: Node, pod: str) -> str:
+    create_pod(node, pod, "true", restartPolicy="Never")
+    wait_until(lambda: phase(node, pod) == "Succeeded", what="the pod to finish")
+    return node.container_id(pod)
+
+
 def task_pids(node: Node) -> dict[str, int]:
     """The living first process of every container and sandbox, by id."""
     script = """
@@ -67,12 +82,30 @@ def wrap_runc(node: Node) -> None:
     node.write(runc, script, mode=0o755)
 
 
+def fake_runc_version(node: Node, version: str) -> str:
+    """Returns the path of runc. The program that was there is now at that path plus `.true`."""
+    runc = node.sh("realpath $(command -v runc)")
+    node.sh(f"cp {runc} {runc}.true")
+    script = f"""
+        #!/bin/sh
+        [ "$1" = --version ] || exec {runc}.true "$@"
+        {runc}.true --version | sed '1s/version .*/version {version}/'
+        """
+    node.write(runc, script, mode=0o755)
+    return runc
+
+
 def hang_runc(node: Node, container: str, verb: str = "kill", namespace: str = "moby", wait: str = "sleep 1000") -> int:
     """Makes the shim call a runc that hangs, and returns its pid. `kill` holds the task's lock, `ps` does not."""
     node.write(f"/run/lab/runc/{container}", f"echo $$ >/run/lab/runc/{container}.pid; {wait}\n")
     call = "kill -s CONT" if verb == "kill" else verb
     node.spawn(f"call-{container[:12]}", f"exec ctr -n {namespace} tasks {call} {container}")
     return int(wait_until(lambda: node.sh(f"cat /run/lab/runc/{container}.pid", check=False), what="runc to start"))
+
+
+def end_hung_call(node: Node, runc: int) -> None:
+    """Ends the sleep of a runc that hang_runc made hang, which then carries on."""
+    node.sh(f"pkill -P {int(runc)} -x sleep", check=False)
 
 
 def wrap_cni(node: Node) -> None:

@@ -1,0 +1,277 @@
+"""Faults of one container: its shim, its runc, its CNI plugin, its record or its execs."""
+
+from __future__ import annotations
+
+from faults import cluster, mounts, tasks
+from harness import wait_until
+from score import Truth
+from stage import BYSTANDER_CONTAINERS, BYSTANDER_PODS
+
+from .event import CONTAINERD, DOCKER, EVERYTHING, PODS, SAME_CONTAINERD, Event
+
+
+class FrozenShim(Event):
+    keeps = {SAME_CONTAINERD}
+    seconds = 80
+
+    def prepare(self) -> None:
+        self.start_pod()
+        self.spare_container()
+
+    def cause(self) -> None:
+        self.shim = self.node.freeze(self.node.shim_pid(self.container))
+        self.truth = Truth({"reason": "ShimUnresponsive", "pod": self.pod, "pid": self.shim})
+
+    def is_present(self) -> bool:
+        return self.node.state(self.shim) == "T"
+
+    def undo(self) -> None:
+        self.resume(self.shim)
+
+
+class FrozenDockerShim(FrozenShim):
+    def prepare(self) -> None:
+        self.pod = None
+        self.start_container()
+        self.spare_container()
+
+    def cause(self) -> None:
+        super().cause()
+        self.truth.culprit |= {"runtime": "docker", "container": self.container}
+
+
+class FrozenShimOfDeletedPod(FrozenShim):
+    repairable = True
+    needs = PODS
+    seconds = 60
+
+    def prepare(self) -> None:
+        self.start_pod()
+
+    def cause(self) -> None:
+        super().cause()
+        self.truth.repair = "kill"
+        self.truth.effects = [{"reason": "PodStuckTerminating", "pod": self.pod, "cause_reason": None}]
+        self.node.delete_pod(self.tag)
+
+    def is_present(self) -> bool:
+        return self.pod_is_there()
+
+
+class HungRunc(Event):
+    repairable = True
+    needs = {CONTAINERD}
+    keeps = {SAME_CONTAINERD}
+    seconds = 150
+    verb, wait = "kill", "sleep 1000"
+
+    def prepare(self) -> None:
+        self.start_container()
+        self.spare_container()
+
+    def cause(self) -> None:
+        self.runc = tasks.hang_runc(self.node, self.container, self.verb, wait=self.wait)
+        self.node.sh(f"rm /run/lab/runc/{self.container}*")
+        self.truth = Truth({"reason": "OciRuntimeHung", "container": self.container, "pid": self.runc}, repair="kill")
+
+    def is_present(self) -> bool:
+        return self.node.alive(self.runc)
+
+    def undo(self) -> None:
+        tasks.end_hung_call(self.node, self.runc)
+
+
+class RuncInStateD(HungRunc):
+    repairable = False
+    keeps = {CONTAINERD, SAME_CONTAINERD}
+    verb = "ps"
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.path = f"/run/{self.tag}"
+        self.wait = f"cd {self.path}/folder"
+        self.fuse = mounts.mount_fuse(self.node, self.tag, self.path)
+
+    def cause(self) -> None:
+        self.node.signal(self.fuse, "USR1")
+        super().cause()
+        self.truth.effects = [{"reason": "MountHung", "path": self.path}]
+
+    def undo(self) -> None:
+        self.node.signal(self.fuse, "KILL")
+        self.node.sh(f"umount -l {self.path}")
+
+
+class RuncHungForAll(Event):
+    needs = breaks = EVERYTHING
+    seconds = 150
+
+    def cause(self) -> None:
+        self.truth = Truth({"reason": "OciRuntimeHung", "container": None})
+        self.calls = [
+            tasks.hang_runc(self.node, self.node.container_id(name), "ps", namespace)
+            for namespace, names in (("moby", BYSTANDER_CONTAINERS), ("k8s.io", BYSTANDER_PODS))
+            for name in names
+        ]
+        self.node.sh("rm /run/lab/runc/*")
+
+    def is_present(self) -> bool:
+        return all(map(self.node.alive, self.calls))
+
+    def undo(self) -> None:
+        for call in self.calls:
+            tasks.end_hung_call(self.node, call)
+
+
+class HungCni(Event):
+    repairable = True
+    needs = PODS
+    keeps = PODS | {SAME_CONTAINERD}
+    seconds = 330
+
+    def cause(self) -> None:
+        pod = self.own_pod()
+        self.plugin = tasks.create_pod_on_slow_plugin(self.node, self.tag, 1000)
+        self.child = int(wait_until(lambda: self.node.sh(f"pgrep -P {self.plugin} -x sleep", check=False)))
+        # When the kubelet gives up, containerd kills the plugin and goes on waiting for its child.
+        hung = {"reason": "CniHung", "pod": pod}
+        effects = [hung | {"pid": self.child}, {"reason": "PodStuckTerminating", "pod": pod, "cause_reason": None}]
+        self.truth = Truth(hung | {"pid": self.plugin}, effects, repair="kill")
+
+    def is_present(self) -> bool:
+        return self.node.alive(self.child)
+
+    def undo(self) -> None:
+        if self.is_present():
+            self.node.signal(self.child, "KILL")
+
+
+class HungCniOfDeletedPod(HungCni):
+    seconds = 80
+
+    def cause(self) -> None:
+        super().cause()
+        self.node.delete_pod(self.tag)
+
+
+class Ghost(Event):
+    repairable = True
+    needs = keeps = {CONTAINERD}
+    seconds = 100
+
+    def prepare(self) -> None:
+        self.pod = self.own_pod()
+        self.container = tasks.finished_container(self.node, self.tag)
+
+    def cause(self) -> None:
+        self.truth = Truth({"reason": "GhostContainer", "pod": self.pod, "container": self.container}, repair="remove")
+        self.node.sh(f"ctr -n k8s.io containers rm {self.container}")
+
+    def is_present(self) -> bool:
+        return self.container in tasks.cri(self.node, "ListContainers")
+
+
+class DockerGhost(Event):
+    repairable = ours_only = True
+    needs = breaks = EVERYTHING
+    seconds = 100
+
+    def prepare(self) -> None:
+        self.start_container()
+        self.pid = self.node.container_pid(self.container)
+        self.node.sh(f"docker kill {self.tag}; docker wait {self.tag}")
+        proxy = tasks.start_proxy(self.node, "docker", "/run/docker.sock")
+        self.afterwards(f"sleep 15; systemctl stop docker-proxy; rm {proxy}")
+        self.add_policy(f"[Runtime docker]\nEndpoint=unix://{proxy}\nUnit=docker.service\n")
+
+    def cause(self) -> None:
+        self.truth = Truth({"reason": "GhostContainer", "container": self.container}, repair="remove")
+        self.node.write(f"/run/lab/ghosts/{self.container}", str(self.pid))
+
+    def is_present(self) -> bool:
+        return self.node.ok(f"test -e /run/lab/ghosts/{self.container}")
+
+    def clean_up(self) -> None:
+        self.remove_policy()
+        super().clean_up()
+
+
+class LeakedShim(Event):
+    repairable = True
+    seconds = 380
+
+    def cause(self) -> None:
+        self.shim = tasks.leak_shim(self.node, self.tag)
+        self.truth = Truth({"reason": "LeakedShim", "pid": self.shim}, repair="kill")
+
+    def is_present(self) -> bool:
+        return self.node.alive(self.shim)
+
+    def undo(self) -> None:
+        if self.is_present():
+            self.node.signal(self.shim, "KILL")
+
+
+class FrozenCgroup(Event):
+    # A daemon that starts reads the freezer, and from then on knows.
+    keeps = {DOCKER, CONTAINERD}
+
+    def prepare(self) -> None:
+        self.start_container()
+        self.spare_container()
+
+    def cause(self) -> None:
+        self.truth = Truth({"reason": "ContainerFrozen", "container": self.container})
+        tasks.set_frozen(self.node, self.healthy[self.tag], True)
+
+    def is_present(self) -> bool:
+        return "PAUSED" in self.node.sh(f"runc --root /run/docker/runtime-runc/moby state {self.container}").upper()
+
+    def undo(self) -> None:
+        tasks.set_frozen(self.node, self.healthy[self.tag], False)
+
+
+class HangingExec(Event):
+    """The policy's canary looks for the flag."""
+
+    seconds = 110
+    flag, reason = "hang", "ExecTimeout"
+
+    def prepare(self) -> None:
+        self.start_pod()
+        self.spare_container()
+        self.path = f"/proc/{self.healthy[self.tag]}/root/tmp/{self.flag}"
+
+    def cause(self) -> None:
+        self.truth = Truth({"reason": self.reason, "pod": self.pod, "container": self.container})
+        self.node.sh(f"touch {self.path}")
+
+    def is_present(self) -> bool:
+        return self.node.ok(f"test -e {self.path}")
+
+    def undo(self) -> None:
+        self.node.sh(f"rm -f {self.path}")
+
+
+class FailingExec(HangingExec):
+    flag, reason = "fail", "ExecFailed"
+
+
+class FailingProbes(Event):
+    once = True
+    needs = keeps = PODS
+    seconds = 100
+
+    def cause(self) -> None:
+        self.truth = Truth({"reason": "ExecErrorRate", "pod": self.own_pod()})
+        self.node.apply(cluster.probed_pod(self.tag, "[sleep, '30']"))
+        wait_until(self.is_present, what="a probe to time out", interval=2)
+
+    def is_present(self) -> bool:
+        return self.node.ok("journalctl -u kubelet | grep -F 'timeout 1s exceeded'")
+
+
+FAULTS = [
+    FrozenShim, FrozenDockerShim, FrozenShimOfDeletedPod, HungRunc, RuncInStateD, RuncHungForAll, HungCni,
+    HungCniOfDeletedPod, Ghost, DockerGhost, LeakedShim, FrozenCgroup, HangingExec, FailingExec, FailingProbes,
+]

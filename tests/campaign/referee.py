@@ -1,0 +1,188 @@
+"""Plays rounds on one node, and writes down what came of each event."""
+
+from __future__ import annotations
+
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Callable, Iterator
+
+import score
+import stage
+from contenders import Contender
+from events import Event
+from harness import Node, Pace
+from plan import Round
+from score import Claim
+
+Record = dict[str, Any]
+
+POLL_SECONDS = 2
+# Until a fault is named, the campaign looks at it only in every so many polls.
+IDLE_POLLS = 8
+SECONDS_TO_CLEAR = 180
+
+
+@dataclass
+class Progress:
+    event: Event
+    began: float | None = None
+    named_after: float | None = None
+    gone_after: float | None = None
+    undone: bool = False
+    over: bool = False
+    error: str = ""
+
+
+@contextmanager
+def noting_errors(progress: Progress) -> Iterator[None]:
+    """The lab's own failure voids the event, and the campaign goes on."""
+    try:
+        yield
+    except Exception as error:
+        progress.error = progress.error or f"{type(error).__name__}: {error}"[:1000]
+        progress.over = True
+
+
+def identity(claim: Claim) -> tuple:
+    return tuple((key, value) for key, value in claim.items() if key not in ("message", "cause"))
+
+
+class Referee:
+    def __init__(self, node: Node, contender: Contender, pace: Pace, on_poll: Callable[[], None]) -> None:
+        self._node, self._contender, self._pace, self._on_poll = node, contender, pace, on_poll
+        self._numbers = count(1)
+        self._bystanders = stage.bystanders(node)
+        self._claims: dict[tuple, Claim] = {}
+        self._left_over: set[tuple] = set()
+        # How long the contender gets to do something wrong, after naming a fault or after a harmless event.
+        self._dwell = pace(6, 15)
+
+    def play(self, kinds: Round) -> list[Record]:
+        node = self._node
+        self._claims = {}
+        round_ = [Progress(kind(node, next(self._numbers), self._pace)) for kind in kinds]
+        daemons = stage.daemon_pids(node)
+        healthy = stage.processes(node, self._bystanders)
+        lost = sorted(self._bystanders.keys() - healthy.keys())
+        for progress in round_:
+            with noting_errors(progress):
+                progress.event.prepare()
+        spared = {name: pid for progress in round_ for name, pid in progress.event.healthy.items()}
+        spared_before = stage.processes(node, spared) if spared else {}
+
+        self._cause(round_)
+        self._follow(round_)
+        stage.wait_until_well(node)
+        if spared:
+            lost += score.lost_containers(spared_before, stage.processes(node, spared))
+        for progress in reversed(round_):
+            with noting_errors(progress):
+                progress.event.clean_up()
+        stage.wait_until_well(node)
+        cleared = self._settle()
+
+        lost += score.lost_containers(healthy, stage.processes(node, self._bystanders))
+        restarted = {unit for unit, pid in stage.daemon_pids(node).items() if pid != daemons[unit]}
+        records = self._judge(round_, restarted, lost, cleared)
+        if lost:
+            self._bystanders = stage.bystanders(node)
+        return records
+
+    def _cause(self, round_: list[Progress]) -> None:
+        for progress in round_:
+            if progress.error:
+                continue
+            with noting_errors(progress):
+                progress.event.cause()
+                progress.began = time.monotonic()
+                assert not progress.event.is_fault or progress.event.is_present(), "the fault is not there"
+
+    def _poll(self) -> list[Claim]:
+        time.sleep(POLL_SECONDS)
+        self._on_poll()
+        claims = self._contender.claims()
+        self._left_over &= set(map(identity, claims))
+        claims = [claim for claim in claims if identity(claim) not in self._left_over]
+        for claim in claims:
+            self._claims.setdefault(identity(claim), claim)
+        return claims
+
+    def _follow(self, round_: list[Progress]) -> None:
+        # One fault may hold up the repair of the other, so each gets the time of both.
+        deadline = time.monotonic() + self._contender.patience(sum(each.event.seconds for each in round_))
+        for poll in count(1):
+            if all(progress.over for progress in round_):
+                break
+            claims = self._poll()
+            for progress in round_:
+                if not progress.over:
+                    with noting_errors(progress):
+                        self._step(progress, claims, poll % IDLE_POLLS == 0, time.monotonic() > deadline)
+        for progress in round_:
+            if progress.error and progress.began and not progress.undone:
+                with noting_errors(progress):
+                    progress.event.undo()
+
+    def _step(self, progress: Progress, claims: list[Claim], look: bool, out_of_time: bool) -> None:
+        event, age = progress.event, time.monotonic() - progress.began
+        if progress.named_after is None and any(map(event.truth.is_named_by, claims)):
+            progress.named_after = age
+        named = progress.named_after is not None
+        look = look or not event.is_fault or (named and bool(event.truth.repair))
+        if progress.gone_after is None and look and not event.is_present():
+            progress.gone_after = time.monotonic() - progress.began
+
+        if progress.gone_after is not None:
+            progress.over = event.is_fault or age > progress.gone_after + self._dwell
+        elif not event.is_fault:
+            assert age < 600, "it does not end"
+        elif out_of_time or (named and not event.repairable and age > progress.named_after + self._dwell):
+            progress.over = progress.undone = True
+            event.undo()
+
+    def _settle(self) -> bool:
+        """Waits for the contender to take its claims back. One that it keeps does not count in later rounds."""
+        deadline = time.monotonic() + SECONDS_TO_CLEAR
+        while standing := [claim for claim in self._poll() if not score.is_ambient(claim)]:
+            if time.monotonic() > deadline:
+                self._left_over |= set(map(identity, standing))
+                return False
+        return True
+
+    def _judge(self, round_: list[Progress], restarted: set[str], lost: list[str], cleared: bool) -> list[Record]:
+        truths = [progress.event.truth for progress in round_]
+        claims = list(self._claims.values())
+        recorded, repairs = self._contender.history()
+        # An incident can open and end between two polls. It has no cause_reason, so a finding is preferred.
+        seen = {(claim.get("reason"), claim.get("pod"), claim.get("container"), claim.get("pid")) for claim in claims}
+        claims += [claim for claim in recorded
+                   if (claim["reason"], claim.get("pod"), claim.get("container"), claim.get("pid")) not in seen]
+        wrong = [claim for claim in claims if score.is_wrong(claim, truths)]
+        harm = {"needless_repairs": score.needless_repairs(repairs, restarted, truths), "lost_containers": lost}
+        records = []
+        for progress in round_:
+            event = progress.event
+            if progress.named_after is None and any(map(event.truth.is_named_by, claims)):
+                progress.named_after = progress.gone_after
+            records.append({
+                "contender": self._contender.name,
+                "node": self._node.name,
+                "event": event.name(),
+                "tag": event.tag,
+                "with": next((other.event.name() for other in round_ if other is not progress), None),
+                "fault": event.is_fault,
+                "repairable": event.repairable,
+                "culprit": event.truth.culprit,
+                "named_after": progress.named_after and round(progress.named_after, 1),
+                "recovered_after": round(progress.gone_after, 1) if event.is_fault and progress.gone_after else None,
+                "cleared": cleared,
+                "claims": [claim for claim in claims if not score.is_ambient(claim)],
+                "wrong_claims": wrong,
+                "repairs": [repair for repair in repairs if event.truth.explains(repair)],
+                "error": progress.error,
+                # A pair's harm is written down once.
+                **(harm if progress is round_[0] else dict.fromkeys(harm, [])),
+            })
+        return records

@@ -1,0 +1,92 @@
+"""Judges what a contender said and did against what the campaign knows that it caused."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+# A finding or a repair: the watchdog's JSON, or {"daemon": UNIT} from a peer, which can name nothing finer.
+Claim = dict[str, Any]
+
+# These warnings are true of a lab node on a busy machine, or stay true long after their fault.
+AMBIENT = {
+    "ReservationMissing", "ReservationExceeded", "DaemonStarved", "RuntimeSlow", "NodeFlapping", "ExecErrorRate",
+    "KnownBadVersion",
+}
+SYMPTOMS = {"PodStuckTerminating", "PlegStalled"}
+CHURN = "default/churn-"
+
+
+@dataclass
+class Truth:
+    """What one event did. A pattern is a part of a claim, in which None stands for a missing field."""
+
+    culprit: Claim | None = None
+    effects: list[Claim] = field(default_factory=list)  # What else may be found because of it.
+    daemon: str = ""  # The daemon at fault, if one is.
+    repair: str = ""  # The one action that can help,
+    repeats: int = 1  # and how often.
+    own_restarts: set[str] = field(default_factory=set)  # The units that the event restarts itself.
+
+    def is_named_by(self, claim: Claim) -> bool:
+        if "daemon" in claim:
+            return claim["daemon"] == self.daemon
+        return self.culprit is not None and matches(claim, self.culprit)
+
+    def explains(self, claim: Claim) -> bool:
+        return self.is_named_by(claim) or any(matches(claim, effect) for effect in self.effects)
+
+    @property
+    def reasons(self) -> set[str]:
+        return {pattern["reason"] for pattern in [self.culprit, *self.effects] if pattern}
+
+
+def matches(claim: Claim, pattern: Claim) -> bool:
+    return all(claim.get(key) == value for key, value in pattern.items())
+
+
+def is_ambient(claim: Claim) -> bool:
+    return claim.get("reason") in AMBIENT and claim["severity"] == "warning"
+
+
+def is_wrong(claim: Claim, truths: list[Truth]) -> bool:
+    if is_ambient(claim) or any(truth.explains(claim) for truth in truths):
+        return False
+    if claim.get("reason") not in SYMPTOMS:
+        return True
+    if cause := claim.get("cause_reason"):
+        return not any(cause in truth.reasons for truth in truths)
+    # An outage holds up the churn, which is true to report and blames nothing.
+    return not claim.get("pod", "").startswith(CHURN) or "pid" in claim
+
+
+def needless_repairs(repairs: list[Claim], restarted: set[str], truths: list[Truth]) -> list[Claim]:
+    """`repairs` is what the contender owns up to, and `restarted` the daemons whose process has changed."""
+    needless = []
+    used: Counter[int] = Counter()
+    for repair in repairs:
+        for index, truth in enumerate(truths):
+            if repair["action"] == truth.repair and truth.explains(repair) and used[index] < truth.repeats:
+                used[index] += 1
+                break
+        else:
+            needless.append(repair)
+    accounted = {repair.get("daemon") or repair.get("unit", "").removesuffix(".service")
+                 for repair in needless if repair["action"] == "restart"}
+    for truth in truths:
+        accounted |= truth.own_restarts | ({truth.daemon} if truth.repair == "restart" else set())
+    return needless + [{"action": "restart", "daemon": unit} for unit in sorted(restarted - accounted)]
+
+
+def lost_containers(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    """Each value is a pid with its start time."""
+    return sorted(name for name, process in before.items() if after.get(name) != process)
+
+
+def is_misnamed(record: dict[str, Any]) -> bool:
+    return record["fault"] and not record["error"] and (record["named_after"] is None or bool(record["wrong_claims"]))
+
+
+def has_failed(record: dict[str, Any]) -> bool:
+    return bool(is_misnamed(record) or record["needless_repairs"] or record["lost_containers"])

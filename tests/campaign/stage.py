@@ -1,0 +1,85 @@
+"""A Kubernetes lab node with bystanders, pod churn and a CPU load, on which events are played."""
+
+from __future__ import annotations
+
+from faults import tasks
+from harness import IMAGE, Node, wait_until
+
+BYSTANDER_PODS = ["bystander-1", "bystander-2", "bystander-3", "bystander-exec"]
+BYSTANDER_CONTAINERS = ["bystander-a", "bystander-b", "bystander-c"]
+DAEMONS = ["containerd", "docker", "kubelet"]
+# A small file system of Docker's own, so that it can be filled.
+DOCKER_DISK = "/var/lib/docker"
+
+CHURN = f"""
+    for ((turn = 0; ; turn++)); do
+        timeout 60 lab-pods churn-$turn || true
+        # A connection would start a Docker that was stopped on purpose.
+        if ((turn % 3 == 0)) && systemctl is-active -q docker; then
+            timeout 30 docker run -d --rm {IMAGE} sleep 5 || true
+        fi
+        sleep 15
+        until lab-api /api/v1/namespaces/default/pods/churn-$turn -X DELETE 2>&1 | grep -E '"kind": *"Pod"|404'; do
+            sleep 5
+        done
+    done >/dev/null 2>&1
+"""
+
+NODE_IS_WELL = """
+    systemctl is-active -q containerd; systemctl is-active -q docker
+    ctr version; docker ps; curl -sf http://127.0.0.1:10248/healthz; lab-api /readyz
+"""
+
+
+def set_up(node: Node, load_percent: int) -> None:
+    node.sh(
+        f"""
+        systemctl stop docker.socket docker
+        mount -t tmpfs -o size=64M small /mnt
+        cp -aT {DOCKER_DISK} /mnt
+        mount --bind /mnt {DOCKER_DISK}
+        umount /mnt
+        mount --make-private {DOCKER_DISK}; mount --make-shared {DOCKER_DISK}
+        systemctl start docker
+        """
+    )
+    tasks.wrap_runc(node)
+    tasks.wrap_cni(node)
+    node.pods(*BYSTANDER_PODS)
+    node.spawn("churn", CHURN)
+    if load_percent > 0:
+        node.spawn("load", "while :; do :; done", f"CPUQuota={load_percent}%")
+
+
+def wait_until_well(node: Node) -> None:
+    wait_until(lambda: node.ok(NODE_IS_WELL, timeout=30), 300, "the node to be well", interval=3)
+
+
+def bystanders(node: Node) -> dict[str, int]:
+    """The pid of each, after starting again any that was lost."""
+
+    def running() -> dict[str, int]:
+        for name in BYSTANDER_CONTAINERS:
+            if not node.sh(f"docker ps -q -f name={name}"):
+                node.sh(f"docker rm -f {name}", check=False)
+                node.docker_run(name)
+        node.pods(*BYSTANDER_PODS)
+        tasks_by_id = tasks.task_pids(node)
+        pids = {name: tasks_by_id.get(node.container_id(name), 0) for name in BYSTANDER_PODS + BYSTANDER_CONTAINERS}
+        return pids if all(pids.values()) else {}
+
+    return wait_until(running, 400, "the bystanders to run", interval=5)
+
+
+def processes(node: Node, pids: dict[str, int]) -> dict[str, str]:
+    """The pid and start time of each that lives."""
+    found = {}
+    for line in node.sh(f"cat {' '.join(f'/proc/{pid}/stat' for pid in pids.values())}", check=False).splitlines():
+        pid, fields = line.split()[0], line.rpartition(") ")[2].split()
+        if fields[0] not in "ZX":
+            found[int(pid)] = f"{pid}@{fields[19]}"
+    return {name: found[pid] for name, pid in pids.items() if pid in found}
+
+
+def daemon_pids(node: Node) -> dict[str, str]:
+    return dict(zip(DAEMONS, node.sh(f"systemctl show --value -p MainPID {' '.join(DAEMONS)}").split()))
