@@ -56,12 +56,15 @@ class Referee:
         self._bystanders = stage.bystanders(node)
         self._claims: dict[tuple, Claim] = {}
         self._left_over: set[tuple] = set()
+        self._polls = 0
+        self._childless_shims: set[int] = set()
         # How long the contender gets to do something wrong, after naming a fault or after a harmless event.
         self._dwell = pace(6, 15)
 
     def play(self, kinds: Round) -> list[Record]:
         node = self._node
         self._claims = {}
+        self._childless_shims = stage.childless_shims(node)
         round_ = [Progress(kind(node, next(self._numbers), self._pace)) for kind in kinds]
         daemons = stage.daemon_pids(node)
         healthy = stage.processes(node, self._bystanders)
@@ -102,6 +105,9 @@ class Referee:
     def _poll(self) -> list[Claim]:
         time.sleep(POLL_SECONDS)
         self._on_poll()
+        self._polls += 1
+        if self._polls % IDLE_POLLS == 0:
+            self._childless_shims |= stage.childless_shims(self._node)
         claims = self._contender.claims()
         self._left_over &= set(map(identity, claims))
         claims = [claim for claim in claims if identity(claim) not in self._left_over]
@@ -112,25 +118,23 @@ class Referee:
     def _follow(self, round_: list[Progress]) -> None:
         # One fault may hold up the repair of the other, so each gets the time of both.
         deadline = time.monotonic() + self._contender.patience(sum(each.event.seconds for each in round_))
-        for poll in count(1):
-            if all(progress.over for progress in round_):
-                break
+        while not all(progress.over for progress in round_):
             claims = self._poll()
             for progress in round_:
                 if not progress.over:
                     with noting_errors(progress):
-                        self._step(progress, claims, poll % IDLE_POLLS == 0, time.monotonic() > deadline)
+                        self._step(progress, claims, time.monotonic() > deadline)
         for progress in round_:
             if progress.error and progress.began and not progress.undone:
                 with noting_errors(progress):
                     progress.event.undo()
 
-    def _step(self, progress: Progress, claims: list[Claim], look: bool, out_of_time: bool) -> None:
+    def _step(self, progress: Progress, claims: list[Claim], out_of_time: bool) -> None:
         event, age = progress.event, time.monotonic() - progress.began
         if progress.named_after is None and any(map(event.truth.is_named_by, claims)):
             progress.named_after = age
         named = progress.named_after is not None
-        look = look or not event.is_fault or (named and bool(event.truth.repair))
+        look = self._polls % IDLE_POLLS == 0 or not event.is_fault or (named and bool(event.truth.repair))
         if progress.gone_after is None and look and not event.is_present():
             progress.gone_after = time.monotonic() - progress.began
 
@@ -153,6 +157,7 @@ class Referee:
 
     def _judge(self, round_: list[Progress], restarted: set[str], lost: list[str], cleared: bool) -> list[Record]:
         truths = [progress.event.truth for progress in round_]
+        truths += [score.Truth({"reason": "LeakedShim", "pid": pid}, repair="kill") for pid in self._childless_shims]
         claims = list(self._claims.values())
         recorded, repairs = self._contender.history()
         # An incident can open and end between two polls. It has no cause_reason, so a finding is preferred.

@@ -83,3 +83,11 @@ def processes(node: Node, pids: dict[str, int]) -> dict[str, str]:
 
 def daemon_pids(node: Node) -> dict[str, str]:
     return dict(zip(DAEMONS, node.sh(f"systemctl show --value -p MainPID {' '.join(DAEMONS)}").split()))
+
+
+def childless_shims(node: Node) -> set[int]:
+    """A containerd that is killed or fails while it starts a pod really does leak one."""
+    rows = [line.split(maxsplit=3) for line in node.sh("ps -eo pid=,ppid=,etimes=,comm=").splitlines()]
+    parents = {parent for _, parent, _, _ in rows}
+    return {int(pid) for pid, parent, age, name in rows
+            if (name, parent) == ("containerd-shim", "1") and pid not in parents and int(age) >= 5}
