@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from faults import cluster, daemons, tasks
-from harness.node import PODS as PODS_API
 
 from .event import API, CONTAINERD, DOCKER, KUBELET, PODS, SAME_CONTAINERD, Event
 
@@ -208,7 +207,7 @@ class LongGracePeriod(Harmless):
         cluster.start_pod(self.node, self.tag, "trap '' TERM; sleep 3600", grace=3600)
         self.container = self.node.container_id(self.tag)
         self.spare_container()
-        self.afterwards(f"lab-api '{PODS_API}/{self.tag}?gracePeriodSeconds=1' -X DELETE")
+        self.afterwards(f"ctr -n k8s.io tasks kill -s KILL {self.container}")
 
     def script(self) -> str:
         self.node.delete_pod(self.tag)
