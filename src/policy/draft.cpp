@@ -30,6 +30,14 @@ std::string outside_any_section(std::string_view key) {
              home.empty() ? "start with a line such as [Watchdog]" : home);
 }
 
+// Only a whole word, since the script after `sh -c` is full of them.
+bool is_shell_operator(std::string_view word) {
+  if (contains(word, " ")) return false;
+  return std::ranges::count(split("| || |& & && ; <"), word) > 0 ||
+         std::ranges::any_of(split("> 1> 2> &> </"),
+                             [word](std::string_view start) { return word.starts_with(start); });
+}
+
 }  // namespace
 
 void Draft::apply(std::string_view text, const std::string& file) {
@@ -114,6 +122,9 @@ void Draft::check_exec(const Section& section, const std::string& origin) {
   } else if (command.size() == 1 && contains(command[0], " ")) {
     warn(
         cat(origin, ": the quotes make all of Command= the program's name; remove them if it has arguments"));
+  } else if (const auto word = std::ranges::find_if(command, is_shell_operator); word != command.end()) {
+    warn(cat(origin, ": no shell reads Command=, so \"", excerpt(*word),
+             "\" is only an argument; for a shell, write Command=/bin/sh -c '...'"));
   }
   const auto selects = [&](std::string_view key) {
     return !setting_of(loaded_.policy, section, key).words.empty();

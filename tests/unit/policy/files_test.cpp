@@ -116,6 +116,18 @@ TEST_F(PolicyFilesTest, ACommandThatIsQuotedAsAWholeGetsAWarning) {
   EXPECT_THAT(load().warnings, ElementsAre(HasSubstr("the quotes")));
 }
 
+TEST_F(PolicyFilesTest, ShellSyntaxInACommandGetsAWarning) {
+  const auto warnings_about = [this](const std::string& command) {
+    write(main_file, "[Exec web]\nContainer=web\nCommand=" + command);
+    return load().warnings;
+  };
+  for (const char* command :
+       {"ps | grep web", "true && false", "date > /tmp/now", "ls 2>&1", "ls >/dev/null"})
+    EXPECT_THAT(warnings_about(command), ElementsAre(HasSubstr("no shell reads Command="))) << command;
+  for (const char* command : {"sh -c 'ps | grep web'", "sh -c '>/tmp/now date'", "grep -E a|b /etc/hosts"})
+    EXPECT_THAT(warnings_about(command), IsEmpty()) << command;
+}
+
 TEST_F(PolicyFilesTest, OnlyASmallRegularFileIsRead) {
   const std::string path = write(main_file, std::string(mebibyte, '#'));
   EXPECT_EQ(refusal(), "accepted");
