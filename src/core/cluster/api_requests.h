@@ -36,6 +36,7 @@ struct NodeCondition {
 struct Pause {
   std::string value;  // Of the annotation.
   std::optional<WallTime> until;
+  std::optional<Duration> length;  // If the value is a time span, which runs from when we first saw it.
 
   bool operator==(const Pause&) const = default;
 };

@@ -97,7 +97,7 @@ void Link::accept(Context& context, const ClusterView& view) {
   }
 
   node_ = view.node_problem.empty() ? view.node : std::nullopt;
-  if (node_) recollection_.see_pause(node_->pause);
+  if (node_) recollection_.see_pause(context, node_->pause);
   for (const NodeCondition& ready : view.readiness) recollection_.see_readiness(context, ready);
   recollection_.advance(context);
 }

@@ -10,6 +10,12 @@ namespace {
 
 constexpr std::size_t transitions_kept = 500;
 
+// A time span does not begin again each time that it is seen.
+void keep_end(const std::optional<Pause>& earlier, std::optional<Pause>& seen) {
+  if (seen && seen->length && earlier && earlier->until && earlier->value == seen->value)
+    seen->until = earlier->until;
+}
+
 }  // namespace
 
 void Recollection::advance(Context& context) {
@@ -22,7 +28,9 @@ void Recollection::advance(Context& context) {
   context.node.paused_by = pause_reason(context);
 }
 
-void Recollection::see_pause(std::optional<Pause> pause) {
+void Recollection::see_pause(const Context& context, std::optional<Pause> pause) {
+  if (pause && pause->length) pause->until = context.wall + *pause->length;
+  keep_end(pause_, pause);
   unsaved_ = unsaved_ || pause != pause_;
   pause_ = std::move(pause);
   pause_seen_ = true;
@@ -46,6 +54,7 @@ void Recollection::load(Context& context) {
     loading_.finish();
     if (!memory) return later.log(later.once ? LogLevel::debug : LogLevel::warning, memory.error().message);
     if (pause_seen_) {
+      keep_end(memory->pause, pause_);
       unsaved_ = unsaved_ || pause_ != memory->pause;
     } else {
       pause_ = memory->pause;

@@ -10,7 +10,7 @@ namespace watchdog::cluster {
 class Recollection {
  public:
   void advance(Context& context);
-  void see_pause(std::optional<Pause> pause);
+  void see_pause(const Context& context, std::optional<Pause> pause);
   void see_readiness(const Context& context, const NodeCondition& ready);
 
   bool loaded() const { return loading_.has_finished(); }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "clients/kubernetes/formats.h"
 #include "clients/kubernetes/watch.h"
+#include "policy/time_span.h"
 #include "probes/cluster/probes.h"
 
 namespace watchdog::cluster {
@@ -134,10 +135,19 @@ std::optional<Pause> parse_pause(const Json& annotation) {
   constexpr std::array refusals{"false", "no", "off", "0"};
   const std::string_view value = trim(annotation.text());
   if (annotation.is_null() || std::ranges::count(refusals, lower_case(value)) > 0) return std::nullopt;
-  return Pause{shorten(value, 200), parse_timestamp(value)};
+  return read_pause(value);
 }
 
 }  // namespace
+
+Pause read_pause(std::string_view value) {
+  Pause pause{shorten(value, 200), parse_timestamp(value)};
+  // A bare number, such as 1, means yes and not seconds.
+  const bool has_unit = value.find_first_not_of("0123456789. ") != std::string_view::npos;
+  const Result<Duration> span = parse_time_span(value);
+  if (has_unit && span && *span < forever) pause.length = *span;
+  return pause;
+}
 
 ApiNode parse_node(const Json& object, std::string_view pause_annotation) {
   ApiNode node{.pause = parse_pause(object["metadata"]["annotations"][pause_annotation])};

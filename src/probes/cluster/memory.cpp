@@ -21,7 +21,9 @@ Result<Memory> load_memory(const std::string& path) {
   }
   Memory memory;
   if (const Json& pause = (*document)["pause"]; !pause.is_null()) {
-    memory.pause = Pause{pause.text(), kubernetes::parse_timestamp(pause.text())};
+    memory.pause = read_pause(pause.text());
+    if (memory.pause->length)
+      memory.pause->until = kubernetes::parse_timestamp((*document)["pause_until"].text());
   }
   for (const Json& stamp : (*document)["not_ready"].items()) {
     if (const auto time = kubernetes::parse_timestamp(stamp.text())) memory.not_ready.push_back(*time);
@@ -34,6 +36,7 @@ Result<Done> save_memory(const std::string& path, const Memory& memory) {
   for (const WallTime time : memory.not_ready) not_ready.push(format_utc(time));
   Json document = Json::object().set("version", format_version).set("not_ready", not_ready);
   if (memory.pause) document.set("pause", memory.pause->value);
+  if (memory.pause && memory.pause->until) document.set("pause_until", format_utc(*memory.pause->until));
   if (auto made = make_folder(path.substr(0, path.rfind('/')), 0700); !made) return made;
   return write_atomically(path, document.dump() + '\n');
 }

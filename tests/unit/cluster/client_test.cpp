@@ -264,6 +264,17 @@ TEST(Annotation, PausesUnlessItSaysNo) {
   EXPECT_EQ(pause("kernel upgrade"), cluster::Pause{"kernel upgrade"});
   EXPECT_EQ(pause(" False "), std::nullopt);
   EXPECT_EQ(pause("2026-01-31T12:00:00Z"), (cluster::Pause{"2026-01-31T12:00:00Z", WallTime{1769860800s}}));
+  EXPECT_EQ(pause("30m"), (cluster::Pause{"30m", std::nullopt, 30min}));
+  for (const char* open_ended : {"1", "infinity", "2 reboots"})
+    EXPECT_EQ(pause(open_ended), cluster::Pause{open_ended});
+}
+
+TEST_F(Files, TheEndOfAPauseWithALengthIsRemembered) {
+  const cluster::Memory memory{cluster::Pause{"30m", WallTime{1769860800s}, 30min}};
+  ASSERT_TRUE(cluster::save_memory(folder_ + "/cluster.json", memory));
+  EXPECT_EQ(*cluster::load_memory(folder_ + "/cluster.json"), memory);
+  const std::string earlier = write("earlier.json", R"({"version":1,"not_ready":[],"pause":"30m"})");
+  EXPECT_EQ(cluster::load_memory(earlier)->pause, (cluster::Pause{"30m", std::nullopt, 30min}));
 }
 
 TEST_F(Files, MemorySurvivesAndADamagedFileIsNamed) {

@@ -168,6 +168,22 @@ TEST(Pause, HoldsThroughAnOutageAndOurRestartEvenWithThePodsCheckOff) {
   EXPECT_FALSE(node.memory.pause);
 }
 
+TEST(Pause, WithALengthRunsFromItsFirstSightAcrossOurRestart) {
+  Cluster node;
+  node.run_for(1h);
+  node.api_node.pause = Pause{.value = "30m", .length = 30min};
+  node.run_for(20min);
+  node.restart_watchdog();
+  node.run_for(9min);
+  EXPECT_THAT(node.node().paused_by, HasSubstr("pause=30m"));
+  node.run_for(2min);
+  EXPECT_THAT(node.node().paused_by, IsEmpty());
+
+  node.api_node.pause = Pause{.value = "31m", .length = 31min};
+  node.run_for(30min);
+  EXPECT_THAT(node.node().paused_by, HasSubstr("pause=31m"));
+}
+
 TEST(Pause, WithATimeEndsByItself) {
   Cluster node;
   node.api_node.pause = Pause{"soon", node.wall() + 10min};
