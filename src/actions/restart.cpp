@@ -14,6 +14,7 @@ std::string what_has_changed(const RestartRequest& request, const UnitState& uni
   if (phase == UnitPhase::stopped || phase == UnitPhase::absent) return "has been stopped";
   if (phase == UnitPhase::starting || !unit.job.empty()) return "has a job pending";
   if (unit.main_traced) return "is under a debugger";
+  if (std::string why = why_not_restartable(unit); !why.empty()) return why;
   return unit.main == request.main ? "" : "has a new main process";
 }
 

@@ -77,6 +77,8 @@ Systemd::Message Systemd::send(const Message& call) {
   if (const int status = sd_bus_call(bus_.get(), call.get(), timeout, &error, &reply); status < 0) {
     failure_ = errno_error("systemd", -status);
     if (error.message != nullptr) failure_->message = cat("systemd: ", error.message);
+    if (sd_bus_error_has_name(&error, SD_BUS_ERROR_UNKNOWN_PROPERTY) > 0)
+      failure_->kind = ErrorKind::unimplemented;
   }
   sd_bus_error_free(&error);
   return {reply, sd_bus_message_unref};
@@ -89,6 +91,10 @@ Systemd::Message Systemd::get(const std::string& path, const char* interface, co
   return reply;
 }
 
+void Systemd::forgive_unknown_property() {
+  if (failure_ && failure_->kind == ErrorKind::unimplemented) failure_.reset();
+}
+
 std::string Systemd::text(const std::string& unit, const char* interface, const char* property) {
   return read_text(get(unit_path(unit), interface, property).get());
 }
@@ -99,6 +105,12 @@ std::uint64_t Systemd::number(const std::string& unit, const char* interface, co
   std::uint32_t narrow = 0;
   if (!reply || sd_bus_message_read(reply.get(), "t", &wide) > 0) return wide;
   return sd_bus_message_read(reply.get(), "u", &narrow) > 0 ? narrow : 0;
+}
+
+bool Systemd::flag(const std::string& unit, const char* property) {
+  const Message reply = get(unit_path(unit), "Unit", property);
+  int value = 0;
+  return reply && sd_bus_message_read(reply.get(), "b", &value) > 0 && value != 0;
 }
 
 std::vector<std::string> Systemd::names(const std::string& unit, const char* property) {

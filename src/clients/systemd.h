@@ -28,9 +28,13 @@ class Systemd {
 
   const std::optional<Error>& failure() const { return failure_; }
 
+  // Takes back a failure that only says that this systemd is too old for a property.
+  void forgive_unknown_property();
+
   // `interface` is "Unit" or "Service".
   std::string text(const std::string& unit, const char* interface, const char* property);
   std::uint64_t number(const std::string& unit, const char* interface, const char* property);
+  bool flag(const std::string& unit, const char* property);
   std::vector<std::string> names(const std::string& unit, const char* property);
   std::string job_type(const std::string& unit);
   std::vector<std::string> start_command(const std::string& unit);

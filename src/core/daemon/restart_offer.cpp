@@ -65,6 +65,8 @@ void add_common_objections(Offer& offer, const NodeView& node, const std::string
     if (shortage->second.empty()) offer.due = false;
     offer.hold = shortage->second;
   }
+  if (const std::string why = why_not_restartable(unit); !why.empty())
+    offer.hold = cat(offer.unit, ' ', why, ", so systemd would not start it again");
   if (unit.main_traced) offer.hold = cat(daemon, " is under a debugger");
 }
 

@@ -16,4 +16,11 @@ UnitPhase phase_of(const UnitState& unit) {
   return on_purpose ? UnitPhase::stopped : UnitPhase::crashed;
 }
 
+std::string why_not_restartable(const UnitState& unit) {
+  if (unit.load_state == "masked") return "is masked";
+  if (unit.load_state != "loaded") return "has LoadState=" + unit.load_state;
+  if (unit.frozen) return "is frozen by `systemctl freeze`";
+  return unit.refuses_restart ? "has RefuseManualStart= or RefuseManualStop=" : "";
+}
+
 }  // namespace watchdog

@@ -24,6 +24,8 @@ struct UnitState {
   std::uint32_t restarts = 0;     // Automatic ones.
   std::vector<std::string> tied;  // Active units that stop when this one does.
   int other_processes = 0;        // In its cgroup, besides the main one.
+  bool frozen = false;            // By `systemctl freeze`.
+  bool refuses_restart = false;   // RefuseManualStart= or RefuseManualStop=.
   bool socket_activated = false;
   bool system_stopping = false;
 };
@@ -45,5 +47,8 @@ enum class UnitPhase {
 };
 
 UnitPhase phase_of(const UnitState& unit);
+
+// Why systemd would not start the unit again once its process is gone, as in "is masked". Empty if it would.
+std::string why_not_restartable(const UnitState& unit);
 
 }  // namespace watchdog

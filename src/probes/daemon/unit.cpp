@@ -41,6 +41,19 @@ bool was_asked_to_stop(Systemd& systemd, const std::string& name, const UnitStat
   return left_active > started && (left_active < exited || exited == 0);
 }
 
+// Requires= and PartOf= only pass on jobs, and ours is queued so that they do not.
+std::vector<std::string> find_tied_units(Systemd& systemd, const std::string& name) {
+  std::vector<std::string> tied = systemd.names(name, "PropagatesStopTo");  // From systemd 249.
+  systemd.forgive_unknown_property();
+  for (std::string& bound : systemd.names(name, "BoundBy")) tied.push_back(std::move(bound));
+  std::erase_if(tied, [&systemd](const std::string& other) {
+    const std::string state = systemd.text(other, "Unit", "ActiveState");
+    return state == "inactive" || state == "failed" || state == "deactivating" ||
+           systemd.job_type(other) == "stop";
+  });
+  return tied;
+}
+
 }  // namespace
 
 Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
@@ -59,12 +72,12 @@ Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
   unit.since_start = age_of_timestamp(systemd.number(name, "Unit", "InactiveExitTimestampMonotonic"));
   unit.socket_activated = !systemd.names(name, "TriggeredBy").empty();
   unit.stop_requested = unit.active_state == "failed" && was_asked_to_stop(systemd, name, unit);
-  // Requires= and PartOf= only pass on jobs, and ours is queued so that they do not.
-  for (const std::string& bound : systemd.names(name, "BoundBy")) {
-    const std::string state = systemd.text(bound, "Unit", "ActiveState");
-    const bool stopping = state == "deactivating" || systemd.job_type(bound) == "stop";
-    if (state != "inactive" && state != "failed" && !stopping) unit.tied.push_back(bound);
-  }
+  unit.refuses_restart = systemd.flag(name, "RefuseManualStart") || systemd.flag(name, "RefuseManualStop");
+  if (systemd.failure()) return *systemd.failure();
+  const std::string freezer = systemd.text(name, "Unit", "FreezerState");  // From systemd 246.
+  systemd.forgive_unknown_property();
+  unit.frozen = !freezer.empty() && freezer != "running";
+  unit.tied = find_tied_units(systemd, name);
   unit.other_processes = count_other_processes(systemd.text(name, "Service", "ControlGroup"), main_pid > 0);
   unit.system_stopping = systemd.is_stopping();
   if (systemd.failure()) return *systemd.failure();

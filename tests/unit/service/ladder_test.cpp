@@ -143,6 +143,26 @@ TEST(Restart, IsHeldWhenItMayStopContainers) {
   }
 }
 
+TEST(Restart, IsHeldWhenSystemdWouldNotStartTheUnitAgain) {
+  const std::vector<Disruption> obstacles{
+      {"containerd.service is masked", [](FakeNode& node) { node.containerd.unit.load_state = "masked"; }},
+      {"LoadState=bad-setting", [](FakeNode& node) { node.containerd.unit.load_state = "bad-setting"; }},
+      {"LoadState=not-found", [](FakeNode& node) { node.containerd.unit.load_state = "not-found"; }},
+      {"systemctl freeze", [](FakeNode& node) { node.containerd.unit.frozen = true; }},
+      {"RefuseManualStop=", [](FakeNode& node) { node.containerd.unit.refuses_restart = true; }},
+  };
+  for (const Disruption& obstacle : obstacles) {
+    FakeNode node("[Rule RuntimeUnresponsive]\nDisruptiveAfterSec=0");
+    node.run_for(1min);
+    obstacle.cause(node);
+    node.freeze(node.containerd);
+    node.run_for(1h);
+    EXPECT_THAT(node.repairs(), IsEmpty());
+    ASSERT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
+    EXPECT_THAT(node.incidents()[0].escalation_cause, HasSubstr(obstacle.explanation));
+  }
+}
+
 TEST_F(RepairLadder, AShortageHoldsTheRestartAndEscalatesAfterTenMinutes) {
   given("Actions=restart reboot");
   node.node().shortages["containerd"] = "it waits for CPU";
