@@ -4,6 +4,12 @@
 
 namespace watchdog {
 
+bool Runtime::owns_namespace(std::string_view containerd_namespace) const {
+  const std::string own = task_namespace.empty() ? "moby" : task_namespace;
+  return endpoint.kind == RuntimeKind::docker &&
+         (containerd_namespace == own || containerd_namespace.starts_with(own + '-'));
+}
+
 const Runtime* NodeView::find_runtime(std::string_view name) const {
   for (const Runtime& runtime : runtimes) {
     if (runtime.name == name) return &runtime;

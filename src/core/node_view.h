@@ -38,6 +38,7 @@ struct Runtime {
   // Docker only.
   std::optional<bool> live_restore_configured;  // By its flags and its file, as they are now.
   std::optional<bool> live_restore;             // In the running daemon.
+  std::string task_namespace;                   // In the containerd under it; empty for the default.
   std::optional<int> live_tasks;                // As the containerd under it has them on disk.
 
   // From the list check.
@@ -50,10 +51,15 @@ struct Runtime {
   // From the tasks check, for the shims that this daemon would reattach to when it starts.
   std::vector<StuckShim> stuck_shims;
   bool most_shims_stuck = false;
+  bool runs_cni_plugin = false;
+
+  // Whether Docker keeps its tasks in this namespace of containerd. userns-remap appends "-UID.GID".
+  bool owns_namespace(std::string_view containerd_namespace) const;
 };
 
 struct KubeletSettings {
   std::string root_dir = "/var/lib/kubelet";
+  std::string cert_dir = "/var/lib/kubelet/pki";  // It does not move with root_dir.
   std::string kubeconfig;
   std::string node_name;       // As overridden, or else the host name in lower case.
   std::string runtime_socket;  // A path; empty if it is not known.

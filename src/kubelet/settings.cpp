@@ -30,6 +30,7 @@ Result<KubeletSettings> read_kubelet_settings(const std::vector<std::string>& ar
 
   KubeletSettings settings;
   if (!flag("root-dir").empty()) settings.root_dir = absolute_path(flag("root-dir"), working_dir);
+  if (!flag("cert-dir").empty()) settings.cert_dir = absolute_path(flag("cert-dir"), working_dir);
   settings.kubeconfig = absolute_path(flag("kubeconfig"), working_dir);
   settings.node_name = lower_case(trim(flag("hostname-override")));
   if (settings.node_name.empty()) settings.node_name = lower_case(host_name());

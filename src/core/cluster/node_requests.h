@@ -32,7 +32,7 @@ struct RelistProbe {
 
   ApiTarget target;
   int port = 0;
-  std::string root_dir;
+  std::string cert_dir;
 };
 
 struct PodFolder {

@@ -88,7 +88,7 @@ class PlegCheck : public Check {
     if (!target || asking_ || context.now < next_measure_) return;
     asking_ = true;
     const CheckPolicy settings = context.settings(CheckName::kubelet);
-    context.ask(RelistProbe{*target, kubelet.settings.port, kubelet.settings.root_dir}, "", settings.timeout,
+    context.ask(RelistProbe{*target, kubelet.settings.port, kubelet.settings.cert_dir}, "", settings.timeout,
                 [this, period = settings.period](Context& later, const Result<Duration>& age) {
                   asking_ = false;
                   const Duration after = later.policy.duration(pleg_after_key);

@@ -55,6 +55,7 @@ void update(Runtime& known, const Runtime& found, bool is_new) {
   known.unit = found.unit;
   known.root_dir = found.root_dir;
   known.state_dir = found.state_dir;
+  known.task_namespace = found.task_namespace;
   known.live_restore_configured = found.live_restore_configured;
   if (!known.live_restore) known.live_restore = found.live_restore;
 }

@@ -125,7 +125,8 @@ void ListWatch::forget_process(Runtime& runtime, bool has_successor) {
 }
 
 void ListWatch::list(Context& context, Runtime& runtime, bool guarded) {
-  ListProbe probe{.endpoint = runtime.endpoint, .known_digest = digest_};
+  ListProbe probe{
+      .endpoint = runtime.endpoint, .known_digest = digest_, .skip_status = runtime.runs_cni_plugin};
   if (guarded && !runtime.unit.empty()) {
     probe.guard_pid = history_.unit ? history_.unit->main.pid : runtime.process.pid;
     if (history_.unit && history_.unit->socket_activated) probe.guard_unit = runtime.unit;

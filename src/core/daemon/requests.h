@@ -52,6 +52,8 @@ struct ListProbe {
   // that the process is still there and the unit still active.
   int guard_pid = 0;
   std::string guard_unit;
+  // CRI's Status waits for CNI plugins, and may start one. A hung plugin must not look like a hung daemon.
+  bool skip_status = false;
 };
 
 // The cheapest call that the daemon has, on a new connection. Any answer will do.

@@ -34,10 +34,12 @@ Finding hung_plugin(const Context& context, const Runtime& runtime,
   const int pid = call.process.id.pid;
   const std::string what = call.orphan ? cat(base_name(call.plugin), ", left behind by a CNI plugin,")
                                        : cat("the CNI plugin ", base_name(call.plugin));
+  const std::string whom = call.sandbox.empty()   ? "the node"
+                           : workload.pod.empty() ? describe(workload)
+                                                  : cat("pod ", workload.pod);
   Finding finding = make_finding(
       Reason::CniHung, cat("cni/", call.sandbox),
-      cat(what, " (pid ", pid, ") does not return from ", call.command, " for ",
-          workload.pod.empty() ? describe(workload) : cat("pod ", workload.pod)),
+      cat(what, " (pid ", pid, ") does not return from ", call.command, " for ", whom),
       cat("look at the network agent that it waits for; after kill -9 ", pid, " the kubelet tries again"));
   attribute(finding, runtime, workload);
   finding.path = call.plugin;
@@ -46,7 +48,8 @@ Finding hung_plugin(const Context& context, const Runtime& runtime,
   std::vector<ProcessId> hung;
   for (const CniCall* each : calls) {
     hung.push_back(each->process.id);
-    finding.evidence.push_back(cat(each->plugin, " has run for ", each->process.age));
+    if (finding.evidence.size() < pods_named)
+      finding.evidence.push_back(cat(each->plugin, " has run for ", each->process.age));
   }
   Offer kill = offer_kill_helpers(std::move(hung));
   // For a pod that is still wanted, a slow plugin may yet succeed.
@@ -80,6 +83,11 @@ Finding common_cause(const Context& context, const std::vector<Finding>& victims
 }
 
 }  // namespace
+
+void publish_cni_calls(Context& context, const ShimSweep& sweep) {
+  for (Runtime& daemon : context.node.runtimes)
+    daemon.runs_cni_plugin = std::ranges::count(sweep.cni_calls(), daemon.process.pid, &CniCall::caller) > 0;
+}
 
 void report_cni(const Context& context, const ShimSweep& sweep, Report& report) {
   std::map<std::string, std::vector<const CniCall*>> by_sandbox;

@@ -18,6 +18,8 @@ void report_ghosts(const Context& context, const Runtime& runtime, const GhostWa
 
 // Tells the list check which shims would block a daemon's start.
 void publish_stuck_shims(Context& context, const ShimSweep& sweep);
+// And which daemons may be waiting for a CNI plugin.
+void publish_cni_calls(Context& context, const ShimSweep& sweep);
 
 // The container that best stands for a shim: one that it was silent about, and not the sandbox.
 Workload workload_of(const Runtime& runtime, const WatchedShim& watched);

@@ -38,6 +38,7 @@ class TasksCheck : public Check {
         ghosts_[runtime.name].advance(context, settings, runtime, sweep_);
     }
     publish_stuck_shims(context, sweep_);
+    publish_cni_calls(context, sweep_);
 
     // After our own restart, an incident must not look cleared just because its streak is being rebuilt.
     const Duration longest_streak = 2 * (settings.failure_threshold + 1) * settings.timeout;

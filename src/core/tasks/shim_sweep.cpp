@@ -31,10 +31,9 @@ const Runtime* daemon_of(const NodeView& node, const Shim& shim) {
 }
 
 const Runtime* runtime_of(const NodeView& node, const Shim& shim, const Runtime* daemon) {
-  if (!shim.containerd_namespace.starts_with("moby")) return daemon;
   for (const Runtime& runtime : node.runtimes) {
     const bool above_daemon = daemon == nullptr || runtime.depends_on == daemon->name;
-    if (runtime.endpoint.kind == RuntimeKind::docker && above_daemon) return &runtime;
+    if (above_daemon && runtime.owns_namespace(shim.containerd_namespace)) return &runtime;
   }
   return daemon;
 }

@@ -77,7 +77,7 @@ Result<Duration> probe_relist(const RelistProbe& request, Deadline deadline) {
   TlsSettings tls = config->server.tls_settings;
   tls.verify = !config->token.empty();
   tls.server_name = target->node_name;
-  tls.ca_pem += '\n' + read_file(request.root_dir + "/pki/kubelet.crt").value_or("");
+  tls.ca_pem += '\n' + read_file(request.cert_dir + "/kubelet.crt").value_or("");
   config->server = {.host = "127.0.0.1", .port = request.port, .tls = true, .tls_settings = tls};
   config->path_prefix.clear();
 

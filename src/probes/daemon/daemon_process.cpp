@@ -25,12 +25,18 @@ std::string flag_value(const Words& arguments, std::string_view name, std::strin
   return fallback;
 }
 
-// A plain string from before the first table of a TOML file, which is all that we need of one.
-std::string top_level_value(std::string_view toml, std::string_view key, std::string fallback) {
+// A plain string from a TOML file, which is all that we need of one. `table` is written without quotes, and
+// is empty for the top level.
+std::string toml_value(std::string_view toml, std::string_view table, std::string_view key,
+                       std::string fallback) {
+  std::string current;
   for (const std::string_view line : split(toml, "\n")) {
-    if (trim(line).starts_with('[')) break;
+    if (trim(line).starts_with('[')) {
+      current = line.substr(0, line.find(']'));
+      std::erase_if(current, [](char letter) { return contains("[\"' \t", {&letter, 1}); });
+    }
     const std::size_t equals = line.find('=');
-    if (equals == std::string_view::npos || trim(line.substr(0, equals)) != key) continue;
+    if (current != table || equals == std::string_view::npos || trim(line.substr(0, equals)) != key) continue;
     const std::string_view value = trim(line.substr(equals + 1));
     const std::size_t end = value.empty() ? std::string_view::npos : value.find(value[0], 1);
     if (end != std::string_view::npos && end > 1) fallback = value.substr(1, end - 1);
@@ -54,9 +60,21 @@ void describe_containerd(Runtime& runtime, const Words& arguments) {
   const std::string path =
       flag_value(arguments, "--config", flag_value(arguments, "-c", "/etc/containerd/config.toml"));
   const std::string config = read_file(path).value_or("");
-  runtime.root_dir = flag_value(arguments, "--root", top_level_value(config, "root", runtime.root_dir));
+  runtime.root_dir = flag_value(arguments, "--root", toml_value(config, "", "root", runtime.root_dir));
   runtime.state_dir = normal_socket_path(
-      flag_value(arguments, "--state", top_level_value(config, "state", runtime.state_dir)));
+      flag_value(arguments, "--state", toml_value(config, "", "state", runtime.state_dir)));
+  std::string socket = runtime.endpoint.socket;
+  for (const char* table : {"grpc", "plugins.io.containerd.server.v1.grpc"})
+    socket = toml_value(config, table, "address", socket);
+  runtime.endpoint.socket =
+      normal_socket_path(flag_value(arguments, "--address", flag_value(arguments, "-a", socket)));
+}
+
+bool embeds_containerd(const Words& arguments, const Json& config) {
+  return config["features"]["embedded-containerd"].boolean() ||
+         std::ranges::any_of(arguments, [](const std::string& argument) {
+           return argument.ends_with("embedded-containerd") || argument.ends_with("embedded-containerd=true");
+         });
 }
 
 void describe_docker(Runtime& runtime, const Words& arguments) {
@@ -70,6 +88,10 @@ void describe_docker(Runtime& runtime, const Words& arguments) {
   runtime.depends_on = normal_socket_path(flag_value(
       arguments, "--containerd",
       text_or(config["containerd"], exists(own_containerd) ? own_containerd : runtime.depends_on)));
+  // It wins over the --containerd that packaged units pass.
+  if (embeds_containerd(arguments, config)) runtime.depends_on = own_containerd;
+  runtime.task_namespace =
+      flag_value(arguments, "--containerd-namespace", config["containerd-namespace"].text());
 
   const bool by_flag = std::any_of(arguments.begin(), arguments.end(), [](const std::string& argument) {
     return argument == "--live-restore" || argument == "--live-restore=true";
@@ -79,22 +101,16 @@ void describe_docker(Runtime& runtime, const Words& arguments) {
   if (by_flag || is_older_than(path, runtime.process)) runtime.live_restore = runtime.live_restore_configured;
 }
 
-std::string choose_socket(const Runtime& usual, const Words& sockets) {
-  const auto has = [&sockets](const std::string& path) {
-    return std::find(sockets.begin(), sockets.end(), path) != sockets.end();
+std::string choose_socket(const Endpoint& expected, const Words& sockets) {
+  const auto has = [&sockets](const std::string& path) { return std::ranges::count(sockets, path) > 0; };
+  if (has(expected.socket)) return expected.socket;
+  const auto serves_api = [&](const std::string& socket) {
+    if (expected.kind == RuntimeKind::containerd) return has(socket + ".ttrpc");
+    return std::ranges::none_of(split("/nri metrics /libnetwork/ /swarm/ /containerd/containerd.sock"),
+                                [&socket](std::string_view part) { return contains(socket, part); });
   };
-  if (has(usual.endpoint.socket)) return usual.endpoint.socket;
-  for (const std::string& socket : sockets) {
-    if (has(socket + ".ttrpc")) return socket;
-  }
-  if (usual.endpoint.kind == RuntimeKind::containerd) return "";
-  for (const std::string& socket : sockets) {
-    if (!contains(socket, "/nri") && !contains(socket, "metrics") && !contains(socket, "/libnetwork/") &&
-        !contains(socket, "/swarm/")) {
-      return socket;
-    }
-  }
-  return "";
+  const auto found = std::ranges::find_if(sockets, serves_api);
+  return found == sockets.end() ? "" : *found;
 }
 
 }  // namespace
@@ -145,13 +161,25 @@ std::vector<std::string> listening_sockets(int pid) {
   return paths;
 }
 
-std::optional<Runtime> describe_daemon(RuntimeKind kind, ProcessId process) {
+std::optional<int> count_docker_tasks(const Runtime& docker, const std::string& containerd_state_dir) {
+  const std::string tasks = containerd_state_dir + "/io.containerd.runtime.v2.task/";
+  std::optional<int> count;
+  for (const std::string& name : list_folder(tasks).value_or({})) {
+    if (!docker.owns_namespace(name)) continue;
+    const auto bundles = list_folder(tasks + name);
+    if (!bundles) return std::nullopt;
+    count = count.value_or(0) + static_cast<int>(bundles->size());
+  }
+  return count;
+}
+
+std::optional<Runtime> describe_daemon(RuntimeKind kind, ProcessId process, const Words& arguments,
+                                       const Words& sockets) {
   Runtime runtime = usual_runtime(kind);
   runtime.process = process;
-  const Words arguments = read_arguments(process.pid).value_or({});
   if (kind == RuntimeKind::containerd) describe_containerd(runtime, arguments);
   if (kind == RuntimeKind::docker) describe_docker(runtime, arguments);
-  runtime.endpoint.socket = choose_socket(runtime, listening_sockets(process.pid));
+  runtime.endpoint.socket = choose_socket(runtime.endpoint, sockets);
   if (runtime.endpoint.socket.empty()) return std::nullopt;
   return runtime;
 }

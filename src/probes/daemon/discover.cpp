@@ -145,13 +145,11 @@ void apply(Systemd& systemd, const ConfiguredRuntime& configured, std::vector<Ru
   runtime.own_main_process = main_serves || (main == 0 && !systemd.failure());
 }
 
-void count_docker_tasks(std::vector<Runtime>& runtimes) {
+void note_docker_tasks(std::vector<Runtime>& runtimes) {
   for (Runtime& docker : runtimes) {
     for (const Runtime& lower : runtimes) {
-      if (docker.endpoint.kind != RuntimeKind::docker || lower.endpoint.socket != docker.depends_on) continue;
-      const std::string tasks = lower.state_dir + "/io.containerd.runtime.v2.task";
-      const auto bundles = list_folder(tasks + "/moby");
-      if (bundles) docker.live_tasks = static_cast<int>(bundles->size());
+      if (docker.endpoint.kind == RuntimeKind::docker && lower.endpoint.socket == docker.depends_on)
+        docker.live_tasks = count_docker_tasks(docker, lower.state_dir);
     }
   }
 }
@@ -183,7 +181,7 @@ Result<Discovered> Discoverer::discover(const DiscoverRequest& request, Deadline
   std::stable_partition(found.runtimes.begin(), found.runtimes.end(), [](const Runtime& runtime) {
     return runtime.endpoint.socket == usual_runtime(runtime.endpoint.kind).endpoint.socket;
   });
-  count_docker_tasks(found.runtimes);
+  note_docker_tasks(found.runtimes);
   for (const ConfiguredRuntime& configured : request.configured) apply(systemd, configured, found.runtimes);
   std::stable_partition(found.runtimes.begin(), found.runtimes.end(),
                         [](const Runtime& runtime) { return !runtime.name.empty(); });
@@ -225,7 +223,8 @@ void Discoverer::consider(int pid) {
   if (std::any_of(daemons_.begin(), daemons_.end(),
                   [pid](const Runtime& known) { return known.process.pid == pid; }))
     return;
-  std::optional<Runtime> runtime = describe_daemon(service->kind, stat->id);
+  std::optional<Runtime> runtime =
+      describe_daemon(service->kind, stat->id, read_arguments(pid).value_or({}), listening_sockets(pid));
   if (!runtime) return starting_.push_back(pid);
   // A child between its fork and its exec has its parent's name and sockets.
   if (read_name(stat->parent) == name) return;

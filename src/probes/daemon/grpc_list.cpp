@@ -58,25 +58,26 @@ Inventory to_inventory(const cri::ListContainersResponse& containers,
 Result<ListReply> list_cri(const GrpcConnection& connection, const ListProbe& probe, CriApi api,
                            Deadline deadline) {
   std::vector<GrpcCall> calls;
-  for (const char* method : {"Version", "Status", "ListContainers", "ListPodSandbox"})
+  for (const char* method : {"Version", "ListContainers", "ListPodSandbox"})
     calls.push_back({cri_method(api, method), ""});
+  if (!probe.skip_status) calls.push_back({cri_method(api, "Status"), ""});
   // CRI answers from memory; this reaches containerd's database too.
-  if (probe.endpoint.kind == RuntimeKind::containerd)
-    calls.push_back({"/containerd.services.namespaces.v1.Namespaces/List", ""});
+  const bool native = probe.endpoint.kind == RuntimeKind::containerd;
+  if (native) calls.push_back({"/containerd.services.namespaces.v1.Namespaces/List", ""});
   Replies replies = connection.call_all(calls, deadline);
-  if (replies.size() > 4 && replies.back().failed_with(ErrorKind::unimplemented)) replies.pop_back();
+  if (native && replies.back().failed_with(ErrorKind::unimplemented)) replies.pop_back();
   if (const std::optional<Error> error = first_error(replies)) return *error;
 
   const auto version = GrpcConnection::parse<cri::VersionResponse>(replies[0]);
   google::protobuf::Arena arena;
   auto& containers = *google::protobuf::Arena::CreateMessage<cri::ListContainersResponse>(&arena);
   auto& sandboxes = *google::protobuf::Arena::CreateMessage<cri::ListPodSandboxResponse>(&arena);
-  if (!version || !containers.ParseFromString(*replies[2]) || !sandboxes.ParseFromString(*replies[3])) {
+  if (!version || !containers.ParseFromString(*replies[1]) || !sandboxes.ParseFromString(*replies[2])) {
     return Error{ErrorKind::invalid, "the list is not valid protobuf"};
   }
   ListReply reply{.cri = api,
                   .version = version->runtime_version(),
-                  .bytes = static_cast<std::int64_t>(std::max(replies[2]->size(), replies[3]->size()))};
+                  .bytes = static_cast<std::int64_t>(std::max(replies[1]->size(), replies[2]->size()))};
   for (const cri::Container& listed : containers.containers())
     reply.digest += digest_of(listed.id(), static_cast<std::uint64_t>(listed.state()));
   for (const cri::PodSandbox& listed : sandboxes.items())

@@ -50,6 +50,14 @@ Bundle read_bundle(const std::string& folder) {
   return bundle;
 }
 
+void learn_from(const Bundle& bundle, Shim& shim) {
+  shim.sandboxed = shim.sandboxed || bundle.sandboxed;
+  if (bundle.socket.empty()) return;
+  // After an upgrade to containerd 2, a container that joins a 1.x shim has version 3 in its bundle.
+  shim.task_api = shim.socket.empty() ? bundle.task_api : std::min(shim.task_api, bundle.task_api);
+  shim.socket = bundle.socket;
+}
+
 BundlePod read_bundle_pod(const std::string& folder) {
   const Json spec = Json::parse(read_in(folder, "config.json")).value_or({});
   const auto annotation = [&spec](std::string_view name) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "core/tasks/processes.h"
 
 // The folders in which containerd keeps its tasks, and the cgroups that those run in.
 namespace watchdog::tasks {
@@ -21,6 +22,8 @@ struct Bundle {
 };
 
 Bundle read_bundle(const std::string& folder);
+// Adds what one of its bundles says about a shim.
+void learn_from(const Bundle& bundle, Shim& shim);
 
 struct BundlePod {
   std::string name;

@@ -199,10 +199,7 @@ Result<Done> CensusTaker::find_tasks(const CensusProbe& probe, std::vector<Shim>
     if (shim == nullptr && by_socket.contains(bundle.socket)) shim = by_socket[bundle.socket];
     if (shim == nullptr) continue;
     shim->tasks.push_back({*id, processes_.contains(bundle.init_pid), known->freezers});
-    shim->sandboxed = shim->sandboxed || bundle.sandboxed;
-    if (bundle.socket.empty()) continue;
-    shim->socket = bundle.socket;
-    shim->task_api = bundle.task_api;
+    learn_from(bundle, *shim);
   }
   return Done{};
 }

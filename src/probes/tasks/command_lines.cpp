@@ -75,7 +75,8 @@ std::optional<OciCall> parse_oci_call(const Words& arguments) {
 std::optional<CniCall> parse_cni_call(const Words& arguments, const Words& environment) {
   CniCall call{.command = value_named(environment, "CNI_COMMAND"),
                .sandbox = value_named(environment, "CNI_CONTAINERID")};
-  if (arguments.empty() || call.command.empty() || call.sandbox.empty()) return std::nullopt;
+  const bool has_subject = !call.sandbox.empty() || call.command == "STATUS";
+  if (arguments.empty() || call.command.empty() || !has_subject) return std::nullopt;
 
   const std::string folders = value_named(environment, "CNI_PATH");
   const auto plugin = std::ranges::find_if(arguments, [&](const std::string& argument) {

@@ -46,7 +46,9 @@ class DockerRecords : public RecordStore {
     const Result<Json> reply = stop ? call("POST", cat(record.id, "/kill"), deadline)
                                     : call("DELETE", cat(record.id, "?force=1"), deadline);
     if (!reply) return reply.error();
-    return ActionReply{stop ? "had Docker mark it as exited; its files are kept" : "removed its record"};
+    return ActionReply{
+        stop ? "had Docker mark it as exited; its files are kept, and no restart policy starts it"
+             : "removed its record"};
   }
 
  private:

@@ -214,5 +214,10 @@ TEST(Settings, ComeFromFileAndFlagsDespiteABadReservation) {
   EXPECT_EQ(settings->node_name, "node-a");
 }
 
+TEST(KubeletSettings, TheCertificatesDoNotMoveWithTheRootFolder) {
+  EXPECT_EQ(read_kubelet_settings({"--root-dir=/data"}, "/")->cert_dir, "/var/lib/kubelet/pki");
+  EXPECT_EQ(read_kubelet_settings({"--cert-dir=pki"}, "/etc")->cert_dir, "/etc/pki");
+}
+
 }  // namespace
 }  // namespace watchdog::resources

@@ -90,7 +90,7 @@ Result<ListReply> FakeNode::list(const ListProbe& probe) {
   const Time thawed = std::max({daemon.frozen_until, containerd.frozen_until, now()});
   ListReply reply = daemon.list;
   reply.latency = thawed - now() + daemon.list_takes;
-  reply_after(reply.latency);
+  reply_after(daemon.status_hangs && !probe.skip_status ? forever : reply.latency);
   if (daemon.list_error) return *daemon.list_error;
   return reply;
 }

@@ -19,6 +19,7 @@ struct FakeDaemon {
   std::optional<Error> list_error;
   std::optional<Error> connect_error;
   ListReply list;
+  bool status_hangs = false;
   bool live_restore = true;
   int connections = 0;
   int restarts = 0;  // By the watchdog.

@@ -73,6 +73,18 @@ TEST_F(ListCheck, ADaemonThatOnlyAnswersItsPingGetsTwoMinutes) {
   EXPECT_EQ(node.containerd.restarts, 1);
 }
 
+TEST_F(ListCheck, AStatusThatHangsIsTheDaemonsFaultOnlyWithNoCniPluginRunning) {
+  node.containerd.status_hangs = true;
+  node.run_for(10s);
+  node.node().runtimes[0].runs_cni_plugin = true;
+  node.run_for(1h);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+
+  node.node().runtimes[0].runs_cni_plugin = false;
+  node.run_for(150s);
+  EXPECT_EQ(node.containerd.restarts, 1);
+}
+
 TEST_F(ListCheck, TwoFailuresInThreeAreAWarning) {
   node.run_for(2s);
   for (int round = 0; round < 20; ++round) {

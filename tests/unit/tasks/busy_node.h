@@ -28,6 +28,7 @@ struct FakePod {
   bool runc_holds_lock = true;
   bool runc_may_last = false;
   std::optional<Time> plugin_since;
+  bool plugin_asked_for_status = false;
   RecordState record = RecordState::sound;
   std::vector<Time> asked;
 
@@ -116,7 +117,10 @@ class BusyNode : public Simulation {
                                     has_shims ? pod.shim().pid : daemon.pid, "/usr/sbin/runc", "kill",
                                     pod.container()});
       }
-      if (pod.plugin_since) {
+      if (pod.plugin_since && pod.plugin_asked_for_status) {
+        result.cni_calls.push_back({culprit(pod, pod.plugin(), *pod.plugin_since), daemon.pid, false,
+                                    "/opt/cni/bin/calico", "STATUS"});
+      } else if (pod.plugin_since) {
         result.cni_calls.push_back({culprit(pod, pod.plugin(), *pod.plugin_since), daemon.pid, false,
                                     "/opt/cni/bin/calico", "ADD", cat("unlisted-", pod.number), pod.name(),
                                     pod.uid()});

@@ -67,6 +67,8 @@ TEST(CommandLines, ACniPluginIsKnownByItsEnvironment) {
   EXPECT_EQ(call.pod, "shop/web");
   EXPECT_EQ(call.pod_uid, "u1");
   EXPECT_FALSE(parse_cni_call(words("/opt/cni/bin/dhcp daemon"), words("CNI_PATH=/opt/cni/bin")));
+  EXPECT_TRUE(parse_cni_call(words("/opt/cni/bin/calico"), words("CNI_COMMAND=STATUS CNI_CONTAINERID=")));
+  EXPECT_FALSE(parse_cni_call(words("/opt/cni/bin/calico"), words("CNI_COMMAND=ADD CNI_CONTAINERID=")));
 }
 
 Bundle bundle_with(const std::map<std::string, std::string>& files) {
@@ -92,6 +94,19 @@ TEST(Bundles, GiveTheShimsSocketInEveryVersionsFormat) {
   EXPECT_EQ(bundle_with({{"address", "vsock://3:1024"}}).socket, "");
   EXPECT_EQ(bundle_with({{"bootstrap.json", "{"}}).socket, "");
   EXPECT_TRUE(bundle_with({{"runtime", "/usr/bin/runsc"}}).sandboxed);
+}
+
+TEST(Bundles, AShimFromBeforeAnUpgradeKeepsItsOlderApi) {
+  const Bundle old{.socket = "/run/s/1", .task_api = 2};
+  const Bundle added{.socket = "/run/s/1", .task_api = 3};
+  const auto api_after = [](const std::vector<Bundle>& bundles) {
+    Shim shim;
+    for (const Bundle& bundle : bundles) learn_from(bundle, shim);
+    return shim.task_api;
+  };
+  EXPECT_EQ(api_after({old, added}), 2);
+  EXPECT_EQ(api_after({added, old}), 2);
+  EXPECT_EQ(api_after({Bundle{}, added, Bundle{}}), 3);
 }
 
 TEST(Bundles, FreezersAreFoundOnEveryCgroupLayout) {

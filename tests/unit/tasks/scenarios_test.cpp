@@ -253,6 +253,19 @@ TEST(Cni, APluginThatTakes90SecondsIsNamedButNotKilled) {
   EXPECT_EQ(outcome(node), Outcome::cleared);
 }
 
+TEST(Cni, APluginThatHangsInStatusIsNamedAndTheListCheckIsTold) {
+  BusyNode node(3);
+  node.pods[1].plugin_since = node.now();
+  node.pods[1].plugin_asked_for_status = true;
+  node.run_for(62s);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::CniHung));
+  EXPECT_THAT(node.finding().message, HasSubstr("from STATUS for the node"));
+  EXPECT_TRUE(node.runtime().runs_cni_plugin);
+  node.run_for(5min);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[1].plugin().pid));
+  EXPECT_FALSE(node.runtime().runs_cni_plugin);
+}
+
 TEST(Cni, APluginIsKilledOnceItsPodIsDeletedOrAtFiveMinutes) {
   BusyNode node(3);
   node.pods[1].plugin_since = node.now();
