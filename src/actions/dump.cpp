@@ -37,21 +37,9 @@ std::string kernel_stacks(int pid, Deadline deadline) {
 
 // A program that does not catch SIGUSR1 dies of it, and a stopped one could not answer.
 std::string why_no_signal(int pid) {
-  const std::string caught = read_status_field(pid, "SigCgt");
-  const std::int64_t low_signals =
-      parse_integer(caught.substr(caught.size() - std::min<std::size_t>(caught.size(), 8)), 16).value_or(0);
-  if ((low_signals >> (SIGUSR1 - 1) & 1) == 0) return "it does not catch SIGUSR1";
+  if (!has_signal(pid, "SigCgt", SIGUSR1)) return "it does not catch SIGUSR1";
   if (is_traced(pid)) return "it is under a debugger";
   return read_process_stat(pid).value_or({}).state == 'T' ? "it is stopped" : "";
-}
-
-std::string temporary_folder(int pid) {
-  constexpr std::string_view name = "TMPDIR=";
-  const std::string environment = read_file(proc_path(pid, "environ")).value_or("");
-  for (const std::string_view entry : split(environment, std::string_view("\0", 1))) {
-    if (entry.starts_with(name)) return std::string(entry.substr(name.size()));
-  }
-  return "/tmp";
 }
 
 // Anyone can plant a file in /tmp, so only a plain file of root's that was written just now is taken.
@@ -75,7 +63,9 @@ Result<std::string> goroutines(const DumpRequest& request, Deadline deadline) {
   const int pid = request.process.pid;
   if (std::string why = why_no_signal(pid); !why.empty()) return Error{ErrorKind::failed, std::move(why)};
   const bool docker = request.goroutines == GoroutineDump::docker;
-  const std::string folder = proc_path(pid, "root" + (docker ? request.directory : temporary_folder(pid)));
+  const std::string own_folder =
+      docker ? request.directory : read_environment_variable(pid, "TMPDIR").value_or("/tmp");
+  const std::string folder = proc_path(pid, "root" + own_folder);
   const std::string prefix = docker ? "goroutine-stacks-"
                              : request.goroutines == GoroutineDump::crio
                                  ? "crio-goroutine-stacks-"

@@ -29,6 +29,12 @@ class Json {
 
   static Json object();
   static Json array();
+  template <class Values>
+  static Json array_of(const Values& values) {
+    Json made = array();
+    for (const auto& value : values) made.push(value);
+    return made;
+  }
   static Result<Json> parse(std::string_view text);  // Errors give the line and the cause.
 
   // Invalid UTF-8 becomes U+FFFD. A negative indent gives one line.

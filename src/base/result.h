@@ -25,6 +25,10 @@ struct Error {
   std::string message;
 };
 
+inline Error invalid(std::string message) {
+  return {ErrorKind::invalid, std::move(message)};
+}
+
 // Such an error says nothing about the thing probed, so its verdict is unknown.
 inline bool could_not_probe(const Error& error) {
   return error.kind == ErrorKind::denied || error.kind == ErrorKind::local || error.kind == ErrorKind::stuck;

@@ -25,9 +25,8 @@ std::string folder_name(WallTime time) {
 
 void announce(const std::string& path, std::size_t size, const std::vector<std::string>& gaps, bool json) {
   if (json) {
-    Json missing = Json::array();
-    for (const std::string& gap : gaps) missing.push(gap);
-    print(Json::object().set("path", path).set("bytes", size).set("missing", missing).dump(2) + "\n");
+    print(Json::object().set("path", path).set("bytes", size).set("missing", Json::array_of(gaps)).dump(2) +
+          "\n");
     return;
   }
   print(cat("Wrote ", printable(path), " (", format_bytes(static_cast<std::int64_t>(size)), ").\n"));

@@ -1,4 +1,4 @@
-sources += files('grpc_connection.cpp', 'systemd.cpp')
+sources += files('docker.cpp', 'grpc_connection.cpp', 'systemd.cpp')
 protos += files('cri.proto')
 
 subdir('http')

@@ -32,6 +32,10 @@ const ActionInfo& info(Action action) {
   return actions.at(static_cast<std::size_t>(action));
 }
 
+bool may_repeat(Action action) {
+  return action == Action::dump || info(action).needs_target;
+}
+
 std::string_view name_of(Action action) {
   return info(action).name;
 }

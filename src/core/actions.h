@@ -27,6 +27,8 @@ struct Step {
 
 std::span<const ActionInfo> all_actions();
 const ActionInfo& info(Action action);
+// Whether it may run more than once for one incident.
+bool may_repeat(Action action);
 std::string_view name_of(Action action);
 std::string name_of(const Step& step);
 

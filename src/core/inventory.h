@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/time.h"
@@ -46,5 +48,12 @@ struct Endpoint {
   CriApi cri = CriApi::unknown;
   std::string docker_api;  // As negotiated, such as "1.41".
 };
+
+inline constexpr std::array all_runtime_kinds{RuntimeKind::containerd, RuntimeKind::docker, RuntimeKind::crio,
+                                              RuntimeKind::cri_dockerd};
+std::string_view name_of(RuntimeKind kind);
+
+// Every runtime's ids are 64 hexadecimal digits.
+bool is_container_id(std::string_view text);
 
 }  // namespace watchdog

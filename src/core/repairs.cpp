@@ -21,4 +21,12 @@ Offer offer_restart(const Policy& policy, const std::string& unit, ProcessId mai
           .unit = unit};
 }
 
+void hold_for_shortage(const NodeView& node, const std::string& daemon, Offer& offer) {
+  const auto shortage = node.shortages.find(daemon);
+  if (shortage == node.shortages.end()) return;
+  // With no text, the first look at the daemon is still under way.
+  if (shortage->second.empty()) offer.due = false;
+  offer.hold = shortage->second;
+}
+
 }  // namespace watchdog

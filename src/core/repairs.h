@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/finding.h"
+#include "core/node_view.h"
 #include "core/policy.h"
 #include "core/process_id.h"
 
@@ -48,5 +49,8 @@ Offer offer_dump(const DumpRequest& request);
 Offer offer_kill(ProcessId process);
 Offer offer_restart(const Policy& policy, const std::string& unit, ProcessId main,
                     std::vector<ProcessId> kill_first = {});
+
+// No repair of a daemon helps while it is short of something. Its shims, runc and plugins share its cgroup.
+void hold_for_shortage(const NodeView& node, const std::string& daemon, Offer& offer);
 
 }  // namespace watchdog

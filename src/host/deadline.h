@@ -8,6 +8,8 @@ namespace watchdog {
 
 Time boot_time_now();
 WallTime wall_time_now();
+// The clock of systemd and the journal, which unlike ours stands still during a suspend.
+Duration monotonic_now();
 
 class Deadline {
  public:

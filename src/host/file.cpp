@@ -22,7 +22,9 @@ std::string parent_of(const std::string& path) {
   return slash == 0 ? "/" : path.substr(0, slash);
 }
 
-Result<Done> write_and_sync(const std::string& path, std::string_view content, unsigned mode) {
+// The folder may be another user's, so O_EXCL: a link planted there is never followed.
+Result<Done> write_new_file(const std::string& path, std::string_view content, unsigned mode,
+                            Durability durability) {
   const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!file || fchmod(file.get(), mode) < 0) return errno_error(path);
   while (!content.empty()) {
@@ -30,7 +32,7 @@ Result<Done> write_and_sync(const std::string& path, std::string_view content, u
     if (written < 0 && errno != EINTR) return errno_error(path);
     if (written > 0) content.remove_prefix(static_cast<std::size_t>(written));
   }
-  if (fsync(file.get()) < 0) return errno_error(path);
+  if (durability == Durability::synced && fsync(file.get()) < 0) return errno_error(path);
   return Done{};
 }
 
@@ -83,16 +85,18 @@ Result<Done> make_folder(const std::string& path, unsigned mode) {
   return errno_error(path);
 }
 
-Result<Done> write_atomically(const std::string& path, std::string_view content, unsigned mode) {
+Result<Done> write_atomically(const std::string& path, std::string_view content, unsigned mode,
+                              Durability durability) {
   // A fixed name, so that crashes leave at most one behind.
   const std::string draft = path + ".new";
   unlink(draft.c_str());
-  Result<Done> written = write_and_sync(draft, content, mode);
+  Result<Done> written = write_new_file(draft, content, mode, durability);
   if (written && rename(draft.c_str(), path.c_str()) < 0) written = errno_error(path);
   if (!written) {
     unlink(draft.c_str());
     return written;
   }
+  if (durability == Durability::cached) return Done{};
   const Fd folder(open(parent_of(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!folder || fsync(folder.get()) < 0) return errno_error(parent_of(path));
   return Done{};

@@ -21,8 +21,11 @@ bool exists(const std::string& path);
 // Creates missing parents too.
 Result<Done> make_folder(const std::string& path, unsigned mode);
 
-// A reader sees the old content or the new, even after a power cut.
-Result<Done> write_atomically(const std::string& path, std::string_view content, unsigned mode = 0600);
+enum class Durability { synced, cached };
+
+// A reader sees the old content or the new; if it is synced, even after a power cut.
+Result<Done> write_atomically(const std::string& path, std::string_view content, unsigned mode = 0600,
+                              Durability durability = Durability::synced);
 
 // Renames an unreadable file out of the way, keeps only the newest few such, and returns the new path.
 Result<std::string> set_aside(const std::string& path);

@@ -102,9 +102,18 @@ Result<std::vector<std::string>> read_arguments(int pid) {
   return arguments;
 }
 
-std::string read_executable(int pid) {
+std::optional<std::string> read_environment_variable(int pid, std::string_view name) {
+  const std::string environment = read_or_empty(pid, "environ");
+  const std::string prefix = cat(name, '=');
+  for (const std::string_view entry : split(environment, std::string_view("\0", 1))) {
+    if (entry.starts_with(prefix)) return std::string(entry.substr(prefix.size()));
+  }
+  return std::nullopt;
+}
+
+std::string read_proc_link(int pid, std::string_view entry) {
   constexpr std::string_view replaced = " (deleted)";
-  std::string path = read_link(proc_path(pid, "exe")).value_or("");
+  std::string path = read_link(proc_path(pid, entry)).value_or("");
   if (path.ends_with(replaced)) path.resize(path.size() - replaced.size());
   return path;
 }
@@ -122,6 +131,13 @@ std::string read_status_field(int pid, std::string_view field) {
     }
   }
   return "";
+}
+
+bool has_signal(int pid, std::string_view mask, int signal) {
+  const std::string digits = read_status_field(pid, mask);
+  const auto low_signals =
+      parse_integer(digits.substr(digits.size() - std::min<std::size_t>(digits.size(), 8)), 16);
+  return (low_signals.value_or(0) >> (signal - 1) & 1) != 0;
 }
 
 bool is_traced(int pid) {

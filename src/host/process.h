@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,9 @@
 #include "host/deadline.h"
 
 namespace watchdog {
+
+// For a program that we start, where no PATH is given.
+inline constexpr std::string_view usual_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 struct ProcessStat {
   ProcessId id;
@@ -28,11 +32,15 @@ std::string proc_path(int pid, std::string_view entry);
 std::vector<int> list_pids();
 std::vector<int> list_children(int pid);  // Of all its threads.
 Result<std::vector<std::string>> read_arguments(int pid);
-std::string read_executable(int pid);  // Without " (deleted)"; empty if it cannot be read.
+std::optional<std::string> read_environment_variable(int pid, std::string_view name);
+// "exe" or "cwd", without " (deleted)"; empty if it cannot be read.
+std::string read_proc_link(int pid, std::string_view entry);
 std::string read_wait_point(int pid);  // The kernel function that it sleeps in; empty if it runs.
 
 // One value of /proc/PID/status, such as "TracerPid".
 std::string read_status_field(int pid, std::string_view field);
+// Whether a mask of that file, such as "SigCgt", has this signal, which is one of the first 32.
+bool has_signal(int pid, std::string_view mask, int signal);
 bool is_traced(int pid);
 bool is_alive(ProcessId process);  // A zombie whose threads have all ended is not.
 

@@ -24,10 +24,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 5> default_h
 
 constexpr std::string_view no_break_space = "\u00a0";
 
-Error invalid(std::string message) {
-  return {ErrorKind::invalid, std::move(message)};
-}
-
 // RFC 7386: maps merge key by key, and null deletes.
 Json merge_patch(const Json& base, const Json& patch) {
   if (patch.type() != Json::Type::object) return patch;

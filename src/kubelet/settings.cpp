@@ -1,22 +1,16 @@
 #include "kubelet/settings.h"
 
-#include <sys/utsname.h>
-
+#include "base/path.h"
 #include "base/text.h"
+#include "host/host_name.h"
 #include "kubelet/config.h"
 
 namespace watchdog {
 namespace {
 
-std::string host_name() {
-  utsname names{};
-  return uname(&names) == 0 ? names.nodename : "";
-}
-
 std::string socket_path(std::string_view endpoint) {
-  constexpr std::string_view scheme = "unix://";
-  if (endpoint.starts_with(scheme)) endpoint.remove_prefix(scheme.size());
-  return endpoint.starts_with('/') ? std::string(endpoint) : "";
+  const std::string_view path = without_unix_scheme(endpoint);
+  return path.starts_with('/') ? std::string(path) : "";
 }
 
 }  // namespace
@@ -33,7 +27,7 @@ Result<KubeletSettings> read_kubelet_settings(const std::vector<std::string>& ar
   if (!flag("cert-dir").empty()) settings.cert_dir = absolute_path(flag("cert-dir"), working_dir);
   settings.kubeconfig = absolute_path(flag("kubeconfig"), working_dir);
   settings.node_name = lower_case(trim(flag("hostname-override")));
-  if (settings.node_name.empty()) settings.node_name = lower_case(host_name());
+  if (settings.node_name.empty()) settings.node_name = host_name();
   settings.runtime_socket = socket_path(values["containerRuntimeEndpoint"].text());
   if (!values["healthzBindAddress"].text().empty())
     settings.healthz_address = values["healthzBindAddress"].text();

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "core/cluster/keys.h"
 #include "core/keys.h"
-#include "policy/invalid.h"
 #include "policy/suggest.h"
 #include "policy/values.h"
 

@@ -12,4 +12,3 @@ sources += files(
   'time_span.cpp',
   'values.cpp',
 )
-program_sources += files('command.cpp')

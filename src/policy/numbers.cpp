@@ -4,7 +4,6 @@
 #include <charconv>
 
 #include "base/text.h"
-#include "policy/invalid.h"
 #include "policy/time_span.h"
 
 namespace watchdog {

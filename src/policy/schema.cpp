@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "core/modules.h"
 #include "policy/ini.h"
-#include "policy/invalid.h"
 #include "policy/suggest.h"
 
 namespace watchdog {

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "core/reasons.h"
-#include "policy/invalid.h"
 #include "policy/suggest.h"
 
 namespace watchdog {

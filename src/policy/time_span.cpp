@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "base/text.h"
-#include "policy/invalid.h"
 
 namespace watchdog {
 namespace {

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/path.h"
 #include "base/text.h"
+#include "core/budgets.h"
 #include "metrics/address.h"
 #include "policy/command_line.h"
 #include "policy/ini.h"
-#include "policy/invalid.h"
 #include "policy/numbers.h"
 #include "policy/steps.h"
 #include "policy/suggest.h"
@@ -18,7 +19,6 @@ namespace {
 
 constexpr std::size_t longest_value = 4096;
 constexpr std::size_t longest_socket_path = 107;
-constexpr std::int64_t largest_budget = 1000;  // Each use is kept in the state file.
 
 Result<Setting> as_text(const Result<std::string>& text) {
   if (!text) return text.error();
@@ -57,8 +57,7 @@ Result<std::string> parse_choice(const Key& key, std::string_view text) {
 }
 
 Result<std::string> parse_endpoint(std::string_view text) {
-  std::string_view path = text;
-  if (equal_ignoring_case(text.substr(0, 7), "unix://")) path.remove_prefix(7);
+  const std::string_view path = without_unix_scheme(text);
   if (!path.starts_with('/')) {
     return invalid(
         "not a local socket; write unix:///run/NAME.sock, with three slashes, or an absolute path");

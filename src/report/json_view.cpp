@@ -10,12 +10,6 @@
 namespace watchdog {
 namespace {
 
-Json texts_json(const std::vector<std::string>& texts) {
-  Json array = Json::array();
-  for (const std::string& text : texts) array.push(text);
-  return array;
-}
-
 // For a Finding or a Diagnosis.
 template <class About>
 void add_diagnosis(Json& json, const About& about, bool with_evidence) {
@@ -25,7 +19,7 @@ void add_diagnosis(Json& json, const About& about, bool with_evidence) {
   json.set_unless_empty("container", about.container).set_unless_empty("path", about.path);
   if (about.pid > 0) json.set("pid", about.pid);
   json.set("message", about.message).set_unless_empty("cause", about.cause).set("remedy", about.remedy);
-  if (with_evidence && !about.evidence.empty()) json.set("evidence", texts_json(about.evidence));
+  if (with_evidence && !about.evidence.empty()) json.set("evidence", Json::array_of(about.evidence));
 }
 
 Json check_json(const CheckStatus& status) {
@@ -118,7 +112,7 @@ Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool
   json.set("holds", std::move(holds))
       .set("incidents", std::move(open))
       .set("budgets", budgets_json(engine.budgets()));
-  json.set("policy_files", texts_json(facts.policy_files))
+  json.set("policy_files", Json::array_of(facts.policy_files))
       .set_unless_empty("policy_error", facts.policy_error);
   json.set_unless_empty("state_error", engine.state_problem());
   if (facts.stuck_workers > 0) json.set("stuck_workers", facts.stuck_workers);

@@ -45,8 +45,6 @@ Json render_json(const Survey& survey, const Advice& advice) {
   for (const DaemonNow& daemon : survey.daemons) daemons.push(to_json(daemon));
   Json formulas = Json::object();
   for (const Formula& formula : advice.formulas) formulas.set(formula.provider, to_json(formula.kube));
-  Json warnings = Json::array();
-  for (const std::string& warning : advice.warnings) warnings.push(warning);
 
   return Json::object()
       .set("configured", to_json(reservations.reserved))
@@ -73,7 +71,7 @@ Json render_json(const Survey& survey, const Advice& advice) {
                               .set("recommended", to_json(allocatable(survey, advice.recommended))))
       .set("drop_in", format_drop_in(advice.recommended))
       .set("flags", format_flags(advice.recommended))
-      .set("warnings", std::move(warnings));
+      .set("warnings", Json::array_of(advice.warnings));
 }
 
 }  // namespace watchdog::resources

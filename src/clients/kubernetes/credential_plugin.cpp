@@ -16,12 +16,12 @@
 #include "base/text.h"
 #include "clients/kubernetes/formats.h"
 #include "host/file.h"
+#include "host/process.h"
 #include "host/unix_socket.h"
 
 namespace watchdog::kubernetes {
 namespace {
 
-constexpr std::string_view search_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 constexpr int exec_failed = 127;
 
 struct Cache {
@@ -49,7 +49,7 @@ std::vector<std::string> environment_for(const CredentialPlugin& plugin) {
     if (std::ranges::count(variables, name, variable_name) == 0) variables.emplace_back(variable);
   };
   for (char** variable = environ; *variable != nullptr; ++variable) add(*variable);
-  add(cat("PATH=", search_path));
+  add(cat("PATH=", usual_path));
   return variables;
 }
 

@@ -12,10 +12,6 @@
 namespace watchdog::kubernetes {
 namespace {
 
-Error invalid(std::string cause) {
-  return {ErrorKind::invalid, std::move(cause)};
-}
-
 std::string beside(const std::string& kubeconfig, const std::string& path) {
   return path.starts_with('/') ? path : kubeconfig.substr(0, kubeconfig.rfind('/') + 1) + path;
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/run_path.h"
-
 namespace watchdog::cluster {
 
 Cause cause_from(const Finding& finding) {
@@ -22,30 +20,6 @@ void attach(const Cause& cause, Finding& finding) {
   finding.pid = cause.pid;
   finding.path = cause.path;
   finding.container = cause.container;
-}
-
-const Runtime* kubelet_runtime(const NodeView& node) {
-  if (!node.kubelet) return nullptr;
-  const std::string_view socket = without_var(node.kubelet->settings.runtime_socket);
-  const Runtime* likely = nullptr;
-  for (const Runtime& runtime : node.runtimes) {
-    if (!socket.empty() && without_var(runtime.endpoint.socket) == socket) return &runtime;
-    if (runtime.endpoint.kind == RuntimeKind::docker || runtime.endpoint.cri == CriApi::none) continue;
-    if (likely == nullptr || likely->inventory.sandboxes.size() < runtime.inventory.sandboxes.size()) {
-      likely = &runtime;
-    }
-  }
-  return likely;
-}
-
-bool serves_kubelet(const NodeView& node, std::string_view runtime) {
-  const Runtime* layer = kubelet_runtime(node);
-  if (layer == nullptr || runtime.empty()) return true;
-  for (std::size_t depth = 0; layer != nullptr && depth < node.runtimes.size(); ++depth) {
-    if (layer->name == runtime) return true;
-    layer = node.find_runtime(layer->depends_on);
-  }
-  return false;
 }
 
 const Finding* find_runtime_outage(const Context& context) {

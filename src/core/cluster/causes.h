@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "core/check.h"
+#include "core/kubelet_runtime.h"
 
 // Finds, among what the other checks report, the cause of what the kubelet suffers from.
 namespace watchdog::cluster {
@@ -18,11 +19,6 @@ struct Cause {
 
 Cause cause_from(const Finding& finding);
 void attach(const Cause& cause, Finding& finding);
-
-// Null if none that was found can be the kubelet's.
-const Runtime* kubelet_runtime(const NodeView& node);
-// Whether that runtime is the kubelet's, or lies under it. True when in doubt.
-bool serves_kubelet(const NodeView& node, std::string_view runtime);
 
 // Why the kubelet gets no list from its runtime.
 const Finding* find_runtime_outage(const Context& context);

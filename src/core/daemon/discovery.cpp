@@ -1,8 +1,8 @@
 #include "core/daemon/discovery.h"
 
 #include <algorithm>
-#include <array>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "core/daemon/keys.h"
 #include "core/keys.h"
@@ -13,18 +13,15 @@ namespace {
 constexpr Duration discovery_period = 10s;
 constexpr Duration hurried_period = 1s;
 constexpr Duration thorough_period = 5min;
-constexpr std::array all_kinds{RuntimeKind::containerd, RuntimeKind::docker, RuntimeKind::crio,
-                               RuntimeKind::cri_dockerd};
 
 std::vector<ConfiguredRuntime> configured_runtimes(const Policy& policy) {
   std::vector<ConfiguredRuntime> all;
   for (const std::string& name : policy.instances("Runtime")) {
     ConfiguredRuntime runtime{.name = name,
-                              .socket = policy.text(keys::runtime_endpoint, name),
+                              .socket = normal_path(policy.text(keys::runtime_endpoint, name)),
                               .unit = policy.text(keys::runtime_unit, name)};
-    if (runtime.socket.starts_with("unix://")) runtime.socket.erase(0, std::string_view("unix://").size());
     const std::string stated = policy.text(keys::runtime_kind, name);
-    for (const RuntimeKind kind : all_kinds) {
+    for (const RuntimeKind kind : all_runtime_kinds) {
       if (stated == "auto" ? name.starts_with(name_of(kind)) : stated == name_of(kind)) runtime.kind = kind;
     }
     if (!runtime.socket.empty() || !runtime.unit.empty()) all.push_back(std::move(runtime));
@@ -61,11 +58,6 @@ void update(Runtime& known, const Runtime& found, bool is_new) {
 }
 
 }  // namespace
-
-std::string_view name_of(RuntimeKind kind) {
-  constexpr std::array names{"containerd", "docker", "crio", "cri-dockerd"};
-  return names.at(static_cast<std::size_t>(kind));
-}
 
 void Discovery::advance(Context& context) {
   DiscoverRequest request{.configured = configured_runtimes(context.policy)};

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "base/run_path.h"
 #include "base/text.h"
 #include "core/daemon/keys.h"
 #include "core/daemon/list_history.h"
 #include "core/daemon/restart_offer.h"
 #include "core/keys.h"
+#include "core/kubelet_runtime.h"
 #include "core/repairs.h"
 
 namespace watchdog {
@@ -116,20 +116,6 @@ void add_offers(const Context& context, const Runtime& runtime, const ListHistor
   finding.offers.push_back(std::move(restart));
 }
 
-bool is_the_kubelets(const NodeView& node, const Runtime& runtime) {
-  if (runtime.endpoint.kind == RuntimeKind::crio || runtime.endpoint.kind == RuntimeKind::cri_dockerd)
-    return true;
-  if (!node.kubelet) return false;
-  const std::string_view socket = without_var(node.kubelet->settings.runtime_socket);
-  if (!socket.empty()) return socket == runtime.endpoint.socket;
-  // A kubelet that names no socket and keeps running talks to Docker itself. One with no CRI exits at once.
-  const bool served = std::any_of(node.runtimes.begin(), node.runtimes.end(), [](const Runtime& other) {
-    return other.endpoint.kind != RuntimeKind::docker && other.endpoint.cri != CriApi::none;
-  });
-  return !served && node.kubelet->process.pid == 0 &&
-         runtime.endpoint.socket == "/run/containerd/containerd.sock";
-}
-
 void add_lesser_findings(const Context& context, const Runtime& runtime, const ListHistory& history,
                          Report& report) {
   const Policy& policy = context.policy;
@@ -144,7 +130,7 @@ void add_lesser_findings(const Context& context, const Runtime& runtime, const L
         about(runtime, Reason::RuntimeSlow, "slow", cat(runtime.name, " is slow: ", history.slowness),
               "look for pressure on CPU, memory or disk with `runtime-watchdog reserve`"));
   }
-  if (runtime.endpoint.cri == CriApi::none && is_the_kubelets(context.node, runtime)) {
+  if (runtime.endpoint.cri == CriApi::none && must_serve_cri(context.node, runtime)) {
     report.findings.push_back(about(
         runtime, Reason::CriUnavailable, "cri",
         cat(runtime.name, " answers at ", runtime.endpoint.socket,

@@ -79,6 +79,4 @@ struct DockerInfoProbe {
   Endpoint endpoint;
 };
 
-std::string_view name_of(RuntimeKind kind);
-
 }  // namespace watchdog

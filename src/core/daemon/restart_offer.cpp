@@ -60,11 +60,7 @@ void add_common_objections(Offer& offer, const NodeView& node, const std::string
   const UnitPhase phase = phase_of(unit);
   offer.due = unit.job.empty() && !unit.system_stopping &&
               (phase == UnitPhase::running || phase == UnitPhase::crashed);
-  if (const auto shortage = node.shortages.find(daemon); shortage != node.shortages.end()) {
-    // With no text, the first look at the daemon is still under way.
-    if (shortage->second.empty()) offer.due = false;
-    offer.hold = shortage->second;
-  }
+  hold_for_shortage(node, daemon, offer);
   if (const std::string why = why_not_restartable(unit); !why.empty())
     offer.hold = cat(offer.unit, ' ', why, ", so systemd would not start it again");
   if (unit.main_traced) offer.hold = cat(daemon, " is under a debugger");

@@ -28,32 +28,28 @@ bool covers(const std::string& pattern, const std::string& version) {
          matches_glob(pattern + "+*", version);
 }
 
-Error mistake(std::string cause) {
-  return {ErrorKind::invalid, std::move(cause)};
-}
-
 Result<BadVersion> parse_entry(std::vector<std::string> words) {
   BadVersion entry{.ignore = equal_ignoring_case(words[0], "ignore")};
   if (entry.ignore) words.erase(words.begin());
   if (entry.ignore ? words.size() != 2 : words.size() < 4) {
-    return mistake("write COMPONENT VERSION URL PROBLEM, or: ignore COMPONENT VERSION");
+    return invalid("write COMPONENT VERSION URL PROBLEM, or: ignore COMPONENT VERSION");
   }
   entry.component = lower_case(words[0]);
   if (entry.component == "cri-o") entry.component = "crio";
   if (std::find(components.begin(), components.end(), entry.component) == components.end()) {
-    return mistake(cat("unknown component \"", printable(shorten(words[0], 40)), "\"; use one of ",
+    return invalid(cat("unknown component \"", printable(shorten(words[0], 40)), "\"; use one of ",
                        join({components.begin(), components.end()}, ", ")));
   }
   entry.version = normalize(words[1]);
   if (entry.version.find_first_of("0123456789*") != 0 ||
       entry.version.find_first_not_of("0123456789abcdefghijklmnopqrstuvwxyz.+-_*?") != std::string::npos) {
-    return mistake(
+    return invalid(
         cat('"', printable(shorten(words[1], 40)), "\" is not a version; write one such as 1.7.14 or 1.7.*"));
   }
   if (entry.ignore) return entry;
   entry.source = words[2];
   if (!contains(entry.source, "://")) {
-    return mistake(cat('"', printable(shorten(entry.source, 40)), "\" is not a URL; the source comes third"));
+    return invalid(cat('"', printable(shorten(entry.source, 40)), "\" is not a URL; the source comes third"));
   }
   entry.problem = join({words.begin() + 3, words.end()}, " ");
   return entry;

@@ -4,11 +4,11 @@
 #include <array>
 
 #include "base/text.h"
+#include "core/inventory.h"
 
 namespace watchdog::exec {
 namespace {
 
-constexpr std::size_t id_length = 64;
 constexpr std::size_t longest_text = 200;
 
 constexpr std::array<std::string_view, 9> harmless{
@@ -58,7 +58,7 @@ std::string_view field(std::string_view text, std::string_view key) {
 
 std::string leading_id(std::string_view text) {
   const std::string_view id = text.substr(0, text.find_first_not_of("0123456789abcdef"));
-  return std::string(id.size() == id_length ? id : "");
+  return std::string(is_container_id(id) ? id : "");
 }
 
 ExecError make_error(bool from_kubelet, std::string_view id, std::string_view text) {

@@ -8,20 +8,6 @@
 namespace watchdog::exec {
 namespace {
 
-std::string component_of(RuntimeKind kind) {
-  switch (kind) {
-    case RuntimeKind::containerd:
-      return "containerd";
-    case RuntimeKind::docker:
-      return "docker";
-    case RuntimeKind::crio:
-      return "crio";
-    case RuntimeKind::cri_dockerd:
-      return "cri-dockerd";
-  }
-  return "";
-}
-
 std::vector<Daemon> daemons_of(const NodeView& node) {
   std::vector<Daemon> daemons;
   daemons.reserve(node.runtimes.size());
@@ -83,7 +69,7 @@ class VersionCheck final : public Check {
         return program.runtime == runtime.name;
       });
       if (!asked) programs.push_back({runtime.name, "runc", runtime.runc_version});
-      programs.push_back({runtime.name, component_of(runtime.endpoint.kind), runtime.version});
+      programs.push_back({runtime.name, std::string(name_of(runtime.endpoint.kind)), runtime.version});
     }
     return programs;
   }

@@ -125,11 +125,6 @@ bool can_hang(std::string_view type) {
   return is_fuse(type) || std::ranges::find(remote, type) != remote.end();
 }
 
-bool is_within(std::string_view path, std::string_view folder) {
-  if (folder.empty() || !path.starts_with(folder)) return false;
-  return folder == "/" || path.size() == folder.size() || path[folder.size()] == '/';
-}
-
 std::string rebase(std::string_view path, std::string_view from, std::string_view to) {
   if (path == from) return std::string(to);
   if (from != "/") path.remove_prefix(std::min(from.size(), path.size()));

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/path.h"
 #include "base/result.h"
 
 namespace watchdog::mounts {
@@ -15,9 +16,6 @@ namespace watchdog::mounts {
 using Device = std::uint64_t;
 constexpr Device make_device(std::uint64_t major_number, std::uint64_t minor_number) {
   return major_number << 32U | minor_number;
-}
-constexpr std::uint32_t minor_of(Device device) {
-  return static_cast<std::uint32_t>(device);
 }
 
 // One line of /proc/PID/mountinfo.
@@ -56,8 +54,6 @@ std::optional<std::uint64_t> parse_namespace(std::string_view name);
 bool can_hang(std::string_view type);
 bool is_fuse(std::string_view type);
 
-// Whether `path` is `folder` or lies below it.
-bool is_within(std::string_view path, std::string_view folder);
 // Moves a path that is within `from` to the same place within `to`.
 std::string rebase(std::string_view path, std::string_view from, std::string_view to);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/path.h"
 #include "core/resources/keys.h"
 
 namespace watchdog::resources {
@@ -51,10 +52,6 @@ Reservations reservations_in_policy(const Policy& policy) {
                        .memory = policy.number(keys::reserved_memory),
                        .storage = policy.number(keys::reserved_storage)};
   return {.reserved = {.kube = stated}, .from_policy = true};
-}
-
-bool is_within(std::string_view cgroup, std::string_view ancestor) {
-  return cgroup.starts_with(ancestor) && (cgroup.size() == ancestor.size() || cgroup[ancestor.size()] == '/');
 }
 
 std::int64_t millicores(Duration before, Duration after, Duration elapsed) {

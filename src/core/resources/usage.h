@@ -14,8 +14,6 @@ StorageRequest storage_request(const NodeView& node);
 std::int64_t count_pods(const NodeView& node);  // On a Docker host, containers.
 Reservations reservations_in_policy(const Policy& policy);
 
-bool is_within(std::string_view cgroup, std::string_view ancestor);
-
 // The CPU rate between two readings of a counter. One that went back, as after a restart, gives 0.
 std::int64_t millicores(Duration before, Duration after, Duration elapsed);
 

@@ -38,7 +38,7 @@ void Desk::record(Incident& incident, ActionRecord record) {
   if (records.size() >= most_records) {
     const auto oldest = std::find_if(records.begin(), records.end(), [](const ActionRecord& other) {
       const Action action = parse_step(other.action).value_or(Step{}).action;
-      return !other.escalation && (action == Action::dump || info(action).needs_target);
+      return !other.escalation && may_repeat(action);
     });
     if (oldest != records.end()) records.erase(oldest);
   }

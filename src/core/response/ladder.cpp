@@ -21,10 +21,6 @@ bool has_had_its_turn(const Incident& incident, const Step& step, bool escalatio
   });
 }
 
-bool may_repeat(Action action) {
-  return action == Action::dump || info(action).needs_target;
-}
-
 // These two end our process when they work, so a missing result means that they did.
 bool ends_the_watchdog(Action action) {
   return action == Action::notify || action == Action::reboot;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "core/repairs.h"
 #include "core/tasks/findings.h"
@@ -25,7 +26,7 @@ Finding frozen_container(const Runtime& runtime, const WatchedShim& watched, con
       cat("the cgroup of ", describe(workload), " is frozen, but ", runtime.name, " takes it for running"),
       "find out what froze it; to thaw it, write THAWED to its freezer.state or 0 to its cgroup.freeze");
   attribute(finding, runtime, workload);
-  if (!task.freezers.empty()) finding.path = task.freezers[0].substr(0, task.freezers[0].rfind('/'));
+  if (!task.freezers.empty()) finding.path = folder_of(task.freezers[0]);
   finding.since = watched.frozen.since;
   return finding;
 }

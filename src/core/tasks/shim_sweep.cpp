@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/run_path.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "core/tasks/keys.h"
 
@@ -15,17 +15,13 @@ constexpr Duration job_margin = 2s;
 // Each question to a wedged shim costs it a goroutine or a place in its backlog, for good.
 constexpr int misses_before_easing_off = 120;
 
-bool is_under(std::string_view path, std::string_view folder) {
-  return !folder.empty() && without_var(path).starts_with(cat(without_var(folder), '/'));
-}
-
 const Runtime* daemon_of(const NodeView& node, const Shim& shim) {
   for (const Runtime& runtime : node.runtimes) {
     if (without_var(runtime.endpoint.socket) == without_var(shim.daemon_socket)) return &runtime;
   }
   // The endpoint may be a proxy, and Docker may run a containerd of its own.
   for (const Runtime& runtime : node.runtimes) {
-    if (is_under(shim.bundle, runtime.state_dir)) return &runtime;
+    if (is_within(without_var(shim.bundle), without_var(runtime.state_dir))) return &runtime;
   }
   return nullptr;
 }

@@ -88,14 +88,6 @@ bool is_most(const Policy& policy, std::size_t victims, std::size_t total) {
   return victims >= 2 && victims * 100 > total * static_cast<std::size_t>(policy.number(common_cause_share));
 }
 
-void hold_for_shortage(const NodeView& node, const std::string& daemon, Offer& kill) {
-  const auto shortage = node.shortages.find(daemon);
-  if (shortage == node.shortages.end()) return;
-  // With no text, the first look at the daemon is still under way.
-  if (shortage->second.empty()) kill.due = false;
-  kill.hold = shortage->second;
-}
-
 void blame(Finding& finding, const Culprit& culprit, Offer dump, Offer kill) {
   finding.pid = culprit.id.pid;
   finding.cause = culprit.description;

@@ -36,9 +36,6 @@ bool needs_opt_in(const Runtime& runtime, bool sandboxed);
 
 bool is_most(const Policy& policy, std::size_t victims, std::size_t total);
 
-// Shims, runc and plugins share their daemon's cgroup, and so its shortage.
-void hold_for_shortage(const NodeView& node, const std::string& daemon, Offer& kill);
-
 // Adds the culprit's pid and state, and both offers with whatever speaks against touching it.
 void blame(Finding& finding, const Culprit& culprit, Offer dump, Offer kill);
 Offer offer_kill_helpers(std::vector<ProcessId> processes);

@@ -1,3 +1,4 @@
+#include "base/path.h"
 #include "base/text.h"
 #include "clients/kubernetes/formats.h"
 #include "host/file.h"
@@ -37,7 +38,7 @@ Result<Done> save_memory(const std::string& path, const Memory& memory) {
   Json document = Json::object().set("version", format_version).set("not_ready", not_ready);
   if (memory.pause) document.set("pause", memory.pause->value);
   if (memory.pause && memory.pause->until) document.set("pause_until", format_utc(*memory.pause->until));
-  if (auto made = make_folder(path.substr(0, path.rfind('/')), 0700); !made) return made;
+  if (auto made = make_folder(folder_of(path), 0700); !made) return made;
   return write_atomically(path, document.dump() + '\n');
 }
 

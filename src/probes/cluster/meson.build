@@ -6,4 +6,3 @@ sources += files(
   'node_api.cpp',
   'pod_remains.cpp',
 )
-program_sources += files('clear_conditions.cpp')

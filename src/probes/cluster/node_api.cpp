@@ -1,13 +1,11 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <climits>
 
 #include "base/text.h"
 #include "clients/kubernetes/api.h"
 #include "clients/kubernetes/formats.h"
 #include "host/file.h"
+#include "host/host_name.h"
 #include "probes/cluster/probes.h"
 
 namespace watchdog::cluster {
@@ -22,12 +20,6 @@ constexpr std::array usual_kubeconfigs{
     "/var/lib/kubelet/kubeconfig",
     "/etc/kubernetes/kubelet.conf",
 };
-
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), name.size() - 1);
-  return lower_case(trim(name.data()));
-}
 
 Result<Done> write(const ApiTarget& target, HttpRequest request, const char* type, const Json& body,
                    Deadline deadline) {

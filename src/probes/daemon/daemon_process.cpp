@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/json.h"
-#include "base/run_path.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "host/file.h"
 #include "host/process.h"
@@ -61,13 +61,13 @@ void describe_containerd(Runtime& runtime, const Words& arguments) {
       flag_value(arguments, "--config", flag_value(arguments, "-c", "/etc/containerd/config.toml"));
   const std::string config = read_file(path).value_or("");
   runtime.root_dir = flag_value(arguments, "--root", toml_value(config, "", "root", runtime.root_dir));
-  runtime.state_dir = normal_socket_path(
-      flag_value(arguments, "--state", toml_value(config, "", "state", runtime.state_dir)));
+  runtime.state_dir =
+      normal_path(flag_value(arguments, "--state", toml_value(config, "", "state", runtime.state_dir)));
   std::string socket = runtime.endpoint.socket;
   for (const char* table : {"grpc", "plugins.io.containerd.server.v1.grpc"})
     socket = toml_value(config, table, "address", socket);
   runtime.endpoint.socket =
-      normal_socket_path(flag_value(arguments, "--address", flag_value(arguments, "-a", socket)));
+      normal_path(flag_value(arguments, "--address", flag_value(arguments, "-a", socket)));
 }
 
 bool embeds_containerd(const Words& arguments, const Json& config) {
@@ -82,10 +82,10 @@ void describe_docker(Runtime& runtime, const Words& arguments) {
   const Result<std::string> text = read_file(path);
   const Json config = Json::parse(text.value_or("{}")).value_or({});
   runtime.root_dir = flag_value(arguments, "--data-root", text_or(config["data-root"], runtime.root_dir));
-  runtime.state_dir = normal_socket_path(
-      flag_value(arguments, "--exec-root", text_or(config["exec-root"], runtime.state_dir)));
+  runtime.state_dir =
+      normal_path(flag_value(arguments, "--exec-root", text_or(config["exec-root"], runtime.state_dir)));
   const std::string own_containerd = runtime.state_dir + "/containerd/containerd.sock";
-  runtime.depends_on = normal_socket_path(flag_value(
+  runtime.depends_on = normal_path(flag_value(
       arguments, "--containerd",
       text_or(config["containerd"], exists(own_containerd) ? own_containerd : runtime.depends_on)));
   // It wins over the --containerd that packaged units pass.
@@ -136,12 +136,6 @@ Runtime usual_runtime(RuntimeKind kind) {
   return {.endpoint = {kind, "/run/cri-dockerd.sock"}, .depends_on = "/run/docker.sock"};
 }
 
-std::string normal_socket_path(std::string_view path) {
-  if (path.starts_with("unix://")) path.remove_prefix(std::string_view("unix://").size());
-  while (path.starts_with("//")) path.remove_prefix(1);
-  return std::string(without_var(path));
-}
-
 std::vector<std::string> listening_sockets(int pid) {
   std::set<std::string> open;
   for (const std::string& fd : list_folder(proc_path(pid, "fd")).value_or({})) {
@@ -154,7 +148,7 @@ std::vector<std::string> listening_sockets(int pid) {
     const std::vector<std::string_view> fields = split(line, " ");
     if (fields.size() == 8 && fields[3] == accepts_connections && fields[7].starts_with('/') &&
         open.contains(cat("socket:[", fields[6], "]"))) {
-      paths.push_back(normal_socket_path(fields[7]));
+      paths.push_back(normal_path(fields[7]));
     }
   }
   std::sort(paths.begin(), paths.end());

@@ -12,9 +12,6 @@ Runtime usual_runtime(RuntimeKind kind);
 // The paths of the Unix sockets on which a process listens.
 std::vector<std::string> listening_sockets(int pid);
 
-// /var/run is a link to /run everywhere, and daemons spell it either way.
-std::string normal_socket_path(std::string_view path);
-
 // Reads a running daemon's socket, folders and settings. Empty if it serves no socket, or none yet.
 std::optional<Runtime> describe_daemon(RuntimeKind kind, ProcessId process,
                                        const std::vector<std::string>& arguments,

@@ -116,7 +116,7 @@ void add_services(Systemd& systemd, Discovered& found) {
 }
 
 void apply(Systemd& systemd, const ConfiguredRuntime& configured, std::vector<Runtime>& runtimes) {
-  const std::string socket = normal_socket_path(configured.socket);
+  const std::string& socket = configured.socket;
   auto match = std::find_if(runtimes.begin(), runtimes.end(), [&](const Runtime& found) {
     return found.name.empty() && found.endpoint.socket == socket;
   });

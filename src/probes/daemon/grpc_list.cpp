@@ -1,4 +1,4 @@
-#include "clients/cri_method.h"
+#include "clients/cri.h"
 #include "clients/grpc_connection.h"
 #include "containerd_daemon.pb.h"
 #include "cri.pb.h"

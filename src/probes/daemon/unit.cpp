@@ -8,8 +8,7 @@ namespace watchdog {
 namespace {
 
 Duration age_of_timestamp(std::uint64_t monotonic) {
-  const auto now = std::chrono::duration_cast<Duration>(std::chrono::steady_clock::now().time_since_epoch());
-  return now - Duration(static_cast<std::int64_t>(monotonic));
+  return monotonic_now() - Duration(static_cast<std::int64_t>(monotonic));
 }
 
 int count_processes(const std::string& cgroup) {

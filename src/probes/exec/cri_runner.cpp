@@ -2,8 +2,7 @@
 
 #include <thread>
 
-#include "base/json.h"
-#include "clients/cri_method.h"
+#include "clients/cri.h"
 #include "clients/grpc_connection.h"
 #include "cri.pb.h"
 #include "probes/exec/runners.h"
@@ -30,11 +29,7 @@ Result<int> ask_cri_for_init(const GrpcConnection& runtime, const RunRequest& re
   if (reply.failed_with(ErrorKind::unimplemented)) return 0;
   if (!reply) return reply.error();
   if (reply->status().state() != cri::CONTAINER_RUNNING) return Error{ErrorKind::not_found};
-  for (const cri::Pair& entry : reply->info()) {
-    if (entry.key() == "info")
-      return static_cast<int>(Json::parse(entry.value()).value_or({})["pid"].integer());
-  }
-  return 0;
+  return init_pid_in(*reply);
 }
 
 // The same, from the shim itself where there is one. A shim that does not answer is a timeout.

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "clients/http/http.h"
+#include "clients/docker.h"
 #include "probes/exec/census.h"
 #include "probes/exec/docker_output.h"
 #include "probes/exec/runners.h"
@@ -11,26 +11,6 @@ namespace watchdog::exec {
 namespace {
 
 constexpr Duration inspect_interval = 50ms;
-
-// A status of 400 and up becomes an error with Docker's message: not_found for 404, and otherwise failed.
-Result<std::string> ask_docker(const Endpoint& docker, HttpRequest request, Deadline deadline) {
-  if (!docker.docker_api.empty()) request.target = cat("/v", docker.docker_api, request.target);
-  if (!request.body.empty()) request.headers["Content-Type"] = "application/json";
-  Result<HttpResponse> reply = http_request({.socket = docker.socket}, request, deadline);
-  if (reply.failed_with(ErrorKind::not_found)) return Error{ErrorKind::refused, reply.error().message};
-  if (!reply) return reply.error();
-  if (reply->status < 400) return std::move(reply->body);
-  const std::string message = Json::parse(reply->body).value_or({})["message"].text();
-  ErrorKind kind = reply->status == 404 ? ErrorKind::not_found : ErrorKind::failed;
-  if (reply->status == 401 || reply->status == 403) kind = ErrorKind::denied;
-  return Error{kind, message.empty() ? cat("Docker answered with status ", reply->status) : message};
-}
-
-Result<Json> ask_docker_for_json(const Endpoint& docker, const HttpRequest& request, Deadline deadline) {
-  const Result<std::string> body = ask_docker(docker, request, deadline);
-  if (!body) return body.error();
-  return Json::parse(*body);
-}
 
 // What it means for the check when Docker did not get as far as starting the command.
 Result<RunResult> not_started(const RunRequest& request, const Error& error) {
@@ -116,10 +96,8 @@ Result<int> reach_container(const RunRequest& request, Deadline deadline) {
 }
 
 Result<std::string> create_exec(const RunRequest& request, Deadline deadline) {
-  Json command = Json::array();
-  for (const std::string& word : request.command) command.push(word);
   Json body = Json::object();
-  body.set("AttachStdout", true).set("AttachStderr", true).set("Cmd", std::move(command));
+  body.set("AttachStdout", true).set("AttachStderr", true).set("Cmd", Json::array_of(request.command));
   const Result<Json> created = ask_docker_for_json(
       request.endpoint,
       {.method = "POST", .target = cat("/containers/", request.container, "/exec"), .body = body.dump()},

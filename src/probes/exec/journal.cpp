@@ -2,7 +2,6 @@
 
 #include <systemd/sd-journal.h>
 
-#include <ctime>
 #include <memory>
 
 #include "base/text.h"
@@ -16,13 +15,6 @@ constexpr int most_entries = 20000;
 constexpr std::size_t longest_line = std::size_t{8} * 1024;
 
 using Journal = std::unique_ptr<sd_journal, decltype(&sd_journal_close)>;
-
-// The journal's clock, which unlike ours stands still during a suspend.
-Duration monotonic_now() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec / 1000);
-}
 
 Result<Journal> open_journal(const std::vector<std::string>& units) {
   sd_journal* opened = nullptr;

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "host/file.h"
 
@@ -28,10 +29,11 @@ bool is_pid_file(std::string_view name) {
 
 std::optional<ShimWatch> ShimWatch::open(const Census& census, const std::string& container) {
   if (!census.can_see()) return std::nullopt;
-  if (!base_name(read_executable(census.shim_pid())).starts_with("containerd-shim-runc")) return std::nullopt;
+  if (!base_name(read_proc_link(census.shim_pid(), "exe")).starts_with("containerd-shim-runc"))
+    return std::nullopt;
   // A shim works in its sandbox's bundle, and those of the pod's containers lie beside that.
   const std::string sandbox = read_link(proc_path(census.shim_pid(), "cwd")).value_or("");
-  std::string bundle = sandbox.substr(0, sandbox.rfind('/') + 1) + container;
+  std::string bundle = cat(folder_of(sandbox), '/', container);
   if (!exists(bundle + "/init.pid")) return std::nullopt;
   return ShimWatch(census, std::move(bundle));
 }

@@ -20,17 +20,8 @@
 namespace watchdog::exec {
 namespace {
 
-constexpr std::string_view usual_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 constexpr std::size_t most_bundles = 32;
 constexpr std::size_t banner_limit = 4096;
-
-std::string search_path_of(const Daemon& daemon) {
-  const std::string environment = read_file(proc_path(daemon.process.pid, "environ")).value_or("");
-  for (const std::string_view variable : split(environment, std::string_view("\0", 1))) {
-    if (variable.starts_with("PATH=")) return std::string(variable.substr(5));
-  }
-  return std::string(usual_path);
-}
 
 // containerd notes in each bundle which binary it was configured to use; empty means runc.
 std::set<std::string> oci_runtimes_of(const Daemon& daemon) {
@@ -139,7 +130,8 @@ std::vector<Installed> find_oci_runtimes(const std::vector<Daemon>& daemons, Dea
   std::map<std::string, std::string> banners;
   for (const Daemon& daemon : daemons) {
     if (daemon.kind == RuntimeKind::cri_dockerd) continue;
-    const std::string search_path = search_path_of(daemon);
+    const std::string search_path =
+        read_environment_variable(daemon.process.pid, "PATH").value_or(std::string(usual_path));
     for (const std::string& name : oci_runtimes_of(daemon)) {
       const std::string path = locate(name, search_path);
       if (path.empty()) continue;

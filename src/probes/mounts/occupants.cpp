@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/inventory.h"
 #include "host/file.h"
 #include "host/process.h"
 
@@ -11,11 +12,8 @@ namespace {
 
 // The outermost id counts: a container can name the cgroups below its own.
 std::string container_in(std::string_view cgroup) {
-  constexpr std::size_t id_length = 64;
   for (const std::string_view word : split(cgroup, "/-.:\n")) {
-    if (word.size() == id_length && word.find_first_not_of("0123456789abcdef") == std::string_view::npos) {
-      return std::string(word);
-    }
+    if (is_container_id(word)) return std::string(word);
   }
   return {};
 }

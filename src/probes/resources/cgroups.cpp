@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "base/text.h"
+#include "core/inventory.h"
 #include "host/file.h"
 
 namespace watchdog::resources {
@@ -130,8 +131,7 @@ std::string pod_uid_of(std::string_view cgroup) {
 
 std::string container_id_of(std::string_view cgroup) {
   for (const std::string_view part : split(base_name(cgroup), "-.:")) {
-    if (part.size() == 64 && part.find_first_not_of("0123456789abcdef") == std::string_view::npos)
-      return std::string(part);
+    if (is_container_id(part)) return std::string(part);
   }
   return "";
 }

@@ -120,8 +120,9 @@ void add_daemon(const Cgroups& cgroups, const Daemon& daemon, bool count_shims, 
   }
   if (count_shims && daemon.name != kubelet_name) {
     std::vector<int> shims = cgroups.processes(use.cgroup);
-    std::erase_if(
-        shims, [](int other) { return !base_name(read_executable(other)).starts_with("containerd-shim"); });
+    std::erase_if(shims, [](int other) {
+      return !base_name(read_proc_link(other, "exe")).starts_with("containerd-shim");
+    });
     use.shim_count = std::ssize(shims);
     use.shims = count_processes(shims);
   }

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "host/fd.h"
 #include "host/file.h"
@@ -19,8 +20,7 @@ std::string read_in(const std::string& folder, std::string_view name) {
 
 // An address with no scheme is an abstract socket, as before containerd 1.4.3.
 std::string socket_at(std::string_view address) {
-  constexpr std::string_view scheme = "unix://";
-  if (address.starts_with(scheme)) return std::string(address.substr(scheme.size()));
+  if (const std::string_view path = without_unix_scheme(address); path != address) return std::string(path);
   return address.empty() || contains(address, "://") ? "" : cat('@', address);
 }
 

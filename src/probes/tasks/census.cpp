@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "host/file.h"
 #include "probes/tasks/culprits.h"
@@ -12,30 +13,24 @@ namespace {
 
 // Until then a process may still be on its way from fork to exec.
 constexpr Duration settling_time = 10s;
-constexpr std::string_view deleted_mark = " (deleted)";
 constexpr std::string_view task_folder = "/io.containerd.runtime.v2.task/";
-
-std::string parent_folder(const std::string& path) {
-  return path.substr(0, std::min(path.rfind('/'), path.size()));
-}
 
 std::unique_ptr<Shim> as_shim(const ProcessStat& process) {
   if (!process.name.starts_with("containerd-shim") || !is_trusted(process.id.pid)) return nullptr;
   std::optional<Shim> shim = parse_shim(read_words(process, "cmdline"));
-  const Result<std::string> folder = read_link(proc_path(process.id.pid, "cwd"));
-  if (!shim || !folder) return nullptr;
+  std::string folder = read_proc_link(process.id.pid, "cwd");
+  if (!shim || folder.empty()) return nullptr;
   shim->process = process.id;
-  shim->bundle =
-      folder->substr(0, folder->size() - (folder->ends_with(deleted_mark) ? deleted_mark.size() : 0));
+  shim->bundle = std::move(folder);
   if (shim->id.empty()) shim->id = base_name(shim->bundle);
   return std::make_unique<Shim>(std::move(*shim));
 }
 
 // A bundle is STATE/io.containerd.KIND/NAMESPACE/ID. A sandbox's shim keeps its own under another KIND.
 std::set<std::string> folders_of(const Shim& shim, const std::vector<std::string>& state_dirs) {
-  const std::string kind = parent_folder(parent_folder(shim.bundle));
+  const std::string kind = folder_of(folder_of(shim.bundle));
   if (base_name(kind).starts_with("io.containerd.")) {
-    return {parent_folder(shim.bundle), cat(parent_folder(kind), task_folder, shim.containerd_namespace)};
+    return {folder_of(shim.bundle), cat(folder_of(kind), task_folder, shim.containerd_namespace)};
   }
   std::set<std::string> folders;
   for (const std::string& state : state_dirs)

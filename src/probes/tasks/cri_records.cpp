@@ -1,7 +1,6 @@
 #include <algorithm>
 
-#include "base/json.h"
-#include "clients/cri_method.h"
+#include "clients/cri.h"
 #include "clients/grpc_connection.h"
 #include "containerd_tasks.pb.h"
 #include "cri.pb.h"
@@ -30,12 +29,7 @@ Result<RecordStatus> parse_cri_status(const Record& record, const Result<std::st
   if (!response) return response.error();
   if (response->status().state() == cri::CONTAINER_EXITED) status.state = ContainerState::exited;
   if (response->status().state() != cri::CONTAINER_RUNNING) return status;
-  status.state = ContainerState::running;
-  for (const cri::Pair& info : response->info()) {
-    if (info.key() == "info")
-      status.pid = static_cast<int>(Json::parse(info.value()).value_or({})["pid"].integer());
-  }
-  return status;
+  return RecordStatus{ContainerState::running, init_pid_in(*response)};
 }
 
 class CriRecords : public RecordStore {

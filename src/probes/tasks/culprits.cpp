@@ -18,13 +18,6 @@ namespace {
 constexpr std::size_t family_limit = 1024;
 constexpr Duration exit_wait = 2s;
 
-bool has_kill_pending(int pid) {
-  const std::string mask = read_status_field(pid, "ShdPnd");
-  const auto low_signals =
-      parse_integer(mask.substr(mask.size() - std::min<std::size_t>(mask.size(), 4)), 16);
-  return (low_signals.value_or(0) & (1 << (SIGKILL - 1))) != 0;
-}
-
 // A reader that blocks is left behind on its thread, and that file is not tried again until it returns.
 std::string read_or_abandon(const std::string& path) {
   static std::mutex& mutex = *new std::mutex;
@@ -109,7 +102,7 @@ Culprit examine(const ProcessStat& process) {
           .age = age_of(process),
           .state = process.state,
           .traced = is_traced(pid),
-          .kill_pending = process.state == 'D' && has_kill_pending(pid),
+          .kill_pending = process.state == 'D' && has_signal(pid, "ShdPnd", SIGKILL),
           .description = describe_process(pid)};
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "clients/http/http.h"
+#include "clients/docker.h"
 #include "probes/tasks/record_store.h"
 
 namespace watchdog::tasks {
@@ -31,7 +31,8 @@ class DockerRecords : public RecordStore {
   }
 
   Result<std::map<std::string, bool>> list(Deadline deadline) override {
-    const Result<Json> containers = call("GET", "json?all=1", deadline);
+    const Result<Json> containers =
+        ask_docker_for_json(endpoint_, {.target = "/containers/json?all=1"}, deadline);
     if (!containers) return containers.error();
     std::map<std::string, bool> running;
     for (const Json& each : containers->items())
@@ -43,8 +44,9 @@ class DockerRecords : public RecordStore {
   // instead.
   Result<ActionReply> remove(const Record& record, RecordState state, Deadline deadline) override {
     const bool stop = state == RecordState::no_process;
-    const Result<Json> reply = stop ? call("POST", cat(record.id, "/kill"), deadline)
-                                    : call("DELETE", cat(record.id, "?force=1"), deadline);
+    const HttpRequest request{.method = stop ? "POST" : "DELETE",
+                              .target = cat("/containers/", record.id, stop ? "/kill" : "?force=1")};
+    const Result<std::string> reply = ask_docker(endpoint_, request, deadline);
     if (!reply) return reply.error();
     return ActionReply{
         stop ? "had Docker mark it as exited; its files are kept, and no restart policy starts it"
@@ -52,20 +54,9 @@ class DockerRecords : public RecordStore {
   }
 
  private:
-  Result<Json> call(const std::string& method, const std::string& target, Deadline deadline) const {
-    const std::string version = endpoint_.docker_api.empty() ? "" : cat("/v", endpoint_.docker_api);
-    const Result<HttpResponse> response =
-        http_request({.socket = endpoint_.socket},
-                     {.method = method, .target = cat(version, "/containers/", target)}, deadline);
-    if (!response) return response.error();
-    Result<Json> body = response->body.empty() ? Json() : Json::parse(response->body);
-    if (response->status < 300) return body;
-    return Error{response->status == 404 ? ErrorKind::not_found : ErrorKind::failed,
-                 cat("HTTP ", response->status, ": ", body.value_or({})["message"].text())};
-  }
-
   Result<RecordStatus> inspect(const std::string& id, Deadline deadline) const {
-    const Result<Json> container = call("GET", cat(id, "/json"), deadline);
+    const Result<Json> container =
+        ask_docker_for_json(endpoint_, {.target = cat("/containers/", id, "/json")}, deadline);
     if (!container) return container.error();
     const Json& state = (*container)["State"];
     if (state["Status"].text() == "exited") return RecordStatus{ContainerState::exited};

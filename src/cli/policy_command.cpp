@@ -1,8 +1,7 @@
-#include "cli/command.h"
-
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/command.h"
 #include "policy/load.h"
 #include "policy/show.h"
 #include "policy/suggest.h"
@@ -10,16 +9,9 @@
 namespace watchdog {
 namespace {
 
-template <class Strings>
-Json array_of(const Strings& strings) {
-  Json array = Json::array();
-  for (const auto& text : strings) array.push(text);
-  return array;
-}
-
 int refuse(const Error& error, bool json) {
   const std::vector<std::string_view> lines = split(error.message, "\n");
-  if (json) print(Json::object().set("valid", false).set("errors", array_of(lines)).dump(2) + "\n");
+  if (json) print(Json::object().set("valid", false).set("errors", Json::array_of(lines)).dump(2) + "\n");
   if (error.kind == ErrorKind::denied)
     return fail(exit_code::no_permission, error.message + "; run this as root");
   return fail(exit_code::bad_policy, error.message);
@@ -61,8 +53,8 @@ int run_policy(const Arguments& arguments) {
   if (json) {
     Json result = Json::object();
     result.set("valid", true)
-        .set("files", array_of(loaded->files))
-        .set("warnings", array_of(loaded->warnings));
+        .set("files", Json::array_of(loaded->files))
+        .set("warnings", Json::array_of(loaded->warnings));
     if (verb == "show") result.set("sections", show_policy_json(loaded->policy, shown));
     print(result.dump(2) + "\n");
     return exit_code::ok;
