@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "base/json.h"
 #include "base/path.h"
@@ -44,7 +45,8 @@ Bundle read_bundle(const std::string& folder) {
     bundle.socket = socket_at(bootstrap["address"].text());
     bundle.task_api = bootstrap["version"].integer() >= 3 ? 3 : 2;
   }
-  bundle.init_pid = static_cast<int>(parse_integer(read_in(folder, "init.pid")).value_or(0));
+  const std::int64_t pid = parse_integer(read_in(folder, "init.pid")).value_or(0);
+  if (pid > 0 && std::in_range<int>(pid)) bundle.init_pid = static_cast<int>(pid);
   const std::string runtime = read_in(folder, "runtime");
   bundle.sandboxed = contains(runtime, "runsc") || contains(runtime, "kata") || contains(runtime, "krun");
   return bundle;

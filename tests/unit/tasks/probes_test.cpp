@@ -85,6 +85,7 @@ TEST(Bundles, GiveTheShimsSocketInEveryVersionsFormat) {
   EXPECT_EQ(one.socket, "/run/s/1");
   EXPECT_EQ(one.task_api, 2);
   EXPECT_EQ(one.init_pid, 42);
+  EXPECT_EQ(bundle_with({{"init.pid", "4294967298"}}).init_pid, 0);
   const Bundle two =
       bundle_with({{"bootstrap.json", R"({"version":3,"address":"unix:///run/s/2","protocol":"ttrpc"})"}});
   EXPECT_EQ(two.socket, "/run/s/2");
