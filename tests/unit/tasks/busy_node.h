@@ -46,9 +46,12 @@ class BusyNode : public Simulation {
  public:
   static constexpr ProcessId daemon{500, 1};
 
-  explicit BusyNode(int pod_count, const std::string& policy = "", bool once = false,
-                    RuntimeKind kind = RuntimeKind::containerd)
-      : Simulation({add_tasks_module}, policy, once), pods(static_cast<std::size_t>(pod_count)), kind_(kind) {
+  explicit BusyNode(
+      int pod_count, const std::string& policy = "", bool once = false,
+      RuntimeKind kind = RuntimeKind::containerd, AddModule add_other = [](Modules&) {})
+      : Simulation({add_tasks_module, add_other}, policy, once),
+        pods(static_cast<std::size_t>(pod_count)),
+        kind_(kind) {
     for (FakePod& each : pods) each.number = static_cast<int>(&each - pods.data());
     discover();
     on<CensusProbe>([this](const CensusProbe&) { return census(); });

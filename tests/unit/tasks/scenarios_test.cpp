@@ -355,6 +355,45 @@ TEST(Ghost, AContainerWhoseShimHasJustBlockedIsNone) {
   }
 }
 
+// Stands in for the mounts check, which needs a few looks from the end of the grace period.
+class BusyRootfsCheck : public Check {
+ public:
+  CheckName name() const override { return CheckName::mounts; }
+  void advance(Context& /*context*/) override {}
+  bool settled(const Context& /*context*/) const override { return true; }
+  void report(const Context& context, Report& report) const override {
+    const FakePod pod{.number = 2};
+    const std::optional<Time> deleted_at = context.node.pods.at(pod.uid()).deleted_at;
+    if (!deleted_at || context.now < *deleted_at + 20s) return;
+    report.findings.push_back(make_finding(Reason::MountBusy, "mount/rootfs", "it is busy", ""));
+    report.findings.back().container = pod.container();
+  }
+};
+
+TEST(Ghost, OfADeletedPodIsRemovedUnlessItsRootfsIsBusy) {
+  BusyNode node(5, "", false, RuntimeKind::containerd,
+                [](Modules& modules) { modules.checks.push_back(std::make_unique<BusyRootfsCheck>()); });
+  node.run_for(1min);
+  for (FakePod* pod : {&node.pods[2], &node.pods[3]}) {
+    node.delete_pod(*pod, 30s);
+    pod->record = RecordState::no_process;
+    pod->process_alive = false;
+  }
+  node.run_for(5min);
+  EXPECT_THAT(node.removed, ElementsAre(node.pods[3].container()));
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountBusy));
+}
+
+TEST(Ghost, IsNoneOnceItHasLeftTheList) {
+  BusyNode node(5);
+  node.pods[4].record = RecordState::no_status;
+  node.run_for(3min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::GhostContainer));
+  node.runtime().inventory.containers.pop_back();
+  node.run_for(1s);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+}
+
 TEST(Ghost, AnotherErrorNeitherMakesNorClearsOne) {
   BusyNode node(5);
   node.pods[1].record = RecordState::failed;
