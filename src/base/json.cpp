@@ -41,8 +41,14 @@ class JsonBuilder {
  private:
   // Copying and destroying a value recurse, so depth is bounded.
   static constexpr std::size_t max_depth = 100;
+  // Two bytes of text can make a value of a hundred, so a limit on the text does not bound memory enough.
+  static constexpr std::size_t max_values = 1'000'000;
 
   bool add(Json value) {
+    if (++values_ > max_values) {
+      error = cat("it has more than ", max_values, " values");
+      return false;
+    }
     if (open_.empty()) {
       root = std::move(value);
     } else {
@@ -62,6 +68,7 @@ class JsonBuilder {
   }
 
   std::vector<Json> open_;
+  std::size_t values_ = 0;
 };
 
 namespace {

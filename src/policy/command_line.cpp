@@ -48,6 +48,8 @@ std::string quote(const std::string& word) {
 }  // namespace
 
 Result<std::vector<std::string>> split_command_line(std::string_view text) {
+  // The program would see its argument end there.
+  if (text.find('\0') != std::string_view::npos) return Error{ErrorKind::invalid, "it holds a NUL byte"};
   std::vector<std::string> words;
   bool in_word = false;
   char open_quote = 0;

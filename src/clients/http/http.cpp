@@ -34,7 +34,10 @@ class ReplyParser final : public http::basic_parser<false> {
   void on_chunk_header_impl(std::uint64_t, BeastText, BeastError&) override {}
   void on_finish_impl(BeastError&) override {}
 
-  void on_response_impl(int status, BeastText, int, BeastError&) override { response.status = status; }
+  void on_response_impl(int status, BeastText, int, BeastError& error) override {
+    if (status < 100) error = http::error::bad_status;
+    response.status = status;
+  }
 
   void on_field_impl(http::field, BeastText name, BeastText value, BeastError& error) override {
     // Beast's own limit is on what it has been given at once.
@@ -163,16 +166,7 @@ Result<Done> forward_raw(Stream& stream, const std::string& pending, const HttpR
 
 }  // namespace
 
-Result<HttpResponse> http_request(const HttpServer& server, const HttpRequest& request, Deadline deadline) {
-  const Result<std::string> text = serialize(server, request);
-  if (!text) return text.error();
-  Result<std::unique_ptr<Stream>> opened = open_socket(server, deadline);
-  if (opened && server.tls)
-    opened = start_tls(std::move(*opened), server.tls_settings, server.host, deadline);
-  if (!opened) return opened.error();
-  Stream& stream = **opened;
-  if (const Result<Done> sent = stream.send(*text, deadline); !sent) return sent.error();
-
+Result<HttpResponse> receive_reply(Stream& stream, const HttpRequest& request, Deadline deadline) {
   std::string pending;
   Result<HttpResponse> reply = read_reply(stream, pending, request, deadline);
   while (reply && reply->status / 100 == 1 && reply->status != switching_protocols) {
@@ -184,6 +178,18 @@ Result<HttpResponse> http_request(const HttpServer& server, const HttpRequest& r
     }
   }
   return reply;
+}
+
+Result<HttpResponse> http_request(const HttpServer& server, const HttpRequest& request, Deadline deadline) {
+  const Result<std::string> text = serialize(server, request);
+  if (!text) return text.error();
+  Result<std::unique_ptr<Stream>> opened = open_socket(server, deadline);
+  if (opened && server.tls)
+    opened = start_tls(std::move(*opened), server.tls_settings, server.host, deadline);
+  if (!opened) return opened.error();
+  Stream& stream = **opened;
+  if (const Result<Done> sent = stream.send(*text, deadline); !sent) return sent.error();
+  return receive_reply(stream, request, deadline);
 }
 
 }  // namespace watchdog

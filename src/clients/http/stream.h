@@ -20,4 +20,7 @@ Result<std::unique_ptr<Stream>> open_socket(const HttpServer& server, Deadline d
 Result<std::unique_ptr<Stream>> start_tls(std::unique_ptr<Stream> socket, const TlsSettings& settings,
                                           const std::string& host, Deadline deadline);
 
+// The reply to a request that has been sent.
+Result<HttpResponse> receive_reply(Stream& stream, const HttpRequest& request, Deadline deadline);
+
 }  // namespace watchdog

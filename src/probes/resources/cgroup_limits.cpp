@@ -18,6 +18,11 @@ double ratio(std::int64_t part, std::int64_t whole) {
   return static_cast<double>(part) / static_cast<double>(whole > 0 ? whole : 1);
 }
 
+std::int64_t meminfo_bytes(std::string_view meminfo, std::string_view key) {
+  constexpr std::int64_t most_kibibytes = std::int64_t{1} << 50;
+  return std::min(number_after(meminfo, key).value_or(0), most_kibibytes) * 1024;
+}
+
 std::int64_t own_throttling(const Cgroups& cgroups, const std::string& cgroup) {
   return number_after(cgroups.read("cpu", cgroup, "cpu.stat"), "nr_throttled").value_or(0);
 }
@@ -75,8 +80,8 @@ Limit find_memory_limit(const Cgroups& cgroups, const std::string& cgroup, std::
     }
   }
   if (limit.reached) return limit;
-  const std::int64_t total = number_after(meminfo, "MemTotal:").value_or(0) * 1024;
-  const std::int64_t available = number_after(meminfo, "MemAvailable:").value_or(0) * 1024;
+  const std::int64_t total = meminfo_bytes(meminfo, "MemTotal:");
+  const std::int64_t available = meminfo_bytes(meminfo, "MemAvailable:");
   return {cat("no cgroup limit binds, and the node has ", format_bytes(available), " of ",
               format_bytes(total), " available"),
           ratio(total - available, total) > nearly_all};

@@ -105,11 +105,12 @@ std::optional<std::int64_t> Cgroups::working_set(std::string_view cgroup) const 
 std::optional<std::int64_t> Cgroups::io_bytes(std::string_view cgroup) const {
   if (!unified_)
     return number_after(read("blkio", cgroup, "blkio.throttle.io_service_bytes_recursive"), "Total");
+  constexpr std::int64_t most = std::int64_t{1} << 62;
   std::int64_t bytes = 0;
   const std::string stat = read("", cgroup, "io.stat");
   for (const std::string_view word : split(stat)) {
     if (word.starts_with("rbytes=") || word.starts_with("wbytes=")) {
-      bytes += number_at(word.substr(word.find('=') + 1), 0).value_or(0);
+      bytes = std::min(bytes + number_at(word.substr(word.find('=') + 1), 0).value_or(0), most);
     }
   }
   return bytes;

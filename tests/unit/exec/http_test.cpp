@@ -114,7 +114,7 @@ TEST(Http, OneDeadlineCoversASlowReplyAndAnEndlessOne) {
 TEST(Http, TellsGarbageFromACutReply) {
   for (const std::string& reply :
        {cat("SSH-2.0"), cat("HTTP/1.1 2x0 OK\r\n\r\n"), cat(chunked_header, "zz\r\n"),
-        cat(status_ok, "Content-Length: -1\r\n\r\n")}) {
+        cat(status_ok, "Content-Length: -1\r\n\r\n"), cat("HTTP/1.1 000 OK\r\n\r\n")}) {
     EXPECT_THAT(fetch(sends(reply)), FailsWith(ErrorKind::invalid)) << reply;
   }
   for (const std::string& reply :
