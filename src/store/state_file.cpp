@@ -45,6 +45,13 @@ Result<State> peek_state() {
   return main.failed_with(ErrorKind::not_found) ? Result<State>(State{}) : main.error();
 }
 
+// Until a new file has replaced it, the old one must also stay where our next start would look for it.
+Result<std::string> keep_copy(const std::string& path) {
+  const std::string copy = path + ".unreadable";
+  (void)rename(copy.c_str(), (copy + ".1").c_str());
+  return link(path.c_str(), copy.c_str()) == 0 ? copy : set_aside(path);
+}
+
 void prune_attachments(const std::string& folder) {
   std::vector<std::string> names = list_folder(folder).value_or({});
   const auto order = [](const std::string& name) {
@@ -83,7 +90,7 @@ Result<Done> save_state(const std::string& folder, const Snapshot& snapshot, boo
   if (!boot_id) return boot_id.error();
   if (Result<Done> made = make_folder(folder, 0700); !made) return made;
   if (keep_unread && exists(state_path(folder))) {
-    if (const Result<std::string> moved = set_aside(state_path(folder)); !moved) return moved.error();
+    if (const Result<std::string> kept = keep_copy(state_path(folder)); !kept) return kept.error();
   }
   return write_atomically(state_path(folder), encode_state(snapshot, *boot_id));
 }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from faults.daemons import THROUGH_PROXY, start_proxy, watch, wedge
+from faults.daemons import THROUGH_PROXY, start_proxy, turn_off_cri, watch, wedge
 
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups runtime-watchdog"
 
@@ -51,7 +51,7 @@ def test_a_second_containerd_is_named_by_its_unit_and_an_impostor_is_ignored(nod
 @pytest.mark.takes(40)
 def test_cri_turned_off_matters_only_to_a_kubelet(k8s_node):
     node = k8s_node
-    node.sh("sed -i '1a disabled_plugins = [\"io.containerd.grpc.v1.cri\"]' /etc/containerd/config.toml")
+    turn_off_cri(node)
     node.sh("systemctl restart containerd kubelet")
     node.wait_until(lambda: "Unimplemented" in node.journal("kubelet"), what="the kubelet to miss its CRI")
     node.wait_until(lambda: node.watchdog.check("--only", "list").reasons == ["CriUnavailable"])

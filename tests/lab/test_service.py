@@ -1,33 +1,10 @@
-"""The service under systemd: budgets, escalation, reloads, and a node that is sick around it."""
+"""The service under systemd: budgets, escalation, and reloads."""
 
 import pytest
 
-from faults.daemons import QUICK, drop_in, results, watch, wedge
+from faults.daemons import QUICK, drop_in, watch, wedge
+from faults.service import kill_watchdog, recover_once, restart_count
 from harness import REPOSITORY
-
-STATE = "/var/lib/runtime-watchdog"
-FILL_THE_JOURNAL = """
-from socket import *
-for _ in range(5000):
-    socket(AF_UNIX, SOCK_DGRAM).sendto(b"MESSAGE=filler", MSG_DONTWAIT, "/run/systemd/journal/socket")
-"""
-
-
-def restart_count(node):
-    return int(node.unit_property("runtime-watchdog", "NRestarts"))
-
-
-def recover_once(node):
-    """Wedges containerd, and waits until a new one is known to answer."""
-    frozen = wedge(node, "containerd")
-    node.wait_until(lambda: node.main_pid("containerd") not in (0, frozen), what="a new containerd")
-    node.watchdog.wait_until_healthy()
-
-
-def kill_watchdog(node):
-    old = node.watchdog.pid()
-    node.signal(old, "KILL")
-    node.wait_until(lambda: node.watchdog.pid() not in (0, old) and node.watchdog.status(), what="our restart")
 
 
 def install_escalation_unit(node):
@@ -117,60 +94,3 @@ def test_a_bad_policy_neither_loops_nor_replaces_a_good_one(node):
     node.holds_for(5, lambda: node.unit_property("runtime-watchdog", "ActiveState") == "failed", "no loop")
     assert node.unit_property("runtime-watchdog", "ExecMainStatus") == "78"
     assert restart_count(node) == 0 and pages(node) == []
-
-
-def test_torn_state_is_set_aside_and_refills_no_reboot(node, pace):
-    node.write(f"{STATE}/state.json", '{"format":1,"spent":{"reb')
-    watch(node, pace.policy(QUICK, "[Rule RuntimeUnresponsive]\nBudget=1/1h\nEscalate=reboot\n"))
-    recover_once(node)
-    assert node.sh(f"cat {STATE}/state.json.unreadable") == '{"format":1,"spent":{"reb'
-    kill_watchdog(node)
-    wedge(node, "containerd")
-    node.wait_until(lambda: "reboot" in node.watchdog.actions("held"), what="the reboot to be held")
-
-
-@pytest.mark.takes(50)
-@pytest.mark.parametrize("fault", ["full", "read-only"])
-def test_without_a_state_folder_repairs_go_on_except_reboot(node, pace, fault):
-    node.sh(f"mount --mkdir -t tmpfs -o size=64k tmpfs {STATE}; findmnt -t tmpfs {STATE}")
-    node.sh(f"head -c 64k /dev/zero >{STATE}/filler" if fault == "full" else f"mount -o remount,ro {STATE}")
-    assert not node.ok(f"echo x >{STATE}/more")
-    watch(node, pace.policy(QUICK, "[Rule RuntimeUnresponsive]\nBudget=1/1h\nEscalate=reboot\n"))
-    recover_once(node)
-    kill_watchdog(node)
-
-    wedge(node, "containerd")
-    node.wait_until(lambda: "reboot" in node.watchdog.actions("failed"), what="the reboot to be refused")
-    assert results(node.watchdog.incidents()[-1]) == ["dump:done", "restart:held", "reboot:failed"]
-    assert STATE in node.watchdog.status()["state_error"]
-
-
-@pytest.mark.takes(50)
-def test_it_repairs_with_the_journal_and_dbus_frozen_and_its_workers_failing(node, pace):
-    watch(node, pace.policy(QUICK))
-    workers = {
-        name: int(node.sh(f"pgrep -P {node.watchdog.pid()} -x rw-{name}")) for name in ("sockets", "host")
-    }
-    node.freeze("dbus")
-    journal = node.freeze("systemd-journald")
-    assert "BlockingIOError" in node.sh("python3 -", stdin=FILL_THE_JOURNAL, check=False).stderr
-    node.signal(workers["host"], "KILL")
-    node.freeze(workers["sockets"])
-    node.wait_until(lambda: not node.alive(workers["sockets"]), what="the stuck worker to be replaced")
-    node.watchdog.wait_until_healthy()
-    assert node.watchdog.actions() == []
-
-    wedge(node, "containerd")
-    node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered")
-    node.thaw(journal)
-    node.wait_until(lambda: "ended as recovered" in node.watchdog.journal(), what="the records that had to wait")
-    assert restart_count(node) == 0
-
-
-def test_it_repairs_when_it_can_start_no_process(node, pace):
-    watch(node, pace.policy(QUICK))
-    node.sh("systemctl set-property --runtime runtime-watchdog TasksMax=1")
-    limit = node.sh("cat /sys/fs/cgroup/{,pids/}system.slice/runtime-watchdog.service/pids.max", check=False)
-    assert limit == "1"
-    recover_once(node)
-    assert "restart" in node.watchdog.actions()

@@ -33,6 +33,8 @@ State newest_state(const Result<LoadReply>& main, const Result<LoadReply>& spare
   if (spare && spare->snapshot && (!newest || spare->snapshot->taken > newest->taken))
     newest = spare->snapshot;
   State state = newest ? std::move(newest->state) : State{};
+  // The spare's writer could not read the folder, and so knew nothing of what had been spent before.
+  if (main && main->snapshot && state.lost_at > main->snapshot->taken) merge(state, main->snapshot->state);
   if (!damage_of(main).empty() || !damage_of(spare).empty()) state.lost_at = now;
   return state;
 }
@@ -67,6 +69,7 @@ void StateKeeper::load(Context& context) {
 void StateKeeper::adopt(Context& context, const Result<LoadReply>& main, const Result<LoadReply>& spare) {
   state_ = newest_state(main, spare, context.now);
   unread_ = !main;
+  if (unread_) problem_ = main.error().message;
   if (spare && spare->snapshot) changed();
   for (const std::string& damage : {damage_of(main), damage_of(spare)}) {
     if (damage.empty()) continue;
