@@ -1,33 +1,20 @@
-// Needs: policy/{command_line,draft,ini,load,numbers,schema,show,steps,suggest,time_span,values}
-// Needs: core/{actions,keys,policy,reasons} metrics/address
+// Instruments: policy/{command_line,draft,ini,load,numbers,schema,show,steps,suggest,time_span,values}
+// Instruments: metrics/address core/exec/bad_versions
 #include "../fuzz.h"
-#include "core/exec/keys.h"
-#include "core/keys.h"
-#include "core/metrics/keys.h"
-#include "core/modules.h"
+#include "base/text.h"
+#include "core/exec/bad_versions.h"
+#include "metrics/address.h"
+#include "policy/command_line.h"
 #include "policy/load.h"
 #include "policy/show.h"
+#include "policy/time_span.h"
 
-using namespace watchdog;
+namespace watchdog::fuzz {
+namespace {
 
-// Keys of every kind, without the checks that they belong to.
-Modules watchdog::all_modules() {
-  Modules modules{.keys = keys::common()};
-  modules.keys.insert(modules.keys.end(),
-                      {exec::keys::container, exec::keys::command, exec::keys::timeout, metrics::listen_key,
-                       text_key("Runtime", "Endpoint", KeyKind::text, "", ""),
-                       text_key("Runtime", "Unit", KeyKind::text, "", ""),
-                       number_key("Watchdog", "Size", KeyKind::bytes, 0, ""),
-                       number_key("Watchdog", "Share", KeyKind::percent, 0, "")});
-  return modules;
-}
-
-void fuzz(std::string_view input) {
+void policy_file(std::string_view input) {
   const Result<Policy> policy = parse_policy(input, "p");
-  if (!policy) {
-    require(policy.error().message.starts_with("p:"), "an error names its file and line");
-    return;
-  }
+  if (!policy) return require(policy.error().message.starts_with("p:"), "an error names its file and line");
   const Result<Policy> again = parse_policy(show_policy(*policy, Shown::changes), "p");
   require(static_cast<bool>(again), "what is shown can be read");
   for (const auto& [section, settings] : policy->sections) {
@@ -39,3 +26,44 @@ void fuzz(std::string_view input) {
     }
   }
 }
+
+void time_span(std::string_view input) {
+  const Result<Duration> span = parse_time_span(input);
+  if (!span) return;
+  require(*span >= 0s && *span <= forever, "a span is safe to add to a time");
+  require(parse_time_span(format_time_span(*span)).value_or(-1s) == *span, "a span reads back the same");
+}
+
+void command_line(std::string_view input) {
+  const auto words = split_command_line(input);
+  if (!words) return;
+  require(split_command_line(join_command_line(*words)).value_or({}) == *words, "words read back the same");
+}
+
+void listen_address(std::string_view input) {
+  const auto address = metrics::parse_address(input);
+  require(!address || address->port > 0, "an address has a port");
+}
+
+void version_list(std::string_view input) {
+  exec::BadVersionList list;
+  list.add_file(input, "v");
+  for (const std::string& mistake : list.mistakes) {
+    require(mistake.starts_with("v:") && printable(mistake) == mistake, "a mistake is one plain line");
+  }
+  if (list.entries.empty()) return;
+  const exec::BadVersion& last = list.entries.back();
+  require(list.find(last.component, last.version) == (last.ignore ? nullptr : &last), "the last line wins");
+}
+
+}  // namespace
+
+Target policy_target() {
+  return {{"policy", policy_file},
+          {"span", time_span},
+          {"command", command_line},
+          {"address", listen_address},
+          {"versions", version_list}};
+}
+
+}  // namespace watchdog::fuzz

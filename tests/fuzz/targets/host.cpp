@@ -1,0 +1,111 @@
+// Instruments: core/mounts/{mount_table,host_mounts} host/process
+// Instruments: probes/resources/{counters,cgroups,cgroup_limits} probes/tasks/{bundles,command_lines}
+#include <algorithm>
+
+#include "../fuzz.h"
+#include "base/text.h"
+#include "core/mounts/host_mounts.h"
+#include "host/process.h"
+#include "probes/resources/cgroup_limits.h"
+#include "probes/tasks/bundles.h"
+#include "probes/tasks/command_lines.h"
+
+namespace watchdog::fuzz {
+namespace {
+
+// The host's table, an empty line, and another namespace's.
+void mountinfo(std::string_view input) {
+  const std::size_t gap = std::min(input.find("\n\n"), input.size());
+  const auto table = mounts::MountTable::parse(input.substr(0, gap));
+  if (!table) return require(table.error().message.starts_with("line "), "an error names its line");
+  for (const mounts::Mount& mount : table->all()) {
+    require(table->find(mount.id) == &mount, "an id names one mount");
+    require(table->covering(mount.point)->point == mount.point, "a mount point lies on a mount there");
+  }
+  const mounts::HostMounts host(*table, {"/k", {"/run/c"}});
+  require(host.survey().size.total == table->all().size(), "a survey counts every mount");
+  require(host.pinned_namespaces().size() <= table->all().size(), "a mount pins one namespace at most");
+  const auto guest = mounts::MountTable::parse(input.substr(gap));
+  if (!guest) return;
+  for (const mounts::KnownMount& copy : host.examine(*guest, {}).copies) {
+    require(guest->find(copy.mount.id) != nullptr, "a copy is in the table that it came from");
+  }
+}
+
+void process_stat(std::string_view input) {
+  const Result<ProcessStat> stat = parse_process_stat(input);
+  require(!stat || (stat->cpu >= 0s && stat->started >= 0s), "no time is negative");
+  const Result<ProcessStat> named =
+      parse_process_stat(cat("7 (", input, ") S 6 0 5 0 0 0 0 0 0 0 0 0 0 0 0 0 4 0 3 0\n"));
+  require(named && named->name == input && named->parent == 6 && named->id == ProcessId{7, 3},
+          "a process's name cannot pose as its other fields");
+}
+
+void cgroup_membership(std::string_view input) {
+  const std::string unit = parse_systemd_cgroup(input);
+  require(contains(unit, service_of_cgroup(unit)), "a service is part of its cgroup");
+  const std::string cgroup = resources::parse_membership(input).memory;
+  const std::vector<std::string> lineage = resources::lineage(cgroup);
+  require(lineage.back().empty(), "a lineage ends at the root");
+  for (const std::string& above : lineage) require(cgroup.starts_with(above), "a lineage only goes up");
+  require(contains(cgroup, resources::container_id_of(cgroup)), "an id is part of its cgroup");
+  require(!contains(resources::pod_uid_of(cgroup), "/"), "a pod's uid is no path");
+  for (const std::string& file : tasks::freezer_files(input)) {
+    require(file.starts_with("/sys/fs/cgroup"), "a freezer is a cgroup's file");
+  }
+}
+
+// The input stands in for every file of a cgroup, and for /proc/meminfo.
+void counters(std::string_view input) {
+  for (const char* name :
+       {"cgroup.controllers", "cpu.stat", "cpu.max", "memory.stat", "io.stat", "io.max", "cpu.pressure"}) {
+    scratch_file(cat("cgroup/", name), input);
+  }
+  scratch_file("cgroup/memory.current", input.substr(0, input.find_first_of(" \n")));
+  scratch_file("cgroup/memory.max", input.substr(input.rfind(' ') + 1));
+  const resources::Cgroups cgroups(scratch_folder() + "/cgroup");
+  require(cgroups.cpu_time("").value_or(0s) >= 0s && cgroups.working_set("").value_or(0) >= 0 &&
+              cgroups.io_bytes("").value_or(0) >= 0 && resources::count_throttling(cgroups, "") >= 0 &&
+              cgroups.pressure("", "cpu").value_or(resources::Pressure{}).recent_percent >= 0,
+          "no counter is negative");
+  require(!resources::find_cpu_limit(cgroups, "").description.empty() &&
+              !resources::find_memory_limit(cgroups, "", input).description.empty() &&
+              !resources::describe_io_limit(cgroups, "").empty(),
+          "starvation always gets a cause");
+}
+
+// One word on each line. They serve as the environment too.
+void command_line(std::string_view input) {
+  const std::vector<std::string_view> lines = split(input, "\n");
+  const tasks::Words words(lines.begin(), lines.end());
+  const auto is_a_word = [&words](const std::string& word) { return std::ranges::count(words, word) > 0; };
+  const auto shim = tasks::parse_shim(words);
+  require(!shim || is_a_word(shim->daemon_socket), "a shim names its daemon");
+  const auto call = tasks::parse_oci_call(words);
+  require(!call || is_a_word(call->container), "a call names its container");
+  if (call && (call->verb == "run" || call->verb == "init" || call->verb == "checkpoint")) {
+    require(call->may_last, "a call that lasts by design is never taken for hung");
+  }
+  const auto plugin = tasks::parse_cni_call(words, words);
+  require(!plugin || (is_a_word(plugin->plugin) && !plugin->sandbox.empty()), "a plugin names its sandbox");
+}
+
+void task_bundle(std::string_view input) {
+  for (const char* name : {"bootstrap.json", "config.json", "init.pid"})
+    scratch_file(cat("task/", name), input);
+  const std::string folder = scratch_folder() + "/task";
+  const tasks::Bundle bundle = tasks::read_bundle(folder);
+  require(bundle.task_api == 2 || bundle.task_api == 3, "the task API is one that we speak");
+  require(bundle.init_pid == 0 || parse_integer(trim(input)) == bundle.init_pid, "a pid is the one written");
+  const tasks::BundlePod pod = tasks::read_bundle_pod(folder);
+  require(pod.name.empty() ? pod.uid.empty() : contains(pod.name, "/"), "a pod has a namespace and a name");
+}
+
+}  // namespace
+
+Target host_target() {
+  return {{"mountinfo", mountinfo}, {"stat", process_stat},    {"cgroup", cgroup_membership},
+          {"counters", counters},   {"cmdline", command_line}, {"bundle", task_bundle}};
+}
+
+}  // namespace watchdog::fuzz

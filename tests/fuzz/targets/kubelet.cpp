@@ -1,0 +1,75 @@
+// Instruments: kubelet/{config,config_fields,flags,quantity,reservations,settings,yaml}
+#include "../fuzz.h"
+#include "base/text.h"
+#include "kubelet/flags.h"
+#include "kubelet/quantity.h"
+#include "kubelet/reservations.h"
+#include "kubelet/settings.h"
+#include "kubelet/yaml.h"
+
+namespace watchdog::fuzz {
+namespace {
+
+constexpr std::string_view preamble =
+    "kind: KubeletConfiguration\napiVersion: kubelet.config.k8s.io/v1beta1\n";
+
+void read_as_kubelet(const std::vector<std::string>& arguments) {
+  const auto settings = read_kubelet_settings(arguments, "/");
+  const auto reservations = read_reservations(arguments, "/");
+  if (!reservations) return require(!reservations.error().message.empty(), "a refusal gives its cause");
+  require(settings && settings->root_dir == reservations->root_dir, "both readers agree");
+  for (const resources::Figure& figure : resources::all_figures()) {
+    require(figure(reservations->reserved) >= 0, "no reservation is negative");
+  }
+  for (const auto& [signal, threshold] : reservations->eviction_hard) {
+    require(threshold_amount(threshold, resources::gib).value_or(-1) >= 0, "a threshold has an amount");
+  }
+}
+
+void config_file(std::string_view input) {
+  read_as_kubelet({"--config", scratch_file("kubelet.yaml", input)});
+}
+
+void drop_in(std::string_view input) {
+  static const std::string base = scratch_file("base.yaml", cat(preamble, "kubeReserved: {cpu: 1m}\n"));
+  scratch_file("drop-ins/a.conf", cat(preamble, input));
+  read_as_kubelet({"--config", base, "--config-dir", scratch_folder() + "/drop-ins"});
+}
+
+void flags(std::string_view input) {
+  const auto arguments = split_arguments(input);
+  if (!arguments) return;
+  const std::vector<KubeletFlag> parsed = parse_kubelet_flags(*arguments).value_or({});
+  // These would name files outside the scratch folder.
+  if (last_value(parsed, "config").empty() && last_value(parsed, "config-dir").empty())
+    read_as_kubelet(*arguments);
+}
+
+void yaml(std::string_view input) {
+  const Result<Json> document = parse_yaml(input);
+  if (!document) return require(document.error().message.starts_with("line "), "an error names its line");
+  require(static_cast<bool>(Json::parse(document->dump())), "a document can be written as JSON");
+}
+
+void quantity(std::string_view input) {
+  const Result<std::int64_t> whole = parse_quantity(input);
+  if (const Result<std::int64_t> thousandths = parse_quantity(input, 3)) {
+    require(whole.value_or(-1) == (*thousandths + 999) / 1000, "every scale rounds the same number up");
+  }
+  require(whole.value_or(0) >= 0, "no quantity is negative");
+  require(count_cpus(input).value_or(0) >= 0, "no count is negative");
+  const std::int64_t share = input.ends_with('%') ? threshold_amount(input, 1000).value_or(0) : 0;
+  require(share >= 0 && share <= 1000, "a percentage is a part of the whole");
+}
+
+}  // namespace
+
+Target kubelet_target() {
+  return {{"config", config_file},
+          {"drop-in", drop_in},
+          {"flags", flags},
+          {"yaml", yaml},
+          {"quantity", quantity}};
+}
+
+}  // namespace watchdog::fuzz
