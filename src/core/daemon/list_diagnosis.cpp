@@ -137,12 +137,14 @@ void add_lesser_findings(const Context& context, const Runtime& runtime, const L
             " and serves no CRI, which the kubelet needs"),
         cat("take \"cri\" out of disabled_plugins, or ", read_its_log(runtime), " for why it did not load")));
   }
+  // The kubelet never reads Docker's own list, so there the limit is only ours.
+  const bool docker = runtime.endpoint.kind == RuntimeKind::docker;
   if (history.list_too_large || history.list_bytes >= policy.number(keys::list_warning_size)) {
     Finding& finding = report.findings.emplace_back(
         about(runtime, Reason::ListTooLarge, "size",
               cat("the list of ", runtime.name, " is ",
                   history.list_too_large ? "over" : cat(format_bytes(history.list_bytes), ", near"),
-                  " the kubelet's limit of 16 MiB"),
+                  docker ? " the watchdog's" : " the kubelet's", " limit of 16 MiB"),
               "remove exited containers and old sandboxes; a restart does not shorten the list"));
     if (!history.list_too_large) finding.severity = Severity::warning;
   }

@@ -212,6 +212,13 @@ TEST_F(ListCheck, NoCriMattersOnlyOnTheKubeletsSocket) {
   EXPECT_THAT(node.reasons(), ElementsAre(Reason::CriUnavailable));
 }
 
+TEST_F(ListCheck, ALargeListOfDockersIsNotLaidToTheKubelet) {
+  node.docker.list_error = Error{ErrorKind::too_large, "the reply is over 16 MiB"};
+  node.run_for(1min);
+  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ListTooLarge));
+  EXPECT_THAT(node.report().findings[0].message, HasSubstr("over the watchdog's limit"));
+}
+
 TEST_F(ListCheck, ALargeListWarnsThenIsCriticalAndIsNeverRestarted) {
   node.containerd.list.bytes = 13 << 20;
   node.run_for(1min);
