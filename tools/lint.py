@@ -17,6 +17,12 @@ BUILD = Path("build")
 BATCH_SIZE = 16
 # Debian 12's default, 14, cannot parse the ranges of libstdc++.
 CLANG_TIDY = "clang-tidy-16"
+# The folders of src/, from the inside out. Each may include its own headers and those of the folders before it.
+LAYERS = """
+    base core host policy kubelet clients worker probes actions store metrics report supervisor cli reserve bundle
+""".split()
+# What the core would need in order to do I/O or to start a thread.
+NOT_IN_CORE = re.compile(r"<(.*[./].*|cstdio|iostream|fstream|filesystem|thread|mutex|future|random)>")
 
 
 def run(*command: str | Path) -> str:
@@ -33,6 +39,19 @@ def repository_files() -> list[Path]:
 def written_in(files: list[Path], suffix: str, interpreter: bytes) -> list[Path]:
     shebang = re.compile(rb"#!.*\b" + interpreter + rb"\b")
     return [file for file in files if file.suffix == suffix or shebang.match(file.read_bytes()[:80])]
+
+
+def stray_includes(file: Path) -> str:
+    """A line for each include of a file under src/ that points away from the core."""
+    folder = file.parts[1]
+    if folder not in LAYERS:
+        return f"{file}: add its folder to LAYERS in tools/lint.py\n"
+    outer = tuple(f'"{layer}/' for layer in LAYERS[LAYERS.index(folder) + 1 :])
+    return "".join(
+        f"{file}: {folder} must not include {header}\n"
+        for header in re.findall(r"^#include (\S+)", file.read_text(), re.MULTILINE)
+        if header.startswith(outer) or (folder == "core" and NOT_IN_CORE.fullmatch(header))
+    )
 
 
 def compiler_flags() -> dict[Path, tuple[str, ...]]:
@@ -91,6 +110,8 @@ def lint(files: list[Path]) -> dict[str, str]:
     ]:
         if inputs:
             results[command[0]] = run(*command, *inputs)
+    if sources := [file for file in files if file.parts[0] == "src" and file.suffix in (".cpp", ".h")]:
+        results["includes"] = "".join(map(stray_includes, sources))
     if batches := tidy_batches(files):
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             results["clang-tidy"] = "".join(pool.map(lambda batch: tidy(*batch), batches))

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "metrics/address.h"
+#include "policy/listen_address.h"
 
 namespace watchdog::metrics {
 

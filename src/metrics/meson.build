@@ -1,1 +1,1 @@
-sources += files('address.cpp', 'handlers.cpp', 'listener.cpp', 'own_cost.cpp', 'textfile.cpp')
+sources += files('handlers.cpp', 'listener.cpp', 'own_cost.cpp', 'textfile.cpp')

@@ -3,6 +3,7 @@ sources += files(
   'draft.cpp',
   'files.cpp',
   'ini.cpp',
+  'listen_address.cpp',
   'load.cpp',
   'numbers.cpp',
   'schema.cpp',

@@ -6,9 +6,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "core/budgets.h"
-#include "metrics/address.h"
 #include "policy/command_line.h"
 #include "policy/ini.h"
+#include "policy/listen_address.h"
 #include "policy/numbers.h"
 #include "policy/steps.h"
 #include "policy/suggest.h"
@@ -73,7 +73,7 @@ Result<std::string> parse_text(const Key& key, std::string_view text) {
   }
   if (key.section == "Runtime" && key.name == "Endpoint") return parse_endpoint(text);
   if (key.section == "Metrics" && key.name == "Listen") {
-    const Result<metrics::Address> address = metrics::parse_address(text);
+    const Result<Address> address = parse_address(text);
     if (!address) return address.error();
   }
   if (key.name == "Unit") return parse_unit_name(text);

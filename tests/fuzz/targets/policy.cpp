@@ -1,10 +1,10 @@
 // Instruments: policy/{command_line,draft,ini,load,numbers,schema,show,steps,suggest,time_span,values}
-// Instruments: metrics/address core/exec/bad_versions
+// Instruments: policy/listen_address core/exec/bad_versions
 #include "../fuzz.h"
 #include "base/text.h"
 #include "core/exec/bad_versions.h"
-#include "metrics/address.h"
 #include "policy/command_line.h"
+#include "policy/listen_address.h"
 #include "policy/load.h"
 #include "policy/show.h"
 #include "policy/time_span.h"
@@ -41,7 +41,7 @@ void command_line(std::string_view input) {
 }
 
 void listen_address(std::string_view input) {
-  const auto address = metrics::parse_address(input);
+  const auto address = parse_address(input);
   require(!address || address->port > 0, "an address has a port");
 }
 

@@ -1,10 +1,10 @@
-#include "metrics/address.h"
+#include "policy/listen_address.h"
 
 #include <arpa/inet.h>
 
 #include "base/text.h"
 
-namespace watchdog::metrics {
+namespace watchdog {
 
 Result<Address> parse_address(std::string_view text) {
   const Error malformed{
@@ -26,4 +26,4 @@ Result<Address> parse_address(std::string_view text) {
   return Address{ip, static_cast<std::uint16_t>(*port)};
 }
 
-}  // namespace watchdog::metrics
+}  // namespace watchdog

@@ -6,7 +6,7 @@
 
 #include "base/result.h"
 
-namespace watchdog::metrics {
+namespace watchdog {
 
 struct Address {
   std::string ip;  // Empty for every interface.
@@ -16,4 +16,4 @@ struct Address {
 // "127.0.0.1:9781", "[::1]:9781", "localhost:9781" or ":9781". Other names would need DNS.
 Result<Address> parse_address(std::string_view text);
 
-}  // namespace watchdog::metrics
+}  // namespace watchdog
