@@ -7,7 +7,6 @@
 #include "cli/own_commands.h"
 #include "report/table.h"
 #include "version.h"
-#include "worker/protocol.h"
 
 namespace watchdog {
 namespace {
@@ -136,7 +135,6 @@ int main(int argc, char** argv) {
   try {
     const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
     (void)std::signal(SIGPIPE, SIG_IGN);
-    if (words.size() >= 2 && words[0] == worker_argument) run_worker(words[1], words.size() > 2);
     const int code = run_command_line(words);
     if (std::fflush(stdout) != 0 && errno != EPIPE)
       return fail(exit_code::cannot_tell, "cannot write to standard output");

@@ -1,7 +1,5 @@
 #include "supervisor/worker_pool.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,13 +12,13 @@
 #include "base/text.h"
 #include "host/deadline.h"
 #include "worker/protocol.h"
+#include "worker/worker.h"
 
 namespace watchdog {
 namespace {
 
 // A handler aims at its deadline itself, and on a loaded node is a little late.
 constexpr Duration grace = 3s;
-constexpr Duration idle_lifetime = 2min;
 
 const char* name_of(Lane lane) {
   constexpr std::array names{"sockets", "host", "disks", "store", "network"};
@@ -32,31 +30,19 @@ bool is_vital(Lane lane) {
   return lane == Lane::sockets || lane == Lane::host;
 }
 
-// It gets none of our output: a stuck worker would hold the caller's pipe open for ever.
-Result<int> spawn_worker(Lane lane, int socket, bool lock_memory) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, socket, worker_socket);
-  for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&files, standard, "/dev/null", O_RDWR, 0);
-  }
-  posix_spawn_file_actions_addclosefrom_np(&files, worker_socket + 1);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+// The store's jobs come in short bursts. The other workers are asked at least once a minute, if at all.
+Duration idle_lifetime(Lane lane) {
+  if (is_vital(lane)) return forever;
+  return lane == Lane::store ? 15s : 2min;
+}
 
-  std::array<const char*, 5> arguments{"runtime-watchdog", worker_argument, name_of(lane),
-                                       lock_memory ? "locked" : nullptr};
-  pid_t pid = 0;
-  // Through /proc, so that it is this very binary even after an upgrade has replaced the file.
-  const int status = posix_spawn(&pid, "/proc/self/exe", &files, &attributes,
-                                 const_cast<char* const*>(arguments.data()), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (status != 0) return errno_error("cannot start a worker", status);
+// With no exec, which would wait for the disk, and have each worker relocate a megabyte of libraries anew.
+// That is safe because the process that owns a pool has one thread.
+Result<int> spawn_worker(Lane lane, int socket, bool lock_memory) {
+  const int supervisor = getpid();
+  const int pid = fork();
+  if (pid < 0) return errno_error("cannot start a worker");
+  if (pid == 0) become_worker({name_of(lane), socket, supervisor, lock_memory});
   return pid;
 }
 
@@ -147,7 +133,7 @@ Time WorkerPool::tend(Time now) {
   Time next = now + forever;
   std::vector<Lane> finished;
   for (const auto& [lane, worker] : workers_) {
-    Time end = worker.jobs.empty() && !is_vital(lane) ? worker.last_used + idle_lifetime : now + forever;
+    Time end = worker.jobs.empty() ? worker.last_used + idle_lifetime(lane) : now + forever;
     for (const auto& [id, job] : worker.jobs) end = std::min(end, job.deadline);
     if (now >= end) finished.push_back(lane);
     next = std::min(next, end);

@@ -8,9 +8,6 @@
 // bytes.
 namespace watchdog {
 
-inline constexpr int worker_socket = 3;
-inline constexpr const char* worker_argument = "--internal-worker";
-
 struct WorkOrder {
   std::uint64_t id = 0;
   Job job;
@@ -35,8 +32,5 @@ inline std::optional<std::string> take_frame(std::string& buffer) {
   buffer = std::string(rest);
   return message;
 }
-
-// Serves jobs from worker_socket until it closes.
-[[noreturn]] void run_worker(std::string_view lane, bool lock_memory);
 
 }  // namespace watchdog

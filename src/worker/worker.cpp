@@ -1,5 +1,6 @@
+#include "worker/worker.h"
+
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "host/file.h"
 #include "host/memory.h"
 #include "host/unix_socket.h"
 #include "worker/handlers.h"
@@ -20,13 +22,14 @@
 namespace watchdog {
 namespace {
 
+constexpr int worker_socket = 3;
 // Threads stay, so that probes go on when the node can start no more.
 constexpr std::size_t spare_threads = 6;
 constexpr std::size_t most_threads = 300;
 
 class Worker {
  public:
-  Worker() {
+  explicit Worker(bool locked) : heap_(locked) {
     for (const auto add : {add_daemon_handlers, add_action_handlers, add_store_handlers, add_tasks_handlers,
                            add_exec_handlers, add_mounts_handlers, add_cluster_handlers,
                            add_resources_handlers, add_metrics_handlers, add_bundle_handlers}) {
@@ -76,7 +79,7 @@ class Worker {
       lock.unlock();
       reply(order.id, handlers_.run(order.job));
       lock.lock();
-      ++idle_;
+      if (++idle_ == threads_) heap_.tend(boot_time_now());
     }
     --idle_;
     --threads_;
@@ -90,6 +93,7 @@ class Worker {
   }
 
   Handlers handlers_;
+  HeapTrimmer heap_;
   std::mutex mutex_;
   std::mutex sending_;
   std::condition_variable work_;
@@ -97,6 +101,26 @@ class Worker {
   std::size_t threads_ = 0;
   std::size_t idle_ = 0;
 };
+
+// It keeps none of the supervisor's output: a stuck worker would hold the caller's pipe open for ever.
+bool keep_only(int socket) {
+  if (dup2(socket, worker_socket) < 0 || fcntl(worker_socket, F_SETFD, FD_CLOEXEC) < 0) return false;
+  closefrom(worker_socket + 1);
+  for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    close(standard);
+    if (open("/dev/null", O_RDWR) != standard) return false;
+  }
+  return true;
+}
+
+// The command line too, or `ps` and `systemctl status` would show the supervisor several times.
+void rename_process(const std::string& name) {
+  prctl(PR_SET_NAME, name.c_str());
+  const std::size_t room = read_file("/proc/self/cmdline").value_or("").size();
+  if (room <= name.size() || program_invocation_name == nullptr) return;
+  std::fill_n(program_invocation_name, room, '\0');
+  name.copy(program_invocation_name, name.size());
+}
 
 }  // namespace
 
@@ -110,14 +134,16 @@ Result<std::string> Handlers::run(const Job& job) const {
   }
 }
 
-void run_worker(std::string_view lane, bool lock_memory) {
+void become_worker(const WorkerSetup& setup) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  prctl(PR_SET_NAME, cat("rw-", lane).c_str());
-  fcntl(worker_socket, F_SETFD, FD_CLOEXEC);
-  // One arena for all threads: they mostly wait, and each further arena keeps its own free pages.
-  mallopt(M_ARENA_MAX, 1);
-  static Worker worker;
-  if (lock_memory) {
+  if (getppid() != setup.supervisor || !keep_only(setup.socket)) _exit(1);
+  rename_process(cat("rw-", setup.lane));
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  keep_heap_small();
+  static Worker worker(setup.lock_memory);
+  if (setup.lock_memory) {
     lock_used_memory();
     worker.start_spare_threads();
   }
