@@ -1,5 +1,6 @@
 #include "clients/grpc_connection.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/byte_buffer_reader.h>
 #include <grpc/grpc.h>
 #include <grpc/grpc_posix.h>
@@ -23,6 +24,8 @@ namespace {
 
 // gRPC aborts when it cannot start a thread, as on a node with no pids left, so it must start none later.
 void initialize_grpc() {
+  // Debian's Abseil is a debug build, which would record the order in which every two locks are taken.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc_init();
   // Each timer that fires would start one. We need none, since call_all() keeps the deadline itself.
   if (grpc_timer_manager_set_threading != nullptr) grpc_timer_manager_set_threading(false);
@@ -43,6 +46,8 @@ Error to_error(grpc_status_code code, std::string_view details) {
   const std::string message = shorten(details, 1000);
   // containerd 1.x says this with UNKNOWN, and 2.x with UNAVAILABLE.
   if (contains(details, "not initialized yet")) return {ErrorKind::unavailable, message};
+  // That is all that gRPC says about garbage.
+  if (details == "Stream removed") return {ErrorKind::failed, "the connection broke, or does not speak gRPC"};
   switch (code) {
     case GRPC_STATUS_DEADLINE_EXCEEDED:
       return {ErrorKind::timeout, "no answer in time"};

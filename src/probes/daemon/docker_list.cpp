@@ -1,6 +1,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "clients/http/http.h"
+#include "probes/daemon/list_digest.h"
 #include "probes/daemon/probes.h"
 
 namespace watchdog {
@@ -52,19 +53,15 @@ Container to_container(const Json& listed) {
   return container;
 }
 
-}  // namespace
-
-Result<ListReply> list_docker(const ListProbe& probe, Deadline deadline) {
-  const Result<std::string> api = negotiate(probe.endpoint, deadline);
-  if (!api) return api.error();
+Result<ListReply> list_in(const std::string& api, const ListProbe& probe, Deadline deadline) {
   const Result<HttpResponse> response =
-      get(probe.endpoint, cat("/v", *api, "/containers/json?all=1"), deadline);
+      get(probe.endpoint, cat("/v", api, "/containers/json?all=1"), deadline);
   if (!response) return response.error();
   const Result<Json> list = Json::parse(response->body);
   if (!list || list->type() != Json::Type::array)
     return Error{ErrorKind::invalid, "the list is not a JSON array"};
 
-  ListReply reply{.docker_api = *api, .bytes = std::ssize(response->body)};
+  ListReply reply{.docker_api = api, .bytes = std::ssize(response->body)};
   for (const Json& listed : list->items()) {
     reply.digest += digest_of(listed["Id"].text() + name_in(listed),
                               static_cast<std::uint64_t>(docker_state(listed["State"].text())));
@@ -73,6 +70,19 @@ Result<ListReply> list_docker(const ListProbe& probe, Deadline deadline) {
   reply.inventory.emplace();
   for (const Json& listed : list->items()) reply.inventory->containers.push_back(to_container(listed));
   return reply;
+}
+
+}  // namespace
+
+Result<ListReply> list_docker(const ListProbe& probe, Deadline deadline) {
+  if (!probe.endpoint.docker_api.empty()) {
+    // An error status may mean that another version of the daemon has taken over.
+    Result<ListReply> reply = list_in(probe.endpoint.docker_api, probe, deadline);
+    if (!reply.failed_with(ErrorKind::failed)) return reply;
+  }
+  const Result<std::string> api = negotiate(probe.endpoint, deadline);
+  if (!api) return api.error();
+  return list_in(*api, probe, deadline);
 }
 
 Result<Done> ping_docker(const Endpoint& endpoint, Deadline deadline) {

@@ -2,6 +2,7 @@
 #include "clients/grpc_connection.h"
 #include "containerd_daemon.pb.h"
 #include "cri.pb.h"
+#include "probes/daemon/list_digest.h"
 #include "probes/daemon/probes.h"
 
 namespace watchdog {
@@ -68,21 +69,21 @@ Result<ListReply> list_cri(const GrpcConnection& connection, const ListProbe& pr
   if (native && replies.back().failed_with(ErrorKind::unimplemented)) replies.pop_back();
   if (const std::optional<Error> error = first_error(replies)) return *error;
 
+  const Error malformed{ErrorKind::invalid, "the list is not valid protobuf"};
   const auto version = GrpcConnection::parse<cri::VersionResponse>(replies[0]);
-  google::protobuf::Arena arena;
-  auto& containers = *google::protobuf::Arena::CreateMessage<cri::ListContainersResponse>(&arena);
-  auto& sandboxes = *google::protobuf::Arena::CreateMessage<cri::ListPodSandboxResponse>(&arena);
-  if (!version || !containers.ParseFromString(*replies[1]) || !sandboxes.ParseFromString(*replies[2])) {
-    return Error{ErrorKind::invalid, "the list is not valid protobuf"};
-  }
+  const auto container_digest = digest_of_cri_list(*replies[1], cri::Container::kStateFieldNumber);
+  const auto sandbox_digest = digest_of_cri_list(*replies[2], cri::PodSandbox::kStateFieldNumber);
+  if (!version || !container_digest || !sandbox_digest) return malformed;
   ListReply reply{.cri = api,
                   .version = version->runtime_version(),
-                  .bytes = static_cast<std::int64_t>(std::max(replies[1]->size(), replies[2]->size()))};
-  for (const cri::Container& listed : containers.containers())
-    reply.digest += digest_of(listed.id(), static_cast<std::uint64_t>(listed.state()));
-  for (const cri::PodSandbox& listed : sandboxes.items())
-    reply.digest += digest_of(listed.id(), static_cast<std::uint64_t>(listed.state()));
-  if (reply.digest != probe.known_digest) reply.inventory = to_inventory(containers, sandboxes);
+                  .bytes = static_cast<std::int64_t>(std::max(replies[1]->size(), replies[2]->size())),
+                  .digest = *container_digest + *sandbox_digest};
+  if (reply.digest == probe.known_digest) return reply;
+
+  const auto containers = GrpcConnection::parse<cri::ListContainersResponse>(replies[1]);
+  const auto sandboxes = GrpcConnection::parse<cri::ListPodSandboxResponse>(replies[2]);
+  if (!containers || !sandboxes) return malformed;
+  reply.inventory = to_inventory(*containers, *sandboxes);
   return reply;
 }
 

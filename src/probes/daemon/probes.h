@@ -21,9 +21,4 @@ Result<DockerInfo> read_docker_info(const DockerInfoProbe& probe, Deadline deadl
 // Moves the kubelet's own labels into the container's fields, and keeps the rest.
 void add_label(Container& container, std::string_view key, std::string_view value);
 
-// Added up over a list, it changes when an entry or its state does, in whatever order they come.
-inline std::uint64_t digest_of(std::string_view id, std::uint64_t state) {
-  return std::hash<std::string_view>{}(id) * (2 * state + 1);
-}
-
 }  // namespace watchdog
