@@ -11,10 +11,15 @@ CheckPolicy Context::settings(CheckName check) const {
   return result;
 }
 
+void Context::keep_pace(Duration period) {
+  wake_at(now + std::max(period / 10, alert_tick));
+}
+
 bool Cadence::begin(Context& context, Duration period) {
   if (running_ || (context.once && started_)) return false;
   if (started_ && context.now < *started_ + period) {
-    context.wake_at(*started_ + period);
+    const bool can_share_a_step = context.calm && period >= 2 * calm_tick;
+    if (!can_share_a_step) context.wake_at(*started_ + period);
     return false;
   }
   started_ = context.now;

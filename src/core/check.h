@@ -13,6 +13,11 @@ namespace watchdog {
 
 enum class LogLevel { debug, info, notice, warning, error };
 
+// The longest time between two steps. Waking up costs more than most probes, so on a calm node all the work
+// is done in the steps that the list needs anyway.
+inline constexpr Duration alert_tick = 1s;
+inline constexpr Duration calm_tick = 5s;
+
 // A check's whole world for one step: the time, the policy, what is known, and a way to ask for more.
 class Context {
  public:
@@ -26,6 +31,8 @@ class Context {
   WallTime wall;
   // True for the `check` command: probe once, take one miss for a finding, and settle within 12 s.
   bool once = false;
+  // As of the last step, every check passed and nothing was under way.
+  bool calm = false;
   const Policy& policy;
   NodeView& node;
   const Report& previous;  // Every check's findings as of the last step.
@@ -42,8 +49,11 @@ class Context {
   // The check's settings; under `once` the timeout is at most 5 s and the threshold is 1.
   CheckPolicy settings(CheckName check) const;
 
+  // For work that falls due every `period` and is noticed only in a step: keeps it from being much late.
+  void keep_pace(Duration period);
+
   virtual void start(Job job, OnBytes on_reply) = 0;
-  // A step comes at least every second anyway; this asks for one sooner.
+  // A step comes with every tick anyway; this asks for one sooner.
   virtual void wake_at(Time time) = 0;
   // Under `once`: whether that check has said all that it will. True for one that is not running.
   virtual bool has_settled(CheckName check) const = 0;

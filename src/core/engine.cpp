@@ -17,18 +17,20 @@ Engine::Engine(Modules modules, Policy first_policy, EngineOptions options)
   desk_.can_notify = options_.can_notify;
 }
 
-void Engine::deliver(JobId id, Result<std::string> reply) {
-  replies_.emplace_back(id, std::move(reply));
+void Engine::deliver(JobId id, Result<std::string> reply, Time arrived) {
+  replies_.push_back({id, std::move(reply), arrived});
 }
 
 Effects Engine::step(Time time, WallTime wall_time) {
+  effects_.wake = time + calm_tick;
+  const bool had_replies = !replies_.empty();
+  for (const Reply& reply : std::exchange(replies_, {})) {
+    now = reply.arrived;
+    wall = wall_time - (time - now);
+    if (auto waiter = waiting_.extract(reply.id)) waiter.mapped()(*this, reply.bytes);
+  }
   now = time;
   wall = wall_time;
-  effects_.wake = now + 1s;
-  const bool had_replies = !replies_.empty();
-  for (const auto& [id, reply] : std::exchange(replies_, {})) {
-    if (auto waiter = waiting_.extract(id)) waiter.mapped()(*this, reply);
-  }
   for (const auto& check : modules_.checks) {
     if (runs(check->name()) && !stopping_) check->advance(*this);
   }
@@ -46,13 +48,25 @@ Effects Engine::step(Time time, WallTime wall_time) {
     }
     desk_.keeper.advance(*this);
   }
+  calm = all_is_well();
+  if (!calm) wake_at(now + alert_tick);
   effects_.log = std::exchange(desk_.log, {});
   effects_.notify = std::exchange(desk_.notify, false);
   return std::exchange(effects_, {});
 }
 
+bool Engine::all_is_well() const {
+  return !once && !stopping_ && loaded() && at_rest() && overall_verdict(report_) == Verdict::healthy &&
+         view_.suspects.empty() && pause_reason().empty() &&
+         std::ranges::all_of(report_.checks, [](const CheckStatus& status) { return status.streak == 0; }) &&
+         std::ranges::all_of(state().incidents, [](const Incident& it) { return it.ended.has_value(); }) &&
+         std::ranges::none_of(view_.pods, [](const auto& pod) { return pod.second.deleted_at.has_value(); });
+}
+
 void Engine::gather_report() {
   Report report;
+  report.checks.reserve(report_.checks.size());
+  report.gauges.reserve(report_.gauges.size());
   for (const auto& check : modules_.checks) {
     if (runs(check->name())) check->report(*this, report);
   }
@@ -80,6 +94,7 @@ void Engine::set_policy(Policy new_policy) {
   for (Runtime& runtime : view_.runtimes) {
     runtime.stuck_shims.clear();
     runtime.most_shims_stuck = false;
+    runtime.runs_cni_plugin = false;
   }
 }
 

@@ -30,8 +30,8 @@ class Engine final : private Context {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
-  // Each job gets exactly one reply. It takes effect in the next step.
-  void deliver(JobId id, Result<std::string> reply);
+  // Each job gets exactly one reply. It takes effect in the next step, as of the time at which it arrived.
+  void deliver(JobId id, Result<std::string> reply, Time arrived);
   Effects step(Time time, WallTime wall_time);
 
   void set_policy(Policy new_policy);
@@ -45,6 +45,8 @@ class Engine final : private Context {
   // Marks the checks that have not settled as unknown.
   Report final_report() const;
 
+  // Whether replies may wait a moment for each other.
+  bool is_calm() const { return calm; }
   bool loaded() const { return desk_.keeper.loaded(); }
   // Whether stopping now would lose nothing.
   bool at_rest() const { return desk_.actions_running == 0 && desk_.keeper.all_settled(); }
@@ -59,6 +61,12 @@ class Engine final : private Context {
   std::string pause_reason() const { return desk_.pause_reason(*this); }
 
  private:
+  struct Reply {
+    JobId id;
+    Result<std::string> bytes;
+    Time arrived;
+  };
+
   void start(Job job, OnBytes on_reply) override;
   void wake_at(Time time) override;
   bool has_settled(CheckName check) const override;
@@ -66,6 +74,7 @@ class Engine final : private Context {
   void log(LogLevel level, std::string message) override;
 
   bool runs(CheckName check) const;
+  bool all_is_well() const;
   void gather_report();
 
   Policy policy_;
@@ -79,7 +88,7 @@ class Engine final : private Context {
   bool stopping_ = false;
   JobId last_job_ = 0;
   std::map<JobId, OnBytes> waiting_;
-  std::vector<std::pair<JobId, Result<std::string>>> replies_;
+  std::vector<Reply> replies_;
   Effects effects_;
 };
 

@@ -79,7 +79,7 @@ constexpr std::array<ReasonInfo, 32> reasons{{
 
 constexpr std::array<CheckInfo, 7> checks{{
     {C::list, "list", 5s, 5s, 3, "", "Lists containers on a new connection to each runtime."},
-    {C::tasks, "tasks", 50s, 5s, 3, "list pods", "Reaches every shim, and looks at runc and CNI plugins."},
+    {C::tasks, "tasks", 55s, 5s, 3, "list pods", "Reaches every shim, and looks at runc and CNI plugins."},
     {C::exec, "exec", 30s, 5s, 3, "list tasks",
      "Runs the policy's exec checks, and counts others' exec errors."},
     {C::pods, "pods", 5s, 5s, 3, "list tasks mounts kubelet",
@@ -87,7 +87,7 @@ constexpr std::array<CheckInfo, 7> checks{{
     {C::mounts, "mounts", 30s, 5s, 2, "list pods", "Finds busy, leaked and hung mounts."},
     {C::kubelet, "kubelet", 10s, 5s, 3, "list tasks pods",
      "Watches the kubelet's health, its PLEG and the node."},
-    {C::resources, "resources", 10s, 5s, 3, "list", "Measures what the daemons use and what they wait for."},
+    {C::resources, "resources", 30s, 5s, 3, "list", "Measures what the daemons use and what they wait for."},
 }};
 
 template <class Table, class Id>

@@ -3,14 +3,22 @@
 #include "host/deadline.h"
 
 namespace watchdog {
+namespace {
+
+// How long a reply waits for the others on a calm node, so that one step takes them all.
+constexpr Duration linger = 100ms;
+
+}  // namespace
 
 Effects Runner::step() {
   Effects effects = engine_.step(boot_time_now(), wall_time_now());
   wake_ = effects.wake;
   for (auto& entry : std::exchange(effects.jobs, {})) {
+    ++unanswered_;
     pool_.submit(std::move(entry.second), [this, id = entry.first](Result<std::string> reply) {
       last_reply_ = boot_time_now();
-      engine_.deliver(id, std::move(reply));
+      --unanswered_;
+      engine_.deliver(id, std::move(reply), last_reply_);
     });
   }
   return effects;
@@ -21,7 +29,10 @@ void Runner::wait(Time limit) {
   const Time before = boot_time_now();
   loop_.run_until(before);
   const Time next = pool_.tend(boot_time_now());
-  if (last_reply_ < before) loop_.run_until(std::min({wake_, next, limit}));
+  const Time end = std::min({wake_, next, limit});
+  if (last_reply_ < before) loop_.run_until(end);
+  const Time enough = std::min(end, last_reply_ + linger);
+  while (engine_.is_calm() && unanswered_ > 0 && boot_time_now() < enough) loop_.run_until(enough);
 }
 
 }  // namespace watchdog

@@ -30,6 +30,7 @@ class Runner {
   Engine engine_;
   Time wake_;
   Time last_reply_;
+  std::size_t unanswered_ = 0;
 };
 
 }  // namespace watchdog

@@ -19,7 +19,7 @@ namespace watchdog {
 namespace {
 
 // Discovery alone ends a job more often than this, on any node. Silence for longer means that we are wedged.
-constexpr Duration progress_window = 30s;
+constexpr Duration progress_window = 45s;
 constexpr Duration stop_patience = 20s;
 // The unit tells notify from a crash by this exit code.
 constexpr int exit_escalated = 75;
@@ -62,6 +62,7 @@ class Service {
     std::uint64_t watchdog_microseconds = 0;
     if (sd_watchdog_enabled(1, &watchdog_microseconds) > 0)
       ping_period_ = Duration(static_cast<std::int64_t>(watchdog_microseconds / 4));
+    keep_heap_small();
     lock_used_memory();
     log_.write(LogLevel::info, cat("Started in ", engine().current_policy().text(keys::mode), " mode."));
     systemd_.send("READY=1");
@@ -74,7 +75,8 @@ class Service {
       const Time now = boot_time_now();
       control_.tend(now);
       tell_systemd(now);
-      runner_.wait(next_ping_);
+      heap_.tend(now);
+      runner_.wait(pinged_ + ping_period_);
     }
     return triggered_ ? exit_escalated : 0;
   }
@@ -95,8 +97,9 @@ class Service {
       abort_signal_ = runner_.loop().on_signal(SIGABRT, [this] { stop_by_ = boot_time_now(); });
       triggered_ = systemd_.send("WATCHDOG=trigger");
     }
-    if (now < next_ping_) return;
-    next_ping_ = now + ping_period_;
+    // Early, if we are awake anyway.
+    if (now < pinged_ + ping_period_ / 2) return;
+    pinged_ = now;
     if (now < std::max(runner_.last_reply(), facts_.started) + progress_window) systemd_.send("WATCHDOG=1");
   }
 
@@ -155,7 +158,8 @@ class Service {
   ServiceFacts facts_{.started = boot_time_now()};
   std::string status_line_;
   Duration ping_period_ = forever;
-  Time next_ping_;
+  Time pinged_;
+  HeapTrimmer heap_{true};
   int reloads_ = 0;
   bool trigger_wanted_ = false;
   bool triggered_ = false;

@@ -10,7 +10,8 @@
 namespace watchdog {
 namespace {
 
-constexpr Duration discovery_period = 10s;
+constexpr Duration calm_period = 30s;
+constexpr Duration alert_period = 10s;
 constexpr Duration hurried_period = 1s;
 constexpr Duration thorough_period = 5min;
 
@@ -65,7 +66,8 @@ void Discovery::advance(Context& context) {
     configured_ = std::move(configured);
     refresh_wanted_ = true;
   }
-  if (!cadence_.begin(context, refresh_wanted_ ? hurried_period : discovery_period)) return;
+  const Duration period = context.calm ? calm_period : alert_period;
+  if (!cadence_.begin(context, refresh_wanted_ ? hurried_period : period)) return;
   request.thorough =
       std::exchange(refresh_wanted_, false) || !thorough_at_ || context.now > *thorough_at_ + thorough_period;
   context.ask(

@@ -126,6 +126,7 @@ class CanaryCheck final : public Check {
     std::vector<Target*> due;
     for (auto& [id, target] : targets_) {
       if (target.is_stopped_for_good()) continue;
+      context.keep_pace(target.canary.period);
       if (!target.started || (!context.once && context.now - *target.started >= target.canary.period)) {
         due.push_back(&target);
       }

@@ -34,6 +34,7 @@ class Outlet : public Reporter {
     if (!started_) started_ = context.wall;
     if (busy_ || context.once) return;
     const std::string wanted = context.policy.text(key_);
+    if (!wanted.empty()) context.keep_pace(context.policy.duration(period_key));
     if (!destination_.empty() && destination_ != wanted) {
       send(context, {std::exchange(destination_, ""), ""});
     } else if (!wanted.empty() && is_due(context, overview)) {

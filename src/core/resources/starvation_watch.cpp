@@ -11,6 +11,7 @@ namespace {
 
 constexpr Duration look_period_while_failing = 1s;
 constexpr Duration look_period_while_starved = 5s;
+constexpr Duration look_period_while_unconfirmed = 10s;
 constexpr Duration look_timeout = 5s;
 constexpr Duration consumers_period = 30s;
 
@@ -65,6 +66,7 @@ void StarvationWatch::advance(Context& context, Watched& watched) {
   }
 
   Duration period = context.settings(CheckName::resources).period;
+  if (watched.starvation) period = std::min(period, look_period_while_unconfirmed);
   if (watched.raised) period = std::min(period, look_period_while_starved);
   if (watched.failing_since) period = std::min(period, look_period_while_failing);
   const bool suspect = watched.failing_since || watched.strained || watched.starvation;

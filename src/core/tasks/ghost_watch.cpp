@@ -36,6 +36,7 @@ bool awaits_its_shim(const Context& context, const ShimSweep& sweep, const Ghost
 void GhostWatch::advance(Context& context, const CheckPolicy& settings, const Runtime& runtime,
                          ShimSweep& sweep) {
   if (asking_ || runtime.health != Health::answering) return;
+  if (!candidates_.empty() || !suspects_.empty()) context.keep_pace(settings.timeout);
   if (!round_started_ || (!context.once && context.now >= *round_started_ + settings.period)) {
     plan_round(context, runtime, sweep);
   }

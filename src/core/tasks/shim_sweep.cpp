@@ -44,6 +44,11 @@ bool serves(const Shim& shim, std::string_view id) {
   return std::ranges::find(shim.tasks, id, &Task::id) != shim.tasks.end();
 }
 
+bool is_suspect(const WatchedShim& watched) {
+  return watched.look.answer == ShimAnswer::silent || watched.misses.count > 0 || watched.frozen.count > 0 ||
+         watched.empty.count > 0;
+}
+
 // Whether a restart is disruptive must be known before the list has missed its own streak.
 bool is_urgent(const Context& context, const WatchedShim& watched) {
   const Runtime* daemon = context.node.find_runtime(watched.daemon);
@@ -58,9 +63,11 @@ void ShimSweep::advance(Context& context, const CheckPolicy& settings) {
   if (!counting_ && (context.now >= census_due_ || (census_wanted_ && rested)))
     take_census(context, settings);
 
+  bool following_up = census_wanted_ || !oci_calls_.empty() || !cni_calls_.empty();
   std::vector<WatchedShim*> urgent;
   std::vector<WatchedShim*> batch;
   for (auto& [pid, watched] : shims_) {
+    following_up = following_up || is_suspect(watched);
     if (watched.asking || watched.due > context.now) continue;
     (is_urgent(context, watched) ? urgent : batch).push_back(&watched);
     if (batch.size() == shims_per_job) ask(context, settings.timeout, std::exchange(batch, {}));
@@ -68,6 +75,7 @@ void ShimSweep::advance(Context& context, const CheckPolicy& settings) {
   }
   if (!urgent.empty()) ask(context, settings.timeout / 2, urgent);
   if (!batch.empty()) ask(context, settings.timeout, batch);
+  context.keep_pace(following_up ? settings.timeout : settings.period);
 }
 
 void ShimSweep::look_at(const std::set<std::string>& ids, Time now, const CheckPolicy& settings) {
@@ -209,8 +217,7 @@ void ShimSweep::plan_look(const Context& context, WatchedShim& watched) {
     return;
   }
   watched.due = next_turn(context.now, settings.period, watched.slot);
-  const bool suspect = watched.look.answer == ShimAnswer::silent || watched.misses.count > 0 ||
-                       watched.frozen.count > 0 || watched.empty.count > 0 || !probe_error_.empty();
+  const bool suspect = is_suspect(watched) || !probe_error_.empty();
   if (suspect && watched.misses.count < misses_before_easing_off) {
     watched.due = std::min(watched.due, watched.asked_at.value_or(context.now) + settings.timeout);
   }

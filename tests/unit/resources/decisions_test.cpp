@@ -291,11 +291,11 @@ TEST_F(Resources, AFullDiskHoldsNoRestartWhileRootHasRoom) {
   boot();
   disk.used = disk.limit;
   disk.kept_for_root = 5 * gib;
-  sim->run_for(15s);
+  sim->run_for(35s);
   EXPECT_EQ(finding().severity, Severity::critical);
   EXPECT_THAT(shortages(), IsEmpty());
   disk.kept_for_root = mib;
-  sim->run_for(15s);
+  sim->run_for(35s);
   EXPECT_THAT(shortages(), ElementsAre(Pair("containerd", HasSubstr("DiskFull"))));
 }
 
@@ -306,7 +306,7 @@ TEST_F(Resources, AShortageThatCanNoLongerBeMeasuredExpires) {
   sim->run_for(5s);
   sim->on<DisksRequest>([](const auto&) -> Result<Disks> { return Error{ErrorKind::failed, "broken"}; });
   sim->on<UsageRequest>([](const auto&) -> Result<Usage> { return Error{ErrorKind::failed, "broken"}; });
-  sim->run_for(30s);
+  sim->run_for(90s);
   EXPECT_THAT(sim->reasons(), UnorderedElementsAre(Reason::DiskFull, Reason::PidsLow));
   sim->run_for(30s);
   EXPECT_THAT(sim->reasons(), IsEmpty());

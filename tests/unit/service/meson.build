@@ -4,6 +4,8 @@ test_sources = files(
   'fake_node.cpp',
   'ladder_test.cpp',
   'list_check_test.cpp',
+  'list_digest_test.cpp',
+  'pace_test.cpp',
   'property_test.cpp',
   'store_test.cpp',
 )

@@ -76,8 +76,9 @@ Duration Simulation::run_until_settled() {
 void Simulation::step() {
   while (!replies_.empty() && replies_.begin()->first <= now_) {
     Reply reply = std::move(replies_.extract(replies_.begin()).mapped());
-    engine_->deliver(reply.id, std::move(reply.bytes));
+    engine_->deliver(reply.id, std::move(reply.bytes), now_);
   }
+  ++steps_;
   carry_out(engine_->step(now_, wall()));
 }
 

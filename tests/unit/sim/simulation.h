@@ -55,6 +55,7 @@ class Simulation {
   };
   const std::vector<Started>& jobs() const { return jobs_; }
   std::size_t count(std::string_view kind) const;
+  std::size_t steps() const { return steps_; }
   // The kinds of the repair and escalation jobs that were started, in order. Dumps are left out.
   std::vector<std::string> repairs() const;
   // Each recorded action of each incident, as "restart:held".
@@ -82,6 +83,7 @@ class Simulation {
   std::map<std::string, std::function<Result<std::string>(const std::string&)>> answers_;
   std::multimap<Time, Reply> replies_;
   std::vector<Started> jobs_;
+  std::size_t steps_ = 0;
 };
 
 }  // namespace watchdog
