@@ -1,113 +1,172 @@
-"""Measures what the watchdog costs, and how soon it recovers a frozen containerd, in a lab node."""
+"""Measures what the watchdog and its peers cost, and how soon each recovers a frozen containerd, in lab nodes."""
 
 from __future__ import annotations
 
 import argparse
 import os
+import random
 import statistics
 import sys
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "lab"))
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent / "lab"))
 
+from faults.tasks import put_scripts  # noqa: E402
+from freeze import GIVE_UP, Recovery, freeze, survives_a_stall  # noqa: E402
 from harness import Node  # noqa: E402
+from harness.peers import Peer, peers  # noqa: E402
+from meters import Window, check_seconds  # noqa: E402
 
+Column = dict[str, str]
+
+US = "runtime-watchdog"
 # Start-up work, such as the first sweep of every shim, is no part of the steady cost.
 WARM_UP = 60
-PEERS = {
-    "docker-ps-loop": "while :; do timeout 60 docker ps >/dev/null; sleep 60; done",
-    "client-loop": "while :; do timeout 10 docker ps >/dev/null; sleep 10; done",
-}
 # Only the limits on repeating a repair are lifted.
 MANY_RESTARTS = "[Watchdog]\nBackoffSec=0\n[Rule RuntimeUnresponsive]\nBudget=100/1h\n"
-FREEZE_AND_TIME = """
-    pid=$(systemctl show --value -p MainPID containerd); [ "$pid" -gt 1 ]
-    kill -STOP "$pid"; start=$EPOCHREALTIME
-    until systemctl show -p StatusText runtime-watchdog | grep -q RuntimeUnresponsive; do sleep 0.2; done
-    detected=$EPOCHREALTIME
-    until [ ! -e "/proc/$pid" ] && ctr --connect-timeout 200ms version >/dev/null 2>&1; do sleep 0.2; done
-    echo "$start $detected $EPOCHREALTIME"
-"""
+WE_HAVE_NOTICED = f"systemctl show -p StatusText {US} | grep -q RuntimeUnresponsive"
+# Docker has no container here, so this is the least that a client program can cost.
+IDLE_CLIENT = Peer("idle-client-loop", "while :; do timeout 60 docker ps >/dev/null; sleep 10; done")
+FAKE_SOCKET = "/run/lab/crowded.sock"
 
 
-def cpu_ms(node: Node, unit: str) -> float:
-    """Of the unit's whole cgroup, so children that have ended count too."""
-    stat = node.sh(f"cat /sys/fs/cgroup/{{,unified/}}system.slice/{unit}.service/cpu.stat", check=False)
-    return int(stat.split()[1]) / 1000
+@contextmanager
+def lab_node(program: Path, *options: str) -> Iterator[Node]:
+    node = Node(f"bench-{os.getpid()}", {"LAB_OWNER": str(os.getpid())})
+    try:
+        node.lab("up", *options)
+        node.lab("install", program.resolve())
+        put_scripts(node)
+        yield node
+    finally:
+        node.lab("down")
 
 
-def cpu_ms_a_minute(node: Node, units: list[str], seconds: int) -> dict[str, float]:
-    before = {unit: (cpu_ms(node, unit), time.monotonic()) for unit in units}
-    time.sleep(seconds)
-    return {unit: (cpu_ms(node, unit) - cpu) * 60 / (time.monotonic() - at) for unit, (cpu, at) in before.items()}
+def spread(values: Sequence[float | None], digits: int = 1) -> str:
+    known = [value for value in values if value is not None]
+    if len(known) < len(values):
+        return f"not in {GIVE_UP} s" + (f", in {len(values) - len(known)} of {len(values)}" if known else "")
+    median = f"{statistics.median(known):.{digits}f}"
+    return median if len(known) == 1 else f"{median} ({max(known):.{digits}f})"
 
 
-def pss_mib(node: Node) -> float:
-    main = node.watchdog.pid()
-    lines = node.sh(f"for pid in {main} $(pgrep -P {main}); do grep ^Pss: /proc/$pid/smaps_rollup; done")
-    return sum(int(line.split()[1]) for line in lines.splitlines()) / 1024
-
-
-def check_seconds(node: Node) -> float:
-    start, end = node.sh("echo $EPOCHREALTIME; runtime-watchdog check >/dev/null; echo $EPOCHREALTIME").split()
-    return float(end) - float(start)
-
-
-def recover(node: Node) -> tuple[float, float]:
-    start, detected, answered = map(float, node.sh(FREEZE_AND_TIME, timeout=400).split())
+def steady_cost(node: Node, others: list[Peer], seconds: int) -> Column:
     node.watchdog.wait_until_healthy()
-    return detected - start, answered - start
-
-
-def spread(values: list[float]) -> str:
-    return f"median {statistics.median(values):.2f}, worst {max(values):.2f}"
-
-
-def measure(node: Node, pods: int, seconds: int, tries: int) -> dict[str, str]:
-    node.pods(*(f"pod-{number}" for number in range(pods)))
-    for name, script in PEERS.items():
-        node.spawn(name, script)
-    without = cpu_ms_a_minute(node, ["containerd", *PEERS], seconds)
-
-    node.watchdog.start(MANY_RESTARTS)
     time.sleep(WARM_UP)
-    with_us = cpu_ms_a_minute(node, ["containerd", "runtime-watchdog"], seconds)
-    figures = {
-        "PSS, MiB": f"{pss_mib(node):.1f}",
-        "Our CPU, ms a minute": f"{with_us['runtime-watchdog']:.0f}",
-        **{f"CPU of the {name}, ms a minute": f"{without[name]:.0f}" for name in PEERS},
-        "containerd and shims without us, % of a core": f"{without['containerd'] / 600:.2f}",
-        "containerd and shims with us, % of a core": f"{with_us['containerd'] / 600:.2f}",
-        "`check`, s": spread([check_seconds(node) for _ in range(5)]),
+    names = {US: US} | {peer.unit: peer.name for peer in others}
+    window = Window(node, list(names), seconds)
+    return {
+        **{f"PSS of {name}, MiB": spread(window.pss_mib[unit]) for unit, name in names.items() if name in (US, "npd")},
+        **{f"CPU of {name}, ms a minute": f"{window.cpu_ms_a_minute[unit]:.0f}" for unit, name in names.items()},
+        "`check`, s": spread([check_seconds(node) for _ in range(10)], digits=2),
     }
-    if tries > 0:
-        detected, answered = zip(*(recover(node) for _ in range(tries)))
-        figures["Freeze to detection, s"] = spread(list(detected))
-        figures["Freeze to answer, s"] = spread(list(answered))
-    return figures
+
+
+def caused_cost(node: Node, seconds: int) -> Column:
+    """The kubelet is stopped meanwhile: its own calls vary by more than all of ours."""
+    node.sh("systemctl stop kubelet")
+    with_us = Window(node, ["containerd"], seconds).cpu_ms_a_minute["containerd"]
+    node.watchdog.stop()
+    without = Window(node, ["containerd"], seconds).cpu_ms_a_minute["containerd"]
+    node.sh("systemctl start kubelet")
+    return {"CPU that we cause in containerd and its shims, % of a core": f"{(with_us - without) / 600:.2f}"}
+
+
+def recovery_rows(name: str, recoveries: list[Recovery]) -> Column:
+    return {
+        f"Freeze to detection by {name}, s": spread([recovery.detected for recovery in recoveries]),
+        f"Freeze to answer with {name}, s": spread([recovery.answered for recovery in recoveries]),
+    }
+
+
+def our_recovery(node: Node, tries: int) -> Column:
+    node.watchdog.start()
+    phases = random.Random(1)
+    recoveries = []
+    for _ in range(tries):
+        node.watchdog.wait_until_healthy()
+        # Or else each freeze would fall at the same point between two probes.
+        time.sleep(5 + phases.uniform(0, 5))
+        recoveries.append(freeze(node, WE_HAVE_NOTICED))
+    node.watchdog.wait_until_healthy()
+    stall = "none" if survives_a_stall(node, 10) else "RESTARTED"
+    node.watchdog.stop()
+    return recovery_rows(US, recoveries) | {"Restarts for a 10 s stall": stall}
+
+
+def peer_recovery(node: Node, peer: Peer) -> Column:
+    peer.start(node, npd_checks=("containerd",))
+    time.sleep(5)
+    recovery = freeze(node, f"grep -q detected {peer.log}")
+    peer.stop(node)
+    return recovery_rows(peer.name, [recovery])
+
+
+def measure_pods(pods: int, arguments: argparse.Namespace) -> Column:
+    with lab_node(arguments.program, "--k8s") as node:
+        node.pods(*(f"pod-{number}" for number in range(pods)))
+        others = [*peers(), IDLE_CLIENT]
+        for peer in others:
+            peer.start(node, npd_checks=("containerd",))
+        node.watchdog.start(MANY_RESTARTS)
+        column = steady_cost(node, others, arguments.seconds)
+        for peer in others:
+            peer.stop(node)
+        column |= caused_cost(node, arguments.seconds)
+        if arguments.tries > 0:
+            column |= our_recovery(node, arguments.tries)
+        for peer in peers() if pods in arguments.peers_at else []:
+            column |= peer_recovery(node, peer)
+        return column
+
+
+def measure_fake(containers: int, arguments: argparse.Namespace) -> Column:
+    with lab_node(arguments.program) as node:
+        node.sh("systemctl stop docker.socket docker containerd")
+        node.put(HERE / "crowded_cri.py", "/run/lab/crowded_cri.py")
+        node.spawn("crowded", f"exec python3 /run/lab/crowded_cri.py {FAKE_SOCKET} {containers}")
+        node.wait_until(lambda: node.ok(f"test -S {FAKE_SOCKET}"), what="the fake CRI server")
+        node.watchdog.start(f"[Runtime crio]\nEndpoint={FAKE_SOCKET}\nUnit=crowded.service\n")
+        return steady_cost(node, [], arguments.seconds)
+
+
+def print_table(columns: dict[str, Column]) -> None:
+    print(f"| measure | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    for row in dict.fromkeys(row for column in columns.values() for row in column):
+        print(f"| {row} | {' | '.join(column.get(row, '') for column in columns.values())} |")
+    print("\nTwo figures are the median and, in brackets, the worst.")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("program", type=Path)
-    parser.add_argument("--pods", type=int, nargs="+", default=[11, 110, 250])
-    parser.add_argument("--seconds", type=int, default=300, help="the length of each CPU measurement")
-    parser.add_argument("--tries", type=int, default=10, help="how often to freeze containerd")
+    parser = argparse.ArgumentParser(
+        prog="./dev bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+        epilog="If PEER_NPD names a folder with node-problem-detector and health-checker, that runs too.",
+    )
+    parser.add_argument("program", type=Path, help=argparse.SUPPRESS)
+    counts = {"type": int, "nargs": "*", "metavar": "N"}
+    parser.add_argument("--pods", **counts, default=[11, 110, 250], help="real pods, up to 250")
+    parser.add_argument("--fake", **counts, default=[250, 2500], help="containers of a fake CRI server")
+    parser.add_argument("--peers-at", **counts, default=[110], help="the pod counts at which peers face a freeze")
+    parser.add_argument("--seconds", type=int, default=150, help="the length of each measurement of cost")
+    parser.add_argument("--tries", type=int, default=10, help="how often the watchdog faces a freeze")
     arguments = parser.parse_args()
+    if arguments.seconds < 1 or not all(0 < pods <= 250 for pods in arguments.pods):
+        parser.error("--seconds is at least 1, and --pods from 1 to 250")
 
+    runs = [(f"{count} pods", measure_pods, count) for count in arguments.pods]
+    runs += [(f"{count} fake containers", measure_fake, count) for count in arguments.fake]
     columns = {}
-    for pods in arguments.pods:
-        node = Node(f"bench-{os.getpid()}", {"LAB_OWNER": str(os.getpid())})
-        try:
-            node.lab("up", "--k8s")
-            node.lab("install", arguments.program.resolve())
-            columns[f"{pods} pods"] = measure(node, pods, arguments.seconds, arguments.tries)
-        finally:
-            node.lab("down")
-    print(f"| measure | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
-    for row in next(iter(columns.values())):
-        print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |")
+    try:
+        for title, measure, count in runs:
+            print(f"Measuring with {title}.", file=sys.stderr)
+            columns[title] = measure(count, arguments)
+    finally:
+        if columns:
+            print_table(columns)
 
 
 if __name__ == "__main__":
