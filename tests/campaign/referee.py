@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,13 +58,14 @@ class Referee:
         self._claims: dict[tuple, Claim] = {}
         self._left_over: set[tuple] = set()
         self._polls = 0
+        self._host_load = 0.0
         self._childless_shims: set[int] = set()
         # How long the contender gets to do something wrong, after naming a fault or after a harmless event.
         self._dwell = pace(6, 15)
 
     def play(self, kinds: Round) -> list[Record]:
         node = self._node
-        self._claims = {}
+        self._claims, self._host_load = {}, 0.0
         self._childless_shims = stage.childless_shims(node)
         round_ = [Progress(kind(node, next(self._numbers), self._pace)) for kind in kinds]
         daemons = stage.daemon_pids(node)
@@ -106,6 +108,7 @@ class Referee:
         time.sleep(POLL_SECONDS)
         self._on_poll()
         self._polls += 1
+        self._host_load = max(self._host_load, os.getloadavg()[0])
         if self._polls % IDLE_POLLS == 0:
             self._childless_shims |= stage.childless_shims(self._node)
         claims = self._contender.claims()
@@ -183,6 +186,7 @@ class Referee:
                 "named_after": progress.named_after and round(progress.named_after, 1),
                 "recovered_after": round(progress.gone_after, 1) if event.is_fault and progress.gone_after else None,
                 "cleared": cleared,
+                "host_load": round(self._host_load),
                 "claims": [claim for claim in claims if not score.is_ambient(claim)],
                 "wrong_claims": wrong,
                 "repairs": [repair for repair in repairs if event.truth.explains(repair)],
