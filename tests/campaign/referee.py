@@ -50,6 +50,12 @@ def identity(claim: Claim) -> tuple:
     return tuple((key, value) for key, value in claim.items() if key not in ("message", "cause"))
 
 
+def subject(claim: Claim) -> tuple:
+    """A symptom stays the same one while its cause changes."""
+    keys = ("reason", "pod") if claim.get("reason") in score.SYMPTOMS else ("reason", "pod", "container", "pid")
+    return tuple(map(claim.get, keys))
+
+
 class Referee:
     def __init__(self, node: Node, contender: Contender, pace: Pace, on_poll: Callable[[], None]) -> None:
         self._node, self._contender, self._pace, self._on_poll = node, contender, pace, on_poll
@@ -59,14 +65,14 @@ class Referee:
         self._left_over: set[tuple] = set()
         self._polls = 0
         self._host_load = 0.0
-        self._childless_shims: set[int] = set()
+        self._leaked_shims: set[int] = set()
         # How long the contender gets to do something wrong, after naming a fault or after a harmless event.
         self._dwell = pace(6, 15)
 
     def play(self, kinds: Round) -> list[Record]:
         node = self._node
         self._claims, self._host_load = {}, 0.0
-        self._childless_shims = stage.childless_shims(node)
+        self._leaked_shims = stage.leaked_shims(node)
         round_ = [Progress(kind(node, next(self._numbers), self._pace)) for kind in kinds]
         daemons = stage.daemon_pids(node)
         healthy = stage.processes(node, self._bystanders)
@@ -110,7 +116,7 @@ class Referee:
         self._polls += 1
         self._host_load = max(self._host_load, os.getloadavg()[0])
         if self._polls % IDLE_POLLS == 0:
-            self._childless_shims |= stage.childless_shims(self._node)
+            self._leaked_shims |= stage.leaked_shims(self._node)
         claims = self._contender.claims()
         self._left_over &= set(map(identity, claims))
         claims = [claim for claim in claims if identity(claim) not in self._left_over]
@@ -160,13 +166,12 @@ class Referee:
 
     def _judge(self, round_: list[Progress], restarted: set[str], lost: list[str], cleared: bool) -> list[Record]:
         truths = [progress.event.truth for progress in round_]
-        truths += [score.Truth({"reason": "LeakedShim", "pid": pid}, repair="kill") for pid in self._childless_shims]
+        truths += [score.Truth({"reason": "LeakedShim", "pid": pid}, repair="kill") for pid in self._leaked_shims]
         claims = list(self._claims.values())
         recorded, repairs = self._contender.history()
         # An incident can open and end between two polls. It has no cause_reason, so a finding is preferred.
-        seen = {(claim.get("reason"), claim.get("pod"), claim.get("container"), claim.get("pid")) for claim in claims}
-        claims += [claim for claim in recorded
-                   if (claim["reason"], claim.get("pod"), claim.get("container"), claim.get("pid")) not in seen]
+        seen = set(map(subject, claims))
+        claims += [claim for claim in recorded if subject(claim) not in seen]
         wrong = [claim for claim in claims if score.is_wrong(claim, truths)]
         harm = {"needless_repairs": score.needless_repairs(repairs, restarted, truths), "lost_containers": lost}
         records = []

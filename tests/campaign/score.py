@@ -56,6 +56,9 @@ def is_wrong(claim: Claim, truths: list[Truth]) -> bool:
     if claim.get("reason") not in SYMPTOMS:
         return True
     if cause := claim.get("cause_reason"):
+        # The kubelet keeps its connection to a daemon that has lost its socket.
+        if (claim["reason"], cause) == ("PlegStalled", "RuntimeDown"):
+            return True
         return not any(cause in truth.reasons for truth in truths)
     # An outage holds up the churn, which is true to report and blames nothing.
     return not claim.get("pod", "").startswith(CHURN) or "pid" in claim

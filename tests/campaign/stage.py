@@ -60,7 +60,8 @@ def bystanders(node: Node) -> dict[str, int]:
 
     def running() -> dict[str, int]:
         for name in BYSTANDER_CONTAINERS:
-            if not node.sh(f"docker ps -q -f name={name}"):
+            # Docker goes on listing a container that ended while containerd was away.
+            if node.sh(f"docker ps -q --no-trunc -f name={name}") not in tasks.task_pids(node):
                 node.sh(f"docker rm -f {name}", check=False)
                 node.docker_run(name)
         node.pods(*BYSTANDER_PODS)
@@ -85,9 +86,9 @@ def daemon_pids(node: Node) -> dict[str, str]:
     return dict(zip(DAEMONS, node.sh(f"systemctl show --value -p MainPID {' '.join(DAEMONS)}").split()))
 
 
-def childless_shims(node: Node) -> set[int]:
-    """A containerd that is killed or fails while it starts a pod really does leak one."""
+def leaked_shims(node: Node) -> set[int]:
+    """A containerd that ends while it starts a container really leaks one, with no child or a waiting `runc init`."""
     rows = [line.split(maxsplit=3) for line in node.sh("ps -eo pid=,ppid=,etimes=,comm=").splitlines()]
-    parents = {parent for _, parent, _, _ in rows}
+    parents = {parent for _, parent, _, name in rows if not name.startswith("runc:[")}
     return {int(pid) for pid, parent, age, name in rows
             if (name, parent) == ("containerd-shim", "1") and pid not in parents and int(age) >= 5}

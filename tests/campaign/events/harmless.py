@@ -75,7 +75,8 @@ class ShimStall(Harmless):
 
 class Restart(Harmless):
     def script(self) -> str:
-        return f"systemctl restart {' '.join(self.restarts)}"
+        # It fails if a contender kills the daemon meanwhile, which is the contender's fault and not the lab's.
+        return f"systemctl restart {' '.join(self.restarts)} || true"
 
 
 class ContainerdRestart(Restart):
