@@ -7,18 +7,6 @@ namespace watchdog::tasks {
 namespace {
 
 constexpr std::size_t ghosts_named = 10;
-// The mounts check looks at a deleted pod only from the end of its grace period.
-constexpr Duration time_to_find_busy_rootfs = 30s;
-
-// containerd cannot delete a task whose root file system is busy, and lists it as running until it can.
-bool may_have_busy_rootfs(const Context& context, const Runtime& runtime, const std::string& id) {
-  const auto names_it = [&id](const Finding& finding) {
-    return finding.reason == Reason::MountBusy && finding.container == id;
-  };
-  if (std::ranges::any_of(context.previous.findings, names_it)) return true;
-  const std::optional<Time> deleted_at = deletion_of(context.node, identify(runtime, id).pod_uid);
-  return !context.once && deleted_at && context.now < *deleted_at + time_to_find_busy_rootfs;
-}
 
 // A stuck shim or runc leaves the daemon's view of its containers behind, and is the finding itself.
 bool is_explained(const Context& context, const ShimSweep& sweep, const Ghost& ghost) {
@@ -111,7 +99,7 @@ void report_ghosts(const Context& context, const Runtime& runtime, const GhostWa
     const bool still_listed = find_container(runtime, id) != nullptr || find_sandbox(runtime, id) != nullptr;
     if (!still_listed || is_explained(context, sweep, ghost)) continue;
     all.push_back(&ghost);
-    if (ghost.look.state == RecordState::no_process && may_have_busy_rootfs(context, runtime, id)) continue;
+    if (may_wait_for_its_rootfs(context, runtime, ghost)) continue;
     if (is_confirmed(context, ghost) && !awaits_its_shim(context, sweep, ghost)) confirmed.push_back(&ghost);
   }
   if (confirmed.empty()) return;

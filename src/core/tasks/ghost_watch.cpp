@@ -17,6 +17,17 @@ bool has_silent_shim(const ShimSweep& sweep, const std::string& id) {
   return watched != nullptr && watched->look.answer == ShimAnswer::silent;
 }
 
+// The mounts check looks at a deleted pod only from the end of its grace period.
+constexpr Duration time_to_find_busy_rootfs = 30s;
+// containerd tries the deletion again after a back-off of up to 5 minutes, and a removal only waits for that.
+constexpr Duration time_to_retry_deletion = 6min;
+
+bool has_busy_rootfs(const Context& context, const std::string& id) {
+  return std::ranges::any_of(context.previous.findings, [&id](const Finding& finding) {
+    return finding.reason == Reason::MountBusy && finding.container == id;
+  });
+}
+
 }  // namespace
 
 bool is_confirmed(const Context& context, const Ghost& ghost) {
@@ -31,6 +42,16 @@ bool awaits_its_shim(const Context& context, const ShimSweep& sweep, const Ghost
   if (context.once || ghost.look.state != RecordState::no_process) return false;
   const WatchedShim* watched = sweep.find_by_task(ghost.record.id);
   return watched != nullptr && watched->look_began < ghost.sightings.since;
+}
+
+bool may_wait_for_its_rootfs(const Context& context, const Runtime& runtime, const Ghost& ghost) {
+  if (ghost.look.state != RecordState::no_process) return false;
+  if (has_busy_rootfs(context, ghost.record.id)) return true;
+  if (context.once) return false;
+  const std::optional<Time> deleted_at =
+      deletion_of(context.node, identify(runtime, ghost.record.id).pod_uid);
+  return deleted_at > context.now - time_to_find_busy_rootfs ||
+         ghost.rootfs_busy_at > context.now - time_to_retry_deletion;
 }
 
 void GhostWatch::advance(Context& context, const CheckPolicy& settings, const Runtime& runtime,
@@ -144,6 +165,7 @@ void GhostWatch::record(const Context& context, const Record& asked, RecordLook 
   ghost.record = asked;
   ghost.look = std::move(look);
   ghost.sightings.note(true, asked_at);
+  if (has_busy_rootfs(context, asked.id)) ghost.rootfs_busy_at = context.now;
 
   if (context.once && is_confirmed(context, ghost)) {
     ghost.due = context.now + forever;

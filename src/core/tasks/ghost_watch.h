@@ -16,6 +16,7 @@ struct Ghost {
   Streak sightings;
   Time due;
   bool last_look_failed = false;
+  std::optional<Time> rootfs_busy_at;
 };
 
 // Asks one runtime for the status of what it lists, and keeps asking about those that have none.
@@ -47,5 +48,7 @@ class GhostWatch {
 bool is_confirmed(const Context& context, const Ghost& ghost);
 // So does one whose shim blocks while it deletes the task, and an earlier look at that shim cannot tell.
 bool awaits_its_shim(const Context& context, const ShimSweep& sweep, const Ghost& ghost);
+// containerd cannot delete a task whose root file system is busy, and lists it as running until it has.
+bool may_wait_for_its_rootfs(const Context& context, const Runtime& runtime, const Ghost& ghost);
 
 }  // namespace watchdog::tasks

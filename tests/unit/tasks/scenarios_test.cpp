@@ -356,6 +356,7 @@ TEST(Ghost, AContainerWhoseShimHasJustBlockedIsNone) {
 }
 
 // Stands in for the mounts check, which needs a few looks from the end of the grace period.
+// The holder lets go after 5 minutes.
 class BusyRootfsCheck : public Check {
  public:
   CheckName name() const override { return CheckName::mounts; }
@@ -364,13 +365,13 @@ class BusyRootfsCheck : public Check {
   void report(const Context& context, Report& report) const override {
     const FakePod pod{.number = 2};
     const std::optional<Time> deleted_at = context.node.pods.at(pod.uid()).deleted_at;
-    if (!deleted_at || context.now < *deleted_at + 20s) return;
+    if (!deleted_at || context.now < *deleted_at + 20s || context.now > *deleted_at + 5min) return;
     report.findings.push_back(make_finding(Reason::MountBusy, "mount/rootfs", "it is busy", ""));
     report.findings.back().container = pod.container();
   }
 };
 
-TEST(Ghost, OfADeletedPodIsRemovedUnlessItsRootfsIsBusy) {
+TEST(Ghost, OfADeletedPodIsRemovedUnlessContainerdWaitsForItsRootfs) {
   BusyNode node(5, "", false, RuntimeKind::containerd,
                 [](Modules& modules) { modules.checks.push_back(std::make_unique<BusyRootfsCheck>()); });
   node.run_for(1min);
@@ -382,6 +383,11 @@ TEST(Ghost, OfADeletedPodIsRemovedUnlessItsRootfsIsBusy) {
   node.run_for(5min);
   EXPECT_THAT(node.removed, ElementsAre(node.pods[3].container()));
   EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountBusy));
+  node.run_for(5min + 30s);
+  EXPECT_THAT(node.removed, SizeIs(1));
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  node.run_for(2min);
+  EXPECT_THAT(node.removed, SizeIs(2));
 }
 
 TEST(Ghost, IsNoneOnceItHasLeftTheList) {
