@@ -17,6 +17,20 @@ struct Stall {
   std::string source;
 };
 
+// An outage that we see need not be one for the kubelet.
+const Finding* find_blocking_outage(const Context& context, const Runtime* runtime) {
+  // A crash loop stays a finding for minutes after it has ended.
+  const bool answering = runtime != nullptr && runtime->health == Health::answering;
+  if (answering) {
+    return find_critical(context,
+                         {Reason::RuntimeUnresponsive, Reason::CriUnavailable, Reason::ListTooLarge});
+  }
+  // A daemon that has only lost its socket goes on serving the connection that the kubelet has.
+  const Finding* outage = find_runtime_outage(context);
+  const bool lives = runtime != nullptr && runtime->health == Health::failing && runtime->process.pid != 0;
+  return outage != nullptr && outage->reason == Reason::RuntimeDown && lives ? nullptr : outage;
+}
+
 class PlegCheck : public Check {
  public:
   explicit PlegCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
@@ -72,7 +86,7 @@ class PlegCheck : public Check {
  private:
   // A relist starts with the same list that we ask for, so it cannot have finished since ours last did.
   void track_outage(const Context& context, const Runtime* runtime) {
-    const Finding* outage = find_runtime_outage(context);
+    const Finding* outage = find_blocking_outage(context, runtime);
     if (outage == nullptr && (runtime == nullptr || runtime->health == Health::answering)) {
       // What was measured during the outage says nothing of the present.
       if (outage_since_) measured_.reset();

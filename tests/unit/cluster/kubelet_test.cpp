@@ -170,6 +170,33 @@ TEST(Pleg, IsInferredToStallWithItsRuntime) {
   EXPECT_EQ(node.count(RelistProbe::kind), 1);
 }
 
+TEST(Pleg, IsNotInferredToStallWhileTheDaemonLivesOnWithoutItsSocket) {
+  Cluster node;
+  node.view.runtimes[0].process = {500, 1};
+  node.view.runtimes[0].health = Health::failing;
+  node.raise(Reason::RuntimeDown).runtime = "containerd";
+  node.run_for(2min);
+  EXPECT_THAT(node.found(Reason::PlegStalled), IsEmpty());
+}
+
+TEST(Pleg, IsInferredToStallWhenTheDaemonIsGone) {
+  Cluster node;
+  node.view.runtimes[0].health = Health::failing;
+  node.raise(Reason::RuntimeDown).runtime = "containerd";
+  node.run_for(2min);
+  EXPECT_EQ(node.found(Reason::PlegStalled).at(0).cause_reason, Reason::RuntimeDown);
+}
+
+TEST(Pleg, IsNotInferredToStallAfterACrashLoopHasEnded) {
+  Cluster node;
+  node.view.runtimes[0].health = Health::failing;
+  node.raise(Reason::RuntimeCrashLooping).runtime = "containerd";
+  node.run_for(20s);
+  node.view.runtimes[0].health = Health::answering;
+  node.run_for(4min);
+  EXPECT_THAT(node.found(Reason::PlegStalled), IsEmpty());
+}
+
 TEST(Pleg, IsReadFromMetricsOnceAMinute) {
   Cluster node;
   node.may_read_metrics = true;
