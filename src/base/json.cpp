@@ -37,6 +37,7 @@ class JsonBuilder {
 
   Json root;
   std::string error;
+  ErrorKind error_kind = ErrorKind::invalid;
 
  private:
   // Copying and destroying a value recurse, so depth is bounded.
@@ -47,6 +48,7 @@ class JsonBuilder {
   bool add(Json value) {
     if (++values_ > max_values) {
       error = cat("it has more than ", max_values, " values");
+      error_kind = ErrorKind::too_large;
       return false;
     }
     if (open_.empty()) {
@@ -131,7 +133,7 @@ Json Json::array() {
 Result<Json> Json::parse(std::string_view text) {
   JsonBuilder builder;
   if (!nlohmann::json::sax_parse(text.begin(), text.end(), &builder)) {
-    return Error{ErrorKind::invalid, builder.error};
+    return Error{builder.error_kind, builder.error};
   }
   return std::move(builder.root);
 }

@@ -144,7 +144,8 @@ void add_lesser_findings(const Context& context, const Runtime& runtime, const L
         about(runtime, Reason::ListTooLarge, "size",
               cat("the list of ", runtime.name, " is ",
                   history.list_too_large ? "over" : cat(format_bytes(history.list_bytes), ", near"),
-                  docker ? " the watchdog's" : " the kubelet's", " limit of 16 MiB"),
+                  docker ? " the watchdog's limit of 16 MiB or a million values"
+                         : " the kubelet's limit of 16 MiB"),
               "remove exited containers and old sandboxes; a restart does not shorten the list"));
     if (!history.list_too_large) finding.severity = Severity::warning;
   }

@@ -58,6 +58,7 @@ Result<ListReply> list_in(const std::string& api, const ListProbe& probe, Deadli
       get(probe.endpoint, cat("/v", api, "/containers/json?all=1"), deadline);
   if (!response) return response.error();
   const Result<Json> list = Json::parse(response->body);
+  if (list.failed_with(ErrorKind::too_large)) return list.error();
   if (!list || list->type() != Json::Type::array)
     return Error{ErrorKind::invalid, "the list is not a JSON array"};
 

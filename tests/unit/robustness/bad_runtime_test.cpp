@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "clients/grpc_connection.h"
+#include "probes/daemon/probes.h"
 #include "probes/tasks/ttrpc.h"
 #include "scripted_socket.h"
 
@@ -102,6 +103,17 @@ TEST(BadGrpcServer, AMessageOverTheLimitIsRefused) {
   const std::string reply =
       reply_start + message_of(2000) + frame(data, 0, std::string(2000, 'a')) + reply_end;
   EXPECT_THAT(call([&reply](Peer& peer) { peer.send(reply); }), FailsWith(ErrorKind::too_large));
+}
+
+// Any other failure would count as a miss, and get a daemon restarted that answers.
+TEST(BadDocker, AListWithTooManyValuesIsTooLarge) {
+  std::string body = "[0";
+  for (int count = 0; count < 1'000'000; ++count) body += ",0";
+  const std::string reply =
+      cat("HTTP/1.1 200 OK\r\nContent-Length: ", body.size() + 1, "\r\n\r\n", body, "]");
+  const ScriptedSocket docker([&reply](Peer& peer) { peer.send(reply); }, "/v1.41/containers/json");
+  const Endpoint endpoint{.kind = RuntimeKind::docker, .socket = docker.path(), .docker_api = "1.41"};
+  EXPECT_THAT(list_docker({.endpoint = endpoint}, Deadline(patience)), FailsWith(ErrorKind::too_large));
 }
 
 std::string ttrpc_header(std::size_t length) {
