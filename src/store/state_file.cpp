@@ -45,9 +45,18 @@ Result<State> peek_state() {
   return main.failed_with(ErrorKind::not_found) ? Result<State>(State{}) : main.error();
 }
 
+bool is_same_file(const std::string& one, const std::string& other) {
+  struct stat first {};
+  struct stat second {};
+  return lstat(one.c_str(), &first) == 0 && lstat(other.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 // Until a new file has replaced it, the old one must also stay where our next start would look for it.
 Result<std::string> keep_copy(const std::string& path) {
   const std::string copy = path + ".unreadable";
+  // An earlier try, whose write failed, has made the copy already.
+  if (is_same_file(path, copy)) return copy;
   (void)rename(copy.c_str(), (copy + ".1").c_str());
   return link(path.c_str(), copy.c_str()) == 0 ? copy : set_aside(path);
 }

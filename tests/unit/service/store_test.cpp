@@ -68,6 +68,13 @@ TEST_F(Store, AFileThatWasNeverReadIsNotOverwritten) {
   EXPECT_EQ(*read_file(folder + "/state.json.unreadable"), sample);
 }
 
+TEST_F(Store, AFileThatWasNeverReadStaysInPlaceWhileWritesFail) {
+  ASSERT_TRUE(write_atomically(folder + "/state.json", sample));
+  ASSERT_TRUE(make_folder(folder + "/state.json.new", 0700));
+  for (int attempt = 0; attempt < 5; ++attempt) EXPECT_FALSE(save_state(folder, {}, true));
+  EXPECT_EQ(read_file(folder + "/state.json").value_or(""), sample);
+}
+
 TEST_F(Store, OnlyTheNewestDumpsAreKept) {
   for (int incident = 1; incident <= 12; ++incident) {
     ASSERT_TRUE(save_attachment(folder, {cat(incident, "-1"), std::string(2 * mebibyte, 'x')}));
