@@ -18,7 +18,7 @@ void Context::keep_pace(Duration period) {
 bool Cadence::begin(Context& context, Duration period) {
   if (running_ || (context.once && started_)) return false;
   if (started_ && context.now < *started_ + period) {
-    const bool can_share_a_step = context.calm && period >= 2 * calm_tick;
+    const bool can_share_a_step = context.calm && period > calm_tick && period % calm_tick == 0s;
     if (!can_share_a_step) context.wake_at(*started_ + period);
     return false;
   }

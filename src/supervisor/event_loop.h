@@ -32,8 +32,9 @@ class EventLoop {
 
   EventSource on_readable(int fd, EventSource::Callback callback);
   EventSource on_signal(int signal, EventSource::Callback callback);
-  // Waits for the first event, at most until `until`, and handles those that are ready.
-  void run_until(Time until);
+  // Waits for the first event, at most until `until`, and handles those that are ready. False if there was
+  // none.
+  bool run_until(Time until);
 
  private:
   std::unique_ptr<sd_event, sd_event* (*)(sd_event*)> event_;

@@ -27,10 +27,10 @@ Effects Runner::step() {
 void Runner::wait(Time limit) {
   // Replies that are already here come first, so that a pause of our own does not read as a late worker.
   const Time before = boot_time_now();
-  loop_.run_until(before);
+  const bool has_news = loop_.run_until(before);
   const Time next = pool_.tend(boot_time_now());
   const Time end = std::min({wake_, next, limit});
-  if (last_reply_ < before) loop_.run_until(end);
+  if (!has_news && last_reply_ < before) loop_.run_until(end);
   const Time enough = std::min(end, last_reply_ + linger);
   while (engine_.is_calm() && unanswered_ > 0 && boot_time_now() < enough) loop_.run_until(enough);
 }

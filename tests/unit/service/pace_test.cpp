@@ -38,9 +38,10 @@ TEST_F(Pace, AShortPeriodIsKeptOnACalmNode) {
   EXPECT_EQ(started_in(1min, ListProbe::kind), 2U * 30);
 }
 
-TEST_F(Pace, ALongPeriodIsLateByATickAtMost) {
+TEST_F(Pace, ALongPeriodThatFitsNoTickIsKeptToo) {
   node.set_policy("[Check list]\nPeriodSec=22s");
-  EXPECT_THAT(started_in(270s, ListProbe::kind), testing::AllOf(testing::Ge(2U * 10), testing::Le(2U * 13)));
+  node.run_for(1min);
+  EXPECT_EQ(started_in(22min, ListProbe::kind), 2U * 60);
 }
 
 TEST_F(Pace, AFailureEndsTheCalm) {
