@@ -12,6 +12,8 @@
 namespace watchdog::resources {
 namespace {
 
+// Any repair may need a hold for a shortage, not only a restart.
+constexpr Duration period_while_alert = 10s;
 constexpr Duration period_while_failing = 2s;
 constexpr Duration survey_period_while_low = 1min;
 constexpr Duration period_after_stuck_disk = 2min;
@@ -33,6 +35,7 @@ class ResourcesCheck final : public Check {
     expire_supplies(context);
 
     Duration period = context.settings(name()).period;
+    if (!context.calm) period = std::min(period, period_while_alert);
     if (!failing_.empty()) period = std::min(period, period_while_failing);
     Duration survey = context.policy.duration(keys::survey_period);
     if (context.once) period = survey = forever;

@@ -66,7 +66,7 @@ void StarvationWatch::advance(Context& context, Watched& watched) {
   }
 
   Duration period = context.settings(CheckName::resources).period;
-  if (watched.starvation) period = std::min(period, look_period_while_unconfirmed);
+  if (watched.starvation || !context.calm) period = std::min(period, look_period_while_unconfirmed);
   if (watched.raised) period = std::min(period, look_period_while_starved);
   if (watched.failing_since) period = std::min(period, look_period_while_failing);
   const bool suspect = watched.failing_since || watched.strained || watched.starvation;

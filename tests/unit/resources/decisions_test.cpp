@@ -299,6 +299,20 @@ TEST_F(Resources, AFullDiskHoldsNoRestartWhileRootHasRoom) {
   EXPECT_THAT(shortages(), ElementsAre(Pair("containerd", HasSubstr("DiskFull"))));
 }
 
+TEST_F(Resources, AreSampledMoreOftenOnceARepairMayBeNear) {
+  boot();
+  DaemonChecks::list.verdict = DaemonChecks::kubelet.verdict = Verdict::healthy;
+  const auto samples_in_a_minute = [this] {
+    const std::size_t before = sim->count(UsageRequest::kind);
+    sim->run_for(1min);
+    return sim->count(UsageRequest::kind) - before;
+  };
+  sim->run_for(1min);
+  EXPECT_LE(samples_in_a_minute(), 2U);
+  sim->node().pods["uid"] = {"default/web", sim->now()};
+  EXPECT_GE(samples_in_a_minute(), 6U);
+}
+
 TEST_F(Resources, AShortageThatCanNoLongerBeMeasuredExpires) {
   disk.used = disk.limit;
   supplies = {{Supply::Kind::cgroup_pids, "/system.slice", 500, 500, {"containerd"}}};
