@@ -41,7 +41,7 @@ def test_a_dead_mount_is_named_and_does_not_pile_up_or_blind_us(k8s_node, pace):
     node.watchdog.wait_for_finding("MountHung", path="/mnt/second")
     both = probes(node)
     assert len(both) == 2 and stuck in both
-    node.signal(int(node.sh(f"pgrep -P {node.watchdog.pid()} -f ' disks$'")), "KILL")
+    node.signal(int(node.sh(f"pgrep -P {node.watchdog.pid()} -x rw-disks")), "KILL")
     holds_for(pace(15, 300), lambda: probes(node) == both, "one stuck probe for each mount, and no more")
     assert 2 <= len(own_processes(node)) <= 8, "the supervisor, a worker for each lane, and the two probes"
     assert len(node.watchdog.findings("MountHung")) == 2
