@@ -78,7 +78,7 @@ class HungRunc(Event):
         return self.node.alive(self.runc)
 
     def undo(self) -> None:
-        tasks.end_hung_call(self.node, self.runc)
+        tasks.end_hung_calls(self.node, self.runc)
 
 
 class RuncInStateD(HungRunc):
@@ -111,7 +111,8 @@ class RuncHungForAll(Event):
         self.calls = [
             tasks.hang_runc(self.node, self.node.container_id(name), "ps", namespace)
             for namespace, names in (("moby", BYSTANDER_CONTAINERS), ("k8s.io", BYSTANDER_PODS))
-            for name in names
+            # The canary's own runc would take the place of the call.
+            for name in names if "exec" not in name
         ]
         self.node.sh("rm /run/lab/runc/*")
 
@@ -119,8 +120,8 @@ class RuncHungForAll(Event):
         return all(map(self.node.alive, self.calls))
 
     def undo(self) -> None:
-        for call in self.calls:
-            tasks.end_hung_call(self.node, call)
+        # All at once, or the last would be one hung runc, and rightly killed.
+        tasks.end_hung_calls(self.node, *self.calls)
 
 
 class HungCni(Event):

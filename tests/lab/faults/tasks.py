@@ -103,9 +103,9 @@ def hang_runc(node: Node, container: str, verb: str = "kill", namespace: str = "
     return int(wait_until(lambda: node.sh(f"cat /run/lab/runc/{container}.pid", check=False), what="runc to start"))
 
 
-def end_hung_call(node: Node, runc: int) -> None:
-    """Ends the sleep of a runc that hang_runc made hang, which then carries on."""
-    node.sh(f"pkill -P {int(runc)} -x sleep", check=False)
+def end_hung_calls(node: Node, *pids: int) -> None:
+    """Ends the sleep of each runc that hang_runc made hang, which then carries on."""
+    node.sh(f"pkill -P {','.join(map(str, pids))} -x sleep", check=False)
 
 
 def wrap_cni(node: Node) -> None:
