@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import random
+import re
 import statistics
 import sys
 import time
@@ -46,6 +47,10 @@ def lab_node(program: Path, *options: str) -> Iterator[Node]:
         node.lab("down")
 
 
+def report(stage: str) -> None:
+    print(f"Measuring {stage}.", file=sys.stderr)
+
+
 def spread(values: Sequence[float | None], digits: int = 1) -> str:
     known = [value for value in values if value is not None]
     if len(known) < len(values):
@@ -55,6 +60,7 @@ def spread(values: Sequence[float | None], digits: int = 1) -> str:
 
 
 def steady_cost(node: Node, others: list[Peer], seconds: int) -> Column:
+    report(f"the steady cost, for {WARM_UP + seconds} s")
     node.watchdog.wait_until_healthy()
     time.sleep(WARM_UP)
     names = {US: US} | {peer.unit: peer.name for peer in others}
@@ -68,6 +74,7 @@ def steady_cost(node: Node, others: list[Peer], seconds: int) -> Column:
 
 def caused_cost(node: Node, seconds: int) -> Column:
     """The kubelet is stopped meanwhile: its own calls vary by more than all of ours."""
+    report(f"the runtime's CPU with and without us, for {2 * seconds} s")
     node.sh("systemctl stop kubelet")
     with_us = Window(node, ["containerd"], seconds).cpu_ms_a_minute["containerd"]
     node.watchdog.stop()
@@ -84,6 +91,7 @@ def recovery_rows(name: str, recoveries: list[Recovery]) -> Column:
 
 
 def our_recovery(node: Node, tries: int) -> Column:
+    report(f"freezes under {US}")
     node.watchdog.start()
     phases = random.Random(1)
     recoveries = []
@@ -95,10 +103,11 @@ def our_recovery(node: Node, tries: int) -> Column:
     node.watchdog.wait_until_healthy()
     stall = "none" if survives_a_stall(node, 10) else "RESTARTED"
     node.watchdog.stop()
-    return recovery_rows(US, recoveries) | {"Restarts for a 10 s stall": stall}
+    return recovery_rows(US, recoveries) | {f"Restarts by {US} for a 10 s stall": stall}
 
 
 def peer_recovery(node: Node, peer: Peer) -> Column:
+    report(f"a freeze under {peer.name}, for up to {GIVE_UP} s")
     peer.start(node, npd_checks=("containerd",))
     time.sleep(5)
     recovery = freeze(node, f"grep -q detected {peer.log}")
@@ -130,7 +139,7 @@ def measure_fake(containers: int, arguments: argparse.Namespace) -> Column:
         node.put(HERE / "crowded_cri.py", "/run/lab/crowded_cri.py")
         node.spawn("crowded", f"exec python3 /run/lab/crowded_cri.py {FAKE_SOCKET} {containers}")
         node.wait_until(lambda: node.ok(f"test -S {FAKE_SOCKET}"), what="the fake CRI server")
-        node.watchdog.start(f"[Runtime crio]\nEndpoint={FAKE_SOCKET}\nUnit=crowded.service\n")
+        node.watchdog.start(f"[Runtime crio]\nEndpoint={FAKE_SOCKET}\nUnit=crowded.service\n[Kubernetes]\nAccess=off\n")
         return steady_cost(node, [], arguments.seconds)
 
 
@@ -139,19 +148,22 @@ def print_table(columns: dict[str, Column]) -> None:
     for row in dict.fromkeys(row for column in columns.values() for row in column):
         print(f"| {row} | {' | '.join(column.get(row, '') for column in columns.values())} |")
     print("\nTwo figures are the median and, in brackets, the worst.")
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(f"{os.cpu_count()} cores of {model[1] if model else os.uname().machine}, Linux {os.uname().release}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="./dev bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-        epilog="If PEER_NPD names a folder with node-problem-detector and health-checker, that runs too.",
+        epilog="The defaults take about an hour. A list with no number skips that part. "
+        "If PEER_NPD names a folder with node-problem-detector and health-checker, that runs too.",
     )
     parser.add_argument("program", type=Path, help=argparse.SUPPRESS)
     counts = {"type": int, "nargs": "*", "metavar": "N"}
     parser.add_argument("--pods", **counts, default=[11, 110, 250], help="real pods, up to 250")
     parser.add_argument("--fake", **counts, default=[250, 2500], help="containers of a fake CRI server")
     parser.add_argument("--peers-at", **counts, default=[110], help="the pod counts at which peers face a freeze")
-    parser.add_argument("--seconds", type=int, default=150, help="the length of each measurement of cost")
+    parser.add_argument("--seconds", type=int, default=150, help="the length of each measurement; under 60 it misses slow probes")
     parser.add_argument("--tries", type=int, default=10, help="how often the watchdog faces a freeze")
     arguments = parser.parse_args()
     if arguments.seconds < 1 or not all(0 < pods <= 250 for pods in arguments.pods):
@@ -162,8 +174,10 @@ def main() -> None:
     columns = {}
     try:
         for title, measure, count in runs:
-            print(f"Measuring with {title}.", file=sys.stderr)
+            report(f"with {title}")
             columns[title] = measure(count, arguments)
+    except KeyboardInterrupt:
+        sys.exit(130)
     finally:
         if columns:
             print_table(columns)
