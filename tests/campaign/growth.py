@@ -22,7 +22,7 @@ SAMPLE = """
     systemctl show --value -p MainPID runtime-watchdog
     cat /dev/null "${rollups[@]}" | awk '/^Pss:/ {pss += $2} /^Anonymous:/ {own += $2} END {print pss + 0, own + 0}'
     echo ${#fds[@]} ${#rollups[@]}
-    du -sk /var/lib/runtime-watchdog | cut -f1
+    { du -sk /var/lib/runtime-watchdog || echo 0; } | head -1 | cut -f1
 """
 
 
