@@ -66,6 +66,8 @@ class Run(threading.Thread):
             self._play()
             self.finished = True
         except Exception:
+            # Ctrl-C also ends the command under way, perhaps before the main thread has noticed.
+            time.sleep(1)
             if not self._log.closed:
                 print(f"{self.node.name} has failed:\n{traceback.format_exc()}", file=sys.stderr)
         finally:
@@ -156,23 +158,38 @@ def play(options: argparse.Namespace) -> tuple[list[Record], int]:
     return log.lines, 0 if all(run.finished for run in runs) else LAB_FAILED
 
 
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
+
+
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev campaign", description=__doc__)
+    names = [kind.name() for kind in FAULTS + HARMLESS]
+    parser = argparse.ArgumentParser(prog="./dev campaign", description=__doc__, epilog=f"Events: {', '.join(names)}.")
     add = parser.add_argument
-    add("program", type=Path)
-    add("--seed", type=int, default=1)
-    add("--faults", type=int, default=100)
-    add("--harmless", type=int, default=100)
-    add("--nodes", type=int, default=5, help="how many nodes share the watchdog's events")
-    add("--minutes", type=int, default=0, help="go on with more events until each node has run this long")
-    add("--peer-events", type=int, default=12, metavar="N", help="each peer gets N faults and N harmless events")
+    # ./dev passes it.
+    add("program", type=Path, help=argparse.SUPPRESS)
+    for option, default, meaning in (
+        ("--seed", 1, "decides the events, their order and their pairs"),
+        ("--faults", 100, "how many faults to play"),
+        ("--harmless", 100, "how many harmless events to play"),
+        ("--nodes", 5, "how many nodes share these events"),
+        ("--minutes", 0, "go on with more events until each node has run this long"),
+        ("--peer-events", 12, "each peer gets N faults and N harmless events"),
+        ("--load", 5, "each node's CPU load, in percent of one core"),
+    ):
+        add(option, type=count, default=default, metavar="N", help=f"{meaning} (default: {default})")
     add("--quick", action="store_true", help="shorten the policy's periods and age limits")
-    add("--load", type=int, default=5, metavar="PERCENT", help="of one core, for each node's CPU load")
-    add("--only", nargs="+", metavar="EVENT", choices=[kind.name() for kind in FAULTS + HARMLESS])
-    add("--log", type=Path, default=Path("build/campaign.jsonl"), help="the watchdog's journals go beside it")
+    add("--only", nargs="+", metavar="EVENT", choices=names, help="choose only from these events (default: all)")
+    add("--log", type=Path, default=Path("build/campaign.jsonl"), metavar="FILE",
+        help="one JSON line for each event; the watchdog's journals go beside it (default: %(default)s)")
     add("--plan", action="store_true", help="print the plan, and play nothing")
     add("--score", action="store_true", help="score the log of an earlier run, and play nothing")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.score and not options.log.is_file():
+        parser.error(f"there is no log to score at {options.log}")
+    return options
 
 
 def main() -> int:
