@@ -43,7 +43,7 @@ def test_a_starved_containerd_is_left_alone_and_a_frozen_one_is_not(node, pace):
     keep_every_core_busy(node)
     set_cpu_quota(node, 1000)
     # One call may fit into a millisecond, so there is a little more to do, as on any node in use.
-    node.spawn("client", "for _ in {1..300}; do timeout 10 ctr plugins ls >/dev/null || true; sleep 1; done")
+    node.spawn("client", "for _ in {1..600}; do timeout 10 ctr plugins ls >/dev/null & sleep 0.5; done")
     wait_until(lambda: not node.ok("ctr version", timeout=3), what="containerd to miss a call")
 
     node.watchdog.wait_for_finding("DaemonStarved", runtime="containerd", severity="critical", pid=pid)
