@@ -90,7 +90,8 @@ def test_a_fault_fires_its_alert_and_fills_the_dashboard(k8s_node, pace):
     node.freeze("containerd")
     node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered")
     node.wait_until(lambda: "RuntimeWatchdogBudgetSpent" in alerts(node, "firing"), what="the budget's alert")
-    assert query(node, 'runtime_watchdog_actions_total{action="restart", result="done"} > 0')
+    restarts = 'runtime_watchdog_actions_total{action="restart", result="done"} > 0'
+    node.wait_until(lambda: query(node, restarts), what="a scrape that has the restart")
 
     container = node.container_id("web")
     escalated = 'ALERTS{alertname="RuntimeWatchdogEscalated", alertstate="firing", reason="RuntimeUnresponsive"}'
