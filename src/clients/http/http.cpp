@@ -28,10 +28,16 @@ class ReplyParser final : public http::basic_parser<false> {
   HttpResponse response;
   bool stopped = false;  // By on_body.
 
+  // Beast 1.74 fails an assertion if it is given just four bytes of an empty chunked body.
+  bool can_take(std::string_view bytes) const {
+    const bool at_first_chunk = is_header_done() && chunked() && !has_chunk_;
+    return !bytes.empty() && !(at_first_chunk && bytes.size() == 4 && bytes.starts_with("0\r\n"));
+  }
+
  private:
   void on_request_impl(http::verb, BeastText, BeastText, int, BeastError&) override {}
   void on_body_init_impl(const boost::optional<std::uint64_t>&, BeastError&) override {}
-  void on_chunk_header_impl(std::uint64_t, BeastText, BeastError&) override {}
+  void on_chunk_header_impl(std::uint64_t, BeastText, BeastError&) override { has_chunk_ = true; }
   void on_finish_impl(BeastError&) override {}
 
   void on_response_impl(int status, BeastText, int, BeastError& error) override {
@@ -72,6 +78,7 @@ class ReplyParser final : public http::basic_parser<false> {
 
   const HttpRequest& request_;
   std::size_t header_size_ = 0;
+  bool has_chunk_ = false;
 };
 
 std::string host_header(const HttpServer& server) {
@@ -134,7 +141,7 @@ Result<HttpResponse> read_reply(Stream& stream, std::string& pending, const Http
     BeastError error = http::error::need_more;
     if (parser.response.status == 0 && !may_be_http(pending)) {
       error = http::error::bad_version;
-    } else if (parsed < pending.size()) {
+    } else if (parser.can_take(std::string_view(pending).substr(parsed))) {
       parsed += parser.put(boost::asio::const_buffer(&pending[parsed], pending.size() - parsed), error);
     }
     if (error == http::error::need_more) {

@@ -74,6 +74,12 @@ TEST(Http, ReadsEveryKindOfBodyWholeOrAByteAtATime) {
   EXPECT_THAT(fetch(sends(cat(status_ok, "Content-Length: 5\r\n\r\n")), {.method = "HEAD"}), HasBody(""));
 }
 
+TEST(Http, ReadsAnEmptyChunkedBodyAByteAtATime) {
+  for (const char* body : {"0\r\n\r\n", "0\r\nTrailer: 1\r\n\r\n"}) {
+    EXPECT_THAT(fetch(drips(cat(chunked_header, body))), HasBody("")) << body;
+  }
+}
+
 TEST(Http, StreamsPastTheLimitUntilToldToStop) {
   for (const auto& script :
        {repeats(chunked_header, "4\r\nabcd\r\n"), repeats(cat(status_ok, "\r\n"), "abcd"),
