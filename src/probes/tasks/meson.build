@@ -6,6 +6,7 @@ sources += files(
   'culprits.cpp',
   'docker_records.cpp',
   'handlers.cpp',
+  'records.cpp',
   'shim_probe.cpp',
   'ttrpc.cpp',
 )

@@ -6,6 +6,7 @@
 
 #include "core/tasks/records.h"
 #include "host/deadline.h"
+#include "worker/handlers.h"
 
 namespace watchdog::tasks {
 
@@ -28,5 +29,7 @@ class RecordStore {
 
 Result<std::unique_ptr<RecordStore>> open_cri_records(const Endpoint& endpoint, Deadline deadline);
 std::unique_ptr<RecordStore> open_docker_records(const Endpoint& endpoint);
+
+void add_record_handlers(Handlers& handlers);
 
 }  // namespace watchdog::tasks
