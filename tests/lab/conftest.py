@@ -11,7 +11,7 @@ import pytest
 
 sys.dont_write_bytecode = True
 
-from harness import REPOSITORY, Node, Pace, Packages  # noqa: E402
+from harness import REPOSITORY, Node, Pace, Packages, Pair  # noqa: E402
 
 NO_KUBERNETES = 69
 node_numbers = itertools.count(1)
@@ -118,3 +118,15 @@ def k8s_node(boot, binary):
     node = boot(kubernetes=True)
     node.lab("install", binary)
     return node
+
+
+@pytest.fixture
+def pair(node, boot):
+    """`node`, and a control node without the watchdog."""
+    return Pair(node, boot())
+
+
+@pytest.fixture
+def k8s_pair(k8s_node, boot):
+    """`k8s_node`, and a control node without the watchdog."""
+    return Pair(k8s_node, boot(kubernetes=True))
