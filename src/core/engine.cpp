@@ -94,6 +94,7 @@ void Engine::set_policy(Policy new_policy) {
   for (Runtime& runtime : view_.runtimes) {
     runtime.stuck_shims.clear();
     runtime.most_shims_stuck = false;
+    runtime.shims_pending = false;
     runtime.runs_cni_plugin = false;
   }
 }

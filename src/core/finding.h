@@ -18,7 +18,15 @@ struct Offer {
   std::string disruptive;  // Why it may stop a container that nobody asked to stop.
   std::string hold;        // Why it cannot help now. It is recorded as held.
   bool due = true;         // False while it is too early. The whole ladder waits, and records nothing.
-  bool opt_in = false;     // Only observed, unless the policy names it in Actions=.
+  bool risky = false;  // It may lose data, or is untried here. It is only observed without AllowRisky=yes.
+};
+
+// What has to become true, beyond the end of the finding, before a repair has worked.
+enum class Goal {
+  none,
+  pod_ends,        // The API server no longer has Finding::pod_uid, or only a finalizer holds it.
+  pod_starts,      // That pod has a ready sandbox, or is no longer wanted.
+  container_runs,  // The runtime lists Finding::container as running, or someone has removed it.
 };
 
 struct Finding {
@@ -37,10 +45,14 @@ struct Finding {
   std::string message;  // What is wrong, in one sentence.
   std::string cause;    // Why, where that is known.
   std::optional<Reason> cause_reason;
-  std::string remedy;  // What to do about it.
+  // The subject of the finding that explains this one. Its incident then has this finding as a victim.
+  std::string cause_subject;
+  std::vector<std::string> affected_pod_uids;  // For one finding that stands for many pods.
+  std::string remedy;                          // What to do about it.
   std::vector<std::string> evidence;
   std::optional<Time> since;  // The first failure, if that was before the finding was raised.
   std::vector<Offer> offers;
+  Goal goal = Goal::none;
   std::string escalate_now;  // Why waiting is pointless.
 };
 

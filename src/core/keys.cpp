@@ -35,6 +35,8 @@ RuleKeys make_keys(std::string_view section, const ReasonInfo& reason) {
                "repair observe"),
       text_key(section, "Actions", KeyKind::steps, reason.default_actions,
                "What to do, in order, until the finding clears."),
+      number_key(section, "AllowRisky", KeyKind::flag, 0,
+                 "Whether to also run repairs that may lose data, or that are untried on this runtime."),
       duration_key(section, "DisruptiveAfterSec", forever,
                    "How long a repair that may stop running containers waits."),
       {.section = section,
@@ -81,8 +83,8 @@ std::vector<Key> common() {
     all.insert(all.end(), {check.enabled, check.period, check.timeout, check.failure_threshold});
   }
   for (const RuleKeys& rule : tables().rules) {
-    all.insert(all.end(), {rule.mode, rule.actions, rule.disruptive_after, rule.budget, rule.escalate,
-                           rule.escalate_after});
+    all.insert(all.end(), {rule.mode, rule.actions, rule.allow_risky, rule.disruptive_after, rule.budget,
+                           rule.escalate, rule.escalate_after});
   }
   return all;
 }

@@ -36,7 +36,7 @@ struct CheckKeys {
   Key enabled, period, timeout, failure_threshold;
 };
 struct RuleKeys {
-  Key mode, actions, disruptive_after, budget, escalate, escalate_after;
+  Key mode, actions, allow_risky, disruptive_after, budget, escalate, escalate_after;
 };
 const CheckKeys& of(CheckName check);
 const RuleKeys& of(Reason reason);

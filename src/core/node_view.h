@@ -51,6 +51,9 @@ struct Runtime {
   // From the tasks check, for the shims that this daemon would reattach to when it starts.
   std::vector<StuckShim> stuck_shims;
   bool most_shims_stuck = false;
+  bool shims_pending =
+      false;  // The daemon is failing, and some shim has neither answered nor been judged yet.
+  std::map<std::string, Time> shim_answered_at;  // By the id of each sandbox or container that was a suspect.
   bool runs_cni_plugin = false;
 
   // Whether Docker keeps its tasks in this namespace of containerd. userns-remap appends "-UID.GID".

@@ -91,7 +91,7 @@ Rule Policy::rule(Reason reason) const {
   const Setting budget = get(key.budget);
   return {.observe = observing() || text(key.mode) == "observe",
           .actions = to_steps(words(key.actions)),
-          .actions_named = is_set(key.actions),
+          .allow_risky = flag(key.allow_risky),
           .disruptive_after = duration(key.disruptive_after),
           .budget = {budget.number, budget.window},
           .escalate = to_steps(words(key.escalate)),

@@ -33,8 +33,7 @@ struct CheckPolicy {
 struct Rule {
   bool observe = false;
   std::vector<Step> actions;
-  bool actions_named =
-      false;  // The policy sets Actions= itself, which also opts in to what is off by default.
+  bool allow_risky = false;
   Duration disruptive_after{};
   Budget budget;
   std::vector<Step> escalate;

@@ -29,9 +29,17 @@ struct Gauge {
   double value = 0;
 };
 
+// Something that the watchdog would not see or could not repair, although the policy says that it should.
+struct Gap {
+  std::string kind;  // A metric label from a fixed set, such as "check-off".
+  std::string message;
+  std::string remedy;
+};
+
 struct Report {
   std::vector<CheckStatus> checks;
   std::vector<Finding> findings;
+  std::vector<Gap> gaps;
   std::vector<Gauge> gauges;
 };
 

@@ -6,6 +6,7 @@ namespace watchdog::cluster {
 
 Cause cause_from(const Finding& finding) {
   return {.reason = finding.reason,
+          .subject = finding.subject,
           .text = finding.cause.empty() ? finding.message : finding.message + ": " + finding.cause,
           .remedy = finding.remedy,
           .pid = finding.pid,
@@ -15,6 +16,7 @@ Cause cause_from(const Finding& finding) {
 
 void attach(const Cause& cause, Finding& finding) {
   finding.cause_reason = cause.reason;
+  finding.cause_subject = cause.subject;
   finding.cause = cause.text;
   finding.remedy = cause.remedy;
   finding.pid = cause.pid;

@@ -10,6 +10,7 @@ namespace watchdog::cluster {
 
 struct Cause {
   std::optional<Reason> reason;
+  std::string subject;
   std::string text;
   std::string remedy;
   int pid = 0;

@@ -82,6 +82,7 @@ Offer offer_runtime_restart(const Context& context, const Runtime& runtime, cons
         "most of its shims are stuck too, so the cause lies elsewhere and the start could not finish";
   }
   add_common_objections(offer, context.node, runtime.name, unit);
+  if (runtime.shims_pending) offer.due = false;
   return offer;
 }
 

@@ -54,7 +54,7 @@ bool runs_the_node(const Occupant& who, const NodeView& node) {
 
 Offer offer_to_kill(const Occupant& holder) {
   Offer offer = offer_kill(holder.process);
-  offer.opt_in = true;
+  offer.risky = true;
   if (!holder.container.empty()) offer.disruptive = "the holder belongs to a running container";
   return offer;
 }

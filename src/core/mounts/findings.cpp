@@ -75,7 +75,7 @@ void locate(Finding& finding, const KnownMount& known, const PodDirectory& pods)
 Offer offer_unmount(const UnmountRequest& request) {
   return {.action = Action::unmount,
           .job = make_job(request, cat(request.known.mount.id), unmount_timeout),
-          .opt_in = request.may_hold_data || request.guest.id != 0};
+          .risky = request.may_hold_data || request.guest.id != 0};
 }
 
 }  // namespace watchdog::mounts

@@ -80,9 +80,9 @@ Ruling judge(const Move& move, const Incident& incident, const Rule& rule, const
   const Offer& offer = move.offer;
   if (!offer.due) return {Ruling::Kind::wait};
   if (!offer.hold.empty()) return hold(offer.hold, false);
-  if (offer.opt_in && !rule.actions_named) {
+  if (offer.risky && !rule.allow_risky) {
     return {Ruling::Kind::observe,
-            cat("here it runs only if [Rule ", name_of(incident.diagnosis.reason), "] names it in Actions=")};
+            cat("here it runs only if [Rule ", name_of(incident.diagnosis.reason), "] has AllowRisky=yes")};
   }
   if (!offer.disruptive.empty() && context.now < incident.opened_at + rule.disruptive_after) {
     const bool never = rule.disruptive_after >= forever;

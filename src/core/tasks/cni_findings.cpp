@@ -55,7 +55,7 @@ Finding hung_plugin(const Context& context, const Runtime& runtime,
   // For a pod that is still wanted, a slow plugin may yet succeed.
   kill.due = deletion_of(context.node, workload.pod_uid).has_value() ||
              call.process.age >= context.policy.duration(cni_kill_age);
-  kill.opt_in = needs_opt_in(runtime, workload.sandboxed);
+  kill.risky = is_risky(runtime, workload.sandboxed);
   hold_for_shortage(context.node, runtime.name, kill);
   blame(finding, call.process, offer_dump({.process = call.process.id}), std::move(kill));
   return finding;

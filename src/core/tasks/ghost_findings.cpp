@@ -65,7 +65,7 @@ Finding ghost_finding(const Runtime& runtime, const ShimSweep& sweep, const Ghos
   Offer remove{.action = Action::remove, .job = make_job(request, workload.id, 20s)};
   remove.due = runtime.health == Health::answering && sweep.counted_at() >= ghost.sightings.since &&
                !ghost.last_look_failed;
-  remove.opt_in = needs_opt_in(runtime, workload.sandboxed);
+  remove.risky = is_risky(runtime, workload.sandboxed);
   if (may_still_run(runtime, sweep, ghost, workload))
     remove.disruptive = cat(describe(workload), " may still run");
   finding.offers = {std::move(remove)};

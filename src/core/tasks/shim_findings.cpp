@@ -54,7 +54,7 @@ std::optional<Finding> leaked_shim(const Context& context, const Runtime& runtim
   Offer kill{.action = Action::kill, .job = make_job(KillLeakedShimRequest{shim.process}, cat(pid), 5s)};
   // Its age is enough to name it, but only what we have seen ourselves is enough to kill it.
   kill.due = context.now - watched.empty.since >= limit && runtime.health == Health::answering;
-  kill.opt_in = needs_opt_in(runtime, shim.sandboxed);
+  kill.risky = is_risky(runtime, shim.sandboxed);
   if (watched.look.has_child) finding.cause = kill.hold = "it still has a living child";
   finding.offers = {offer_shim_dump(shim), std::move(kill)};
   return finding;
@@ -90,7 +90,7 @@ Finding unresponsive_shim(const Context& context, const Runtime& runtime, const 
                       cat("bundle: ", shim.bundle)};
 
   Offer kill = offer_kill(shim.process);
-  kill.opt_in = needs_opt_in(runtime, shim.sandboxed);
+  kill.risky = is_risky(runtime, shim.sandboxed);
   // A shim that is asked only now and then may have recovered since.
   kill.due = watched.looked_at >= context.now - 2 * context.settings(CheckName::tasks).timeout;
   const std::optional<Time> deleted_at = deletion_of(context.node, workload.pod_uid);

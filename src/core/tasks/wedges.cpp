@@ -87,8 +87,8 @@ Finding hung_oci_call(const Context& context, const Wedge& wedge) {
         cat(each->verb, " has run for ", each->process.age, ": ", each->process.description));
   }
   Offer kill = offer_kill_helpers(std::move(hung));
-  kill.opt_in = needs_opt_in(*wedge.runtime,
-                             wedge.watched != nullptr ? wedge.watched->shim.sandboxed : workload.sandboxed);
+  kill.risky =
+      is_risky(*wedge.runtime, wedge.watched != nullptr ? wedge.watched->shim.sandboxed : workload.sandboxed);
   hold_for_shortage(context.node, wedge.watched != nullptr ? wedge.watched->daemon : wedge.runtime->name,
                     kill);
   blame(finding, call.process, offer_dump({.process = call.process.id}), std::move(kill));

@@ -80,7 +80,7 @@ std::optional<Time> deletion_of(const NodeView& node, const std::string& pod_uid
   return node.pods_current && pod != node.pods.end() ? pod->second.deleted_at : std::nullopt;
 }
 
-bool needs_opt_in(const Runtime& runtime, bool sandboxed) {
+bool is_risky(const Runtime& runtime, bool sandboxed) {
   return sandboxed || runtime.endpoint.kind == RuntimeKind::crio;
 }
 

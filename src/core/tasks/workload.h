@@ -32,7 +32,7 @@ void attribute(Finding& finding, const Runtime& runtime, const Workload& workloa
 std::optional<Time> deletion_of(const NodeView& node, const std::string& pod_uid);
 
 // Whether `kill` and `remove` wait for the policy to name them.
-bool needs_opt_in(const Runtime& runtime, bool sandboxed);
+bool is_risky(const Runtime& runtime, bool sandboxed);
 
 bool is_most(const Policy& policy, std::size_t victims, std::size_t total);
 

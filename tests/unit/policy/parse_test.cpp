@@ -199,9 +199,7 @@ TEST(Show, ReadsBackAsTheSamePolicy) {
   for (const Shown shown : {Shown::everything, Shown::changes}) {
     const Policy again = accepted(show_policy(policy, shown));
     EXPECT_EQ(values_of(again), values_of(policy));
-    EXPECT_TRUE(again.rule(Reason::CniHung).actions_named);
-    EXPECT_FALSE(again.rule(Reason::ShimUnresponsive).actions_named)
-        << "this would opt in to kill under Kata";
+    EXPECT_FALSE(again.rule(Reason::CniHung).allow_risky) << "this would opt in to kill under Kata";
   }
   EXPECT_THAT(show_policy(policy, Shown::everything),
               AllOf(testing::ContainsRegex("Budget=1/24h +# p.conf:10\n"),
