@@ -14,10 +14,19 @@ as_root() {
         echo "This step needs root, and there is no sudo: $*" >&2
         exit 1
     fi
-    for name in BUILD_DIR CI CONTAINERD_BIN LAB_CACHE NO_COLOR PEER_NPD RUNTIME_WATCHDOG SUITE {http,https,no}_proxy; do
+    for name in BUILD_DIR CI CONTAINERD_BIN LAB_CACHE NO_COLOR PEER_NPD PROFILE RUNTIME_WATCHDOG SUITE {http,https,no}_proxy; do
         [[ ! -v $name ]] || settings+=("$name=${!name}")
     done
     sudo env "${settings[@]}" "$@"
+}
+
+# The images of both lab profiles. Each mostly waits for downloads, so they are made side by side.
+lab_images() {
+    local legacy status=0
+    PROFILE=legacy as_root tests/lab/node image >/dev/null &
+    legacy=$!
+    PROFILE=current as_root tests/lab/node image >/dev/null || status=$?
+    wait $legacy && return $status
 }
 
 # need GROUP...: installs what is missing of those groups in tools/debian-packages.txt.

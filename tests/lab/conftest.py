@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,8 @@ sys.dont_write_bytecode = True
 from harness import REPOSITORY, Node, Pace, Packages, Pair  # noqa: E402
 
 NO_KUBERNETES = 69
+PROFILES = ["legacy", "current"]
+HOST_IS_UNIFIED = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 node_numbers = itertools.count(1)
 
 
@@ -27,7 +30,24 @@ def expected_seconds(item):
     return marker.args[0] if marker else 60 if "k8s_node" in item.fixturenames else 20
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_profiles") and "profile" in metafunc.fixturenames:
+        metafunc.parametrize("profile", [os.environ["PROFILE"]] if os.environ.get("PROFILE") else PROFILES, indirect=True)
+
+
+def profile_of(item: pytest.Item) -> str:
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return parameters.get("profile") or os.environ.get("PROFILE") or PROFILES[0]
+
+
+def needs_qemu(item: pytest.Item) -> bool:
+    """A hybrid host keeps the controllers in cgroup v1, so a current node has none. ./dev matrix runs these tests."""
+    return bool(item.get_closest_marker("needs_controllers")) and profile_of(item) == "current" and not HOST_IS_UNIFIED
+
+
 def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if needs_qemu(item)])
+    items[:] = [item for item in items if not needs_qemu(item)]
     if hasattr(config, "workerinput"):
         items.sort(key=expected_seconds, reverse=True)
 
@@ -64,9 +84,9 @@ def packages(tmp_path_factory):
     return partial(Packages.build_once, folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder)
 
 
-def kept_node(name, kubernetes):
+def kept_node(name, kubernetes, environment):
     """Only the watchdog is reset. Whatever else an earlier test did to the node stays."""
-    node = Node(name)
+    node = Node(name, environment)
     if not node.ok("test -e /etc/kubernetes/pki/admin.pem" if kubernetes else "true"):
         node.lab("up", *["--k8s"] * kubernetes)
     node.sh(
@@ -81,20 +101,26 @@ def kept_node(name, kubernetes):
 
 
 @pytest.fixture
-def boot(request):
-    """Boots a node without the watchdog: boot(kubernetes=False, SUITE="trixie")."""
+def profile(request):
+    return profile_of(request.node)
+
+
+@pytest.fixture
+def boot(request, profile):
+    """Boots a node without the watchdog: boot(kubernetes=False, PROFILE="current")."""
     request.node.lab_nodes = []
     with ExitStack() as cleanup:
 
         def boot_node(kubernetes=False, **environment):
             if os.geteuid() != 0:
                 pytest.skip("the lab needs root: run ./dev test")
+            environment.setdefault("PROFILE", profile)
             name = f"test-{os.getpid()}-{next(node_numbers)}"
             node = Node(name, {**environment, "LAB_OWNER": str(os.getpid())})
             if kubernetes and (result := node.lab("kubernetes", check=False)).code == NO_KUBERNETES:
                 pytest.skip(result.stderr.strip())
             if kept := request.config.getoption("keep_node"):
-                node = kept_node(kept, kubernetes)
+                node = kept_node(kept, kubernetes, environment)
             else:
                 cleanup.callback(node.lab, "down")
                 node.lab("up", *["--k8s"] * kubernetes)
@@ -121,12 +147,19 @@ def k8s_node(boot, binary):
 
 
 @pytest.fixture
-def pair(node, boot):
-    """`node`, and a control node without the watchdog."""
-    return Pair(node, boot())
+def booting_control(request, boot):
+    """Boots in the background, beside the watched node."""
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(boot, kubernetes="k8s_pair" in request.fixturenames)
 
 
 @pytest.fixture
-def k8s_pair(k8s_node, boot):
+def pair(booting_control, node):
+    """`node`, and a control node without the watchdog."""
+    return Pair(node, booting_control.result())
+
+
+@pytest.fixture
+def k8s_pair(booting_control, k8s_node):
     """`k8s_node`, and a control node without the watchdog."""
-    return Pair(k8s_node, boot(kubernetes=True))
+    return Pair(k8s_node, booting_control.result())

@@ -55,6 +55,7 @@ class Node:
         self.name = name
         self.watchdog = Watchdog(self)
         self._environment = {**os.environ, **(environment or {}), "NODE": name}
+        self.profile = self._environment.get("PROFILE") or "legacy"
 
     def lab(self, *arguments: str | Path, stdin: bytes = b"", check: bool = True, timeout: float = 1800) -> Output:
         """Runs tests/lab/node on the host, for this node."""

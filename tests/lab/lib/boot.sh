@@ -40,6 +40,10 @@ mount_dev() {
 first_boot() {
     local root=$1
     "$here/configure-root" "$root"
+    if [[ $profile == current ]] && ! host_is_unified; then
+        install -D "$root/usr/sbin/runc" "$root/usr/libexec/lab/runc"
+        install "$here/lib/runc-without-limits" "$root/usr/sbin/runc"
+    fi
     [[ ! -d $kubernetes ]] || cp -r "$kubernetes/credentials/." "$root/etc/kubernetes/"
     [[ -z ${CONTAINERD_BIN:-} ]] || cp "$CONTAINERD_BIN"/{containerd*,ctr} "$root/usr/bin/"
     touch "$disk/configured"

@@ -55,9 +55,10 @@ join_cgroups() {
 
 in_node_cgroup() { grep -qsE "/$cgroup_name(/|\$)" "/proc/$1/cgroup"; }
 
+# A current node on a hybrid host is in the host's v1 cgroups too, which cap it, but does not mount them.
 mount_cgroups() {
     local target=$1/sys/fs/cgroup controllers
-    if host_is_unified; then
+    if host_is_unified || [[ $profile == current ]]; then
         mount -t cgroup2 cgroup2 "$target"
         return
     fi

@@ -2,7 +2,12 @@
 # What all nodes share: the root file system and the Kubernetes programs.
 
 cache=${LAB_CACHE:-/var/cache/runtime-watchdog-lab}
-suite=${SUITE:-bookworm}
+profile=${PROFILE:-legacy}
+case $profile in
+    legacy) suite=${SUITE:-bookworm} ;;
+    current) suite=${SUITE:-trixie} ;;
+    *) echo "${0##*/}: PROFILE is legacy or current, not $profile" >&2 && exit 64 ;;
+esac
 kubernetes_version=1.34.3
 kubernetes_programs=(kubelet kube-apiserver kubeadm kubectl)
 kubernetes=$cache/kubernetes
