@@ -77,8 +77,8 @@ const RuleKeys& of(Reason reason) {
 }
 
 std::vector<Key> common() {
-  std::vector<Key> all{mode,    reboot_budget,   reboot_sentinel, proof_wait,
-                       backoff, start_allowance, term_grace};
+  std::vector<Key> all{mode,         reboot_budget, reboot_sentinel, proof_wait,
+                       outcome_wait, backoff,       start_allowance, term_grace};
   for (const CheckKeys& check : tables().checks) {
     all.insert(all.end(), {check.enabled, check.period, check.timeout, check.failure_threshold});
   }

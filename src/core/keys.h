@@ -23,9 +23,13 @@ inline constexpr Key reboot_sentinel =
 inline constexpr Key proof_wait =
     duration_key("Watchdog", "ProofSec", 30s,
                  "How long an action gets to clear its finding before the next one runs.", 1s);
+inline constexpr Key outcome_wait = duration_key(
+    "Watchdog", "OutcomeSec", 5min,
+    "How long after a repair its pod may take to go, or its container to run, before the incident escalates.",
+    1s);
 inline constexpr Key backoff =
     duration_key("Watchdog", "BackoffSec", 10s,
-                 "The wait before a repair is repeated. It doubles with each use of the same budget.");
+                 "The wait before a unit is restarted again. It doubles with each use of the same budget.");
 inline constexpr Key start_allowance =
     duration_key("Watchdog", "StartAllowanceSec", 5min,
                  "How long a starting daemon may take to give its first answer.", 1s);

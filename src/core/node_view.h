@@ -85,6 +85,7 @@ struct Pod {
   std::string name;  // "namespace/name"
   // The deletionTimestamp, which is the end of the grace period, moved onto our own clock.
   std::optional<Time> deleted_at;
+  bool released = false;  // The API server no longer waits for the kubelet, only for finalizers.
 };
 
 // What the checks tell each other. Each field has one writer, named beside it.

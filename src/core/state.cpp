@@ -4,6 +4,11 @@
 
 namespace watchdog {
 
+std::string_view name_of(Goal goal) {
+  constexpr std::array names{"none", "pod-ends", "pod-starts", "container-runs"};
+  return names.at(static_cast<std::size_t>(goal));
+}
+
 std::string_view name_of(Outcome outcome) {
   constexpr std::array names{"open", "recovered", "cleared", "escalated"};
   return names.at(static_cast<std::size_t>(outcome));

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/reasons.h"
+#include "core/finding.h"
 
 namespace watchdog {
 
@@ -36,6 +36,16 @@ struct Diagnosis {
   std::string cause;
   std::string remedy;
   std::vector<std::string> evidence;
+  Goal goal = Goal::none;
+};
+
+// A finding that the incident's own finding explains.
+struct Victim {
+  Reason reason = Reason::PodStuckTerminating;
+  std::string subject;
+  std::string pod;
+  std::string pod_uid;
+  std::string message;
 };
 
 struct Incident {
@@ -52,6 +62,8 @@ struct Incident {
   std::string proof;
   std::vector<ActionRecord> actions;
   std::optional<ActionRecord> attempt;  // The action under way, as it is to be recorded if we die meanwhile.
+  std::vector<Victim> victims;          // The first few.
+  std::size_t victim_count = 0;
 };
 
 // All that outlives the process. Each Time is on the current boot's clock, so earlier boots are negative.
@@ -63,6 +75,7 @@ struct State {
   std::optional<Time> lost_at;  // When earlier state was found unreadable.
 };
 
+std::string_view name_of(Goal goal);
 std::string_view name_of(Outcome outcome);
 std::string_view name_of(ActionResult result);
 

@@ -51,6 +51,15 @@ Json incident_json(const Incident& incident, bool with_evidence) {
     json.set("ended", format_utc(*incident.ended)).set("proof", incident.proof);
     json.set("duration_seconds", std::max<std::int64_t>((*incident.ended - incident.first_failure) / 1s, 0));
   }
+  if (!incident.victims.empty()) {
+    Json victims = Json::array();
+    for (const Victim& victim : incident.victims) {
+      Json entry = Json::object().set("reason", name_of(victim.reason)).set("subject", victim.subject);
+      entry.set_unless_empty("pod", victim.pod).set_unless_empty("pod_uid", victim.pod_uid);
+      victims.push(entry.set("message", victim.message));
+    }
+    json.set("victims", std::move(victims)).set("victim_count", incident.victim_count);
+  }
   Json actions = Json::array();
   for (const ActionRecord& record : incident.actions) actions.push(action_json(record));
   return json.set("actions", std::move(actions));

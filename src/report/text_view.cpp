@@ -148,6 +148,10 @@ std::string timeline_text(const Json& incident, bool colour) {
   Table table(colour);
   table.add({incident["first_failure"].text(), "first failure"});
   table.add({incident["opened"].text(), "diagnosed", incident["reason"].text()});
+  for (const Json& victim : incident["victims"].items())
+    table.add({"", "victim", cat(victim["reason"].text(), ": ", victim["message"].text())});
+  if (const auto unlisted = incident["victim_count"].integer() - std::ssize(incident["victims"].items()))
+    table.add({"", "victim", cat("and ", unlisted, " more")});
   bool escalation_told = incident["escalated"].is_null();
   const auto tell_escalation = [&] {
     if (!std::exchange(escalation_told, true))
@@ -162,7 +166,7 @@ std::string timeline_text(const Json& incident, bool colour) {
   }
   tell_escalation();
   if (incident["ended"].is_null()) {
-    table.add({"now", "open", "the finding has not cleared"});
+    table.add({"now", "open", "it is not yet proved to be over"});
   } else {
     const std::string& outcome = incident["outcome"].text();
     table.add({incident["ended"].text(), outcome == "escalated" ? "ended" : outcome,

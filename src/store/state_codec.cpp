@@ -34,6 +34,16 @@ void describe(Codec& codec, Diagnosis& diagnosis) {
   codec("cause", diagnosis.cause);
   codec("remedy", diagnosis.remedy);
   codec("evidence", diagnosis.evidence);
+  codec.optional("goal", diagnosis.goal);
+}
+
+template <class Codec>
+void describe(Codec& codec, Victim& victim) {
+  codec("reason", victim.reason);
+  codec("subject", victim.subject);
+  codec("pod", victim.pod);
+  codec("pod_uid", victim.pod_uid);
+  codec("message", victim.message);
 }
 
 template <class Codec>
@@ -51,6 +61,8 @@ void describe(Codec& codec, Incident& incident) {
   codec("proof", incident.proof);
   codec("actions", incident.actions);
   codec("attempt", incident.attempt);
+  codec.optional("victims", incident.victims);
+  codec.optional("victim_count", incident.victim_count);
 }
 
 template <class Codec>
@@ -70,6 +82,12 @@ struct Writer {
   template <class T>
   void operator()(std::string_view key, T& value) {
     object.set(key, to_json(value));
+  }
+  // A field that earlier releases did not write. It is left out while it has its default.
+  template <class T>
+  void optional(std::string_view key, T& value) {
+    T blank{};
+    if (to_json(value).dump() != to_json(blank).dump()) (*this)(key, value);
   }
 
   template <class T>
@@ -103,6 +121,9 @@ struct Writer {
 constexpr Reason last_of(Reason /*type*/) {
   return Reason::InotifyLow;
 }
+constexpr Goal last_of(Goal /*type*/) {
+  return Goal::container_runs;
+}
 constexpr Severity last_of(Severity /*type*/) {
   return Severity::critical;
 }
@@ -117,6 +138,10 @@ struct Reader {
   template <class T>
   void operator()(std::string_view key, T& value) {
     if (!from_json(object[key], value) && bad_key.empty()) bad_key = key;
+  }
+  template <class T>
+  void optional(std::string_view key, T& value) {
+    if (!object[key].is_null()) (*this)(key, value);
   }
 
   template <class T>

@@ -91,7 +91,7 @@ void Link::accept(Context& context, const ClusterView& view) {
     node.pods.clear();
     deleted_pods_.clear();
     for (const ApiPod& pod : *view.pods) {
-      node.pods[pod.uid] = {pod.name, pod.deleted_at};
+      node.pods[pod.uid] = {pod.name, pod.deleted_at, pod.released};
       if (pod.deleted_at) deleted_pods_.push_back(pod);
     }
   }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "core/budgets.h"
 #include "core/keys.h"
+#include "core/response/outcome.h"
 #include "core/response/requests.h"
 #include "core/response/story.h"
 
@@ -10,6 +11,7 @@ namespace watchdog {
 namespace {
 
 constexpr Duration action_timeout = 15s;
+constexpr int max_futile_attempts = 2;
 // Each notify restarts us, so even unrelated incidents may not make a loop of it.
 constexpr Budget notify_budget{5, 1h};
 
@@ -29,60 +31,67 @@ std::optional<Job> own_job(const Step& step, const Incident& incident, const Pol
   }
 }
 
-Ruling hold(std::string why, bool hopeless) {
-  return {Ruling::Kind::hold, std::move(why), hopeless};
+GateDecision hold(std::string why, bool escalates) {
+  return {GateDecision::Kind::hold, std::move(why), escalates};
 }
 
-Ruling judge_budget(const Move& move, const State& state, const Context& context) {
-  const bool disruptive = move.step.action == Action::reboot || !move.offer.disruptive.empty();
-  if (disruptive && state.lost_at && context.now < *state.lost_at + move.budget.window) {
-    return hold(cat("the saved state was lost, so its budget counts as spent for ", move.budget.window),
+GateDecision decide_by_budget(const PlannedAction& action, const State& state, const Context& context) {
+  const bool disruptive = action.step.action == Action::reboot || !action.offer.disruptive.empty();
+  if (disruptive && state.lost_at && context.now < *state.lost_at + action.budget.window) {
+    return hold(cat("the saved state was lost, so its budget counts as spent for ", action.budget.window),
                 true);
   }
-  const BudgetUse use = use_of(state, move.budget_name, move.budget, context.now);
+  const BudgetUse use = use_of(state, action.budget_name, action.budget, context.now);
   if (use.refills_in) return hold(cat("its budget of ", use.limit, " in ", use.window, " is spent"), true);
-  if (move.step.action != Action::restart || use.used == 0) return {};
+  if (action.step.action != Action::restart || use.used == 0) return {};
 
-  constexpr std::int64_t most_doublings = 4;
+  constexpr std::int64_t max_doublings = 4;
   const Duration backoff =
-      context.policy.duration(keys::backoff) * (1 << std::min(use.used - 1, most_doublings));
-  const bool early = context.now < state.spent.at(move.budget_name).back() + backoff;
-  return {early ? Ruling::Kind::wait : Ruling::Kind::go};
+      context.policy.duration(keys::backoff) * (1 << std::min(use.used - 1, max_doublings));
+  const bool early = context.now < state.spent.at(action.budget_name).back() + backoff;
+  return {early ? GateDecision::Kind::wait : GateDecision::Kind::go};
 }
 
 }  // namespace
 
-std::optional<Move> plan_move(const Step& step, const Finding& finding, const Incident& incident,
-                              const Rule& rule, const Policy& policy) {
-  Move move{.step = step};
+std::optional<PlannedAction> plan_action(const Step& step, const Finding& finding, const Incident& incident,
+                                         const Rule& rule, const Policy& policy) {
+  PlannedAction action{.step = step};
   if (std::optional<Job> job = own_job(step, incident, policy)) {
-    move.offer = {.action = step.action, .job = std::move(*job), .unit = step.unit};
+    action.offer = {.action = step.action, .job = std::move(*job), .unit = step.unit};
   } else if (const Offer* offer = find_offer(finding, step.action)) {
-    move.offer = *offer;
+    action.offer = *offer;
   } else {
     return std::nullopt;
   }
   if (step.action == Action::reboot) {
-    move.budget = reboot_budget(policy);
+    action.budget = reboot_budget(policy);
   } else if (step.action == Action::notify) {
-    move.budget = notify_budget;
+    action.budget = notify_budget;
   } else if (info(step.action).needs_target || step.action == Action::start) {
-    move.budget = rule.budget;
+    action.budget = rule.budget;
   } else {
-    return move;
+    return action;
   }
-  move.budget_name = budget_name(step.action, finding.reason, move.offer.unit);
-  return move;
+  action.budget_name = budget_name(step.action, finding.reason, action.offer.unit);
+  return action;
 }
 
-Ruling judge(const Move& move, const Incident& incident, const Rule& rule, const State& state,
-             const Context& context, bool paid) {
-  const Offer& offer = move.offer;
-  if (!offer.due) return {Ruling::Kind::wait};
+GateDecision decide(const PlannedAction& action, const Incident& incident, const Rule& rule,
+                    const State& state, const Context& context, bool reserved) {
+  const Offer& offer = action.offer;
+  if (!offer.due) return {GateDecision::Kind::wait};
   if (!offer.hold.empty()) return hold(offer.hold, false);
   if (offer.risky && !rule.allow_risky) {
-    return {Ruling::Kind::observe,
+    return {GateDecision::Kind::observe,
             cat("here it runs only if [Rule ", name_of(incident.diagnosis.reason), "] has AllowRisky=yes")};
+  }
+  // A daemon that is itself down has nothing to lose by another restart, which its budget bounds.
+  const Condition condition = info(incident.diagnosis.reason).condition;
+  const bool daemon_is_down = condition == Condition::runtime || condition == Condition::kubelet;
+  if (info(offer.action).needs_target && !daemon_is_down &&
+      futile_attempts(offer.action, incident, state, context.now) >= max_futile_attempts) {
+    return {GateDecision::Kind::give_up, "it has been tried twice here, and did not help", true};
   }
   if (!offer.disruptive.empty() && context.now < incident.opened_at + rule.disruptive_after) {
     const bool never = rule.disruptive_after >= forever;
@@ -90,10 +99,12 @@ Ruling judge(const Move& move, const Incident& incident, const Rule& rule, const
         cat("it is disruptive (", offer.disruptive, "), and DisruptiveAfterSec is ", rule.disruptive_after),
         never);
   }
-  if (!move.budget_name.empty() && !paid) {
-    if (Ruling ruling = judge_budget(move, state, context); ruling.kind != Ruling::Kind::go) return ruling;
+  if (!action.budget_name.empty() && !reserved) {
+    if (GateDecision decision = decide_by_budget(action, state, context);
+        decision.kind != GateDecision::Kind::go)
+      return decision;
   }
-  if (rule.observe) return {Ruling::Kind::observe, "Mode=observe"};
+  if (rule.observe) return {GateDecision::Kind::observe, "Mode=observe"};
   return {};
 }
 

@@ -6,7 +6,7 @@
 namespace watchdog {
 
 // One step of a rule, made concrete for one finding.
-struct Move {
+struct PlannedAction {
   Step step;
   Offer offer;
   std::string budget_name;  // Empty if it is free.
@@ -14,19 +14,25 @@ struct Move {
 };
 
 // Empty if the finding gives this step nothing to act on.
-std::optional<Move> plan_move(const Step& step, const Finding& finding, const Incident& incident,
-                              const Rule& rule, const Policy& policy);
+std::optional<PlannedAction> plan_action(const Step& step, const Finding& finding, const Incident& incident,
+                                         const Rule& rule, const Policy& policy);
 
-struct Ruling {
-  enum class Kind { go, wait, hold, observe };
+struct GateDecision {
+  enum class Kind {
+    go,
+    wait,     // It is too early, which is not recorded.
+    hold,     // Later steps wait too.
+    give_up,  // It is recorded as held, and the next step may run.
+    observe,
+  };
 
   Kind kind = Kind::go;
   std::string why;
-  bool hopeless = false;  // The hold will not end soon by itself, so the incident escalates.
+  bool escalates = false;  // The hold will not end soon by itself.
 };
 
-// Applies the safety rules. With `paid`, the move's budget has been spent on it already.
-Ruling judge(const Move& move, const Incident& incident, const Rule& rule, const State& state,
-             const Context& context, bool paid);
+// Applies the safety rules. With `reserved`, the action's budget has been spent on it already.
+GateDecision decide(const PlannedAction& action, const Incident& incident, const Rule& rule,
+                    const State& state, const Context& context, bool reserved);
 
 }  // namespace watchdog

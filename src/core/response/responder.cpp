@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/keys.h"
+#include "core/response/outcome.h"
 
 namespace watchdog {
 namespace {
 
-constexpr std::size_t most_ended = 100;
-constexpr std::size_t most_open = 300;
+constexpr std::size_t max_ended = 100;
+constexpr std::size_t max_open = 300;
+constexpr std::size_t max_listed_victims = 30;
 constexpr Duration inheritance_lasts = 10min;
 
 // A critical reason that is only a warning so far, such as a pod held by a finalizer, sets off nothing.
@@ -38,13 +41,17 @@ bool is_blind(const CheckStatus* status) {
   return status != nullptr && status->verdict == Verdict::unknown && !status->idle;
 }
 
-bool was_repaired(const Incident& incident, WallTime since = {}) {
-  return std::any_of(incident.actions.begin(), incident.actions.end(), [since](const ActionRecord& record) {
-    const Action action = parse_step(record.action).value_or(Step{}).action;
-    const bool repairs = info(action).needs_target || action == Action::reboot ||
-                         (action == Action::start && !record.escalation);
-    return repairs && record.result == ActionResult::done && record.time >= since;
-  });
+bool lists_victim(const Incident& incident, const Finding& finding) {
+  return std::ranges::count(incident.victims, finding.subject, &Victim::subject) > 0;
+}
+
+std::string describe_check(CheckName check, const CheckStatus* status) {
+  if (status != nullptr && !status->idle) {
+    return cat("the ", name_of(check), " check passes again",
+               status->latency ? cat(", in ", *status->latency) : "");
+  }
+  return cat("the ", name_of(check), " check no longer applies",
+             status != nullptr && !status->detail.empty() ? cat(": ", status->detail) : "");
 }
 
 }  // namespace
@@ -61,43 +68,65 @@ void Responder::advance(Context& context, const Report& report) {
   if (context.now > *started_ + inheritance_lasts) inherited_.clear();
   log_warnings(report);
 
-  std::set<std::string> present;
+  Findings findings;
   for (const Finding& finding : report.findings) {
-    if (present.size() == most_open || !calls_for_incident(finding, context.policy)) continue;
-    Incident& incident = incident_for(context, finding);
-    if (!present.insert(incident.id).second) continue;
-    if (finding.cause_reason) cause_reasons_[incident.id] = *finding.cause_reason;
+    if (calls_for_incident(finding, context.policy)) findings.push_back(&finding);
+  }
+  // Causes come first, so that their victims find an incident to join.
+  std::ranges::stable_partition(findings, [](const Finding* it) { return it->cause_subject.empty(); });
+
+  std::map<std::string, const Finding*> present;  // By the subject of its incident.
+  std::map<std::string, Findings> victims;        // The same.
+  for (const Finding* finding : findings) {
+    const std::string cause = cause_of(*finding, findings);
+    const bool cause_has_incident = find_open(cause) != nullptr;
+    if (cause_has_incident) victims[cause].push_back(finding);
+    const std::string subject = own_subject(context, *finding, cause_has_incident);
+    if (subject.empty() || present.size() == max_open) continue;
+    if (subject != finding->subject) victims[subject].push_back(finding);
+    if (!present.emplace(subject, finding).second) continue;
+    Incident& incident = open(context, subject, *finding);
+    if (!cause.empty()) track(incident).cause_subject = cause;
     // After a repair, the diagnosis stays what the repair was based on.
-    if (!incident.attempt && !was_repaired(incident)) incident.diagnosis = diagnosis_of(finding);
-    Ladder& ladder = ladders_.try_emplace(incident.id, desk_).first->second;
-    if (is_blind(status_for(report, finding.reason, finding.runtime)) || context.node.shutting_down) {
-      ladder.stand_down(incident);
-    } else {
-      ladder.advance(context, incident, finding);
-    }
+    if (!incident.attempt && !was_repaired(incident)) incident.diagnosis = diagnosis_of(*finding);
   }
 
   for (Incident& incident : incidents) {
-    if (incident.ended || present.contains(incident.id)) continue;
-    Ladder& ladder = ladders_.try_emplace(incident.id, desk_).first->second;
-    ladder.stand_down(incident);
-    const CheckStatus* status = status_for(report, incident.diagnosis.reason, incident.diagnosis.runtime);
-    const bool can_tell = context.node.discovered && !context.node.shutting_down && !is_blind(status);
-    if (can_tell && !ladder.busy()) end(context, incident, status);
+    if (incident.ended) continue;
+    const Findings& own_victims = victims[incident.subject];
+    add_victims(incident, own_victims);
+    Tracked& tracked = track(incident);
+    const Finding* finding = present[incident.subject];
+    const CheckStatus* status =
+        finding != nullptr ? status_for(report, finding->reason, finding->runtime)
+                           : status_for(report, incident.diagnosis.reason, incident.diagnosis.runtime);
+    if (is_blind(status) || context.node.shutting_down || (finding == nullptr && !context.node.discovered)) {
+      tracked.remediation.cancel_pending_action(incident);
+    } else if (finding != nullptr) {
+      tracked.finding_gone_at.reset();
+      tracked.remediation.advance(context, incident, *finding);
+    } else if (!tracked.remediation.running()) {
+      conclude(context, incident, report, own_victims.size());
+    }
   }
-  forget_oldest();
+  forget_one();
 }
 
 void Responder::policy_changed() {
-  for (auto& [id, ladder] : ladders_) ladder.start_over();
+  for (auto& [id, tracked] : tracked_) tracked.remediation.policy_changed();
 }
 
 std::map<std::string, std::string> Responder::holds() const {
   std::map<std::string, std::string> result;
-  for (const auto& [id, ladder] : ladders_) {
-    if (!ladder.hold().empty()) result[id] = ladder.hold();
+  for (const auto& [id, tracked] : tracked_) {
+    const std::string& hold = tracked.remediation.hold();
+    if (!hold.empty() && !tracked.finding_gone_at) result[id] = hold;
   }
   return result;
+}
+
+Responder::Tracked& Responder::track(const Incident& incident) {
+  return tracked_.try_emplace(incident.id, Tracked{Remediation(desk_)}).first->second;
 }
 
 void Responder::log_warnings(const Report& report) {
@@ -118,10 +147,42 @@ void Responder::log_warnings(const Report& report) {
   warnings_ = std::move(current);
 }
 
-Incident& Responder::incident_for(Context& context, const Finding& finding) {
+Incident* Responder::find_open(std::string_view subject) {
+  for (Incident& incident : desk_.keeper.state().incidents) {
+    if (!incident.ended && incident.subject == subject) return &incident;
+  }
+  return nullptr;
+}
+
+// A pod may be stuck because PLEG has stalled because the runtime is frozen. The last of these is the cause.
+std::string Responder::cause_of(const Finding& finding, const Findings& findings) {
+  std::string cause = finding.cause_subject;
+  for (int depth = 0; depth < 3 && !cause.empty(); ++depth) {
+    const auto next = std::ranges::find(findings, cause, &Finding::subject);
+    if (next == findings.end() || (*next)->cause_subject.empty()) break;
+    cause = (*next)->cause_subject;
+  }
+  return cause;
+}
+
+// The subject of the incident that runs this finding's rule. Empty for a mere victim of another incident.
+std::string Responder::own_subject(const Context& context, const Finding& finding, bool cause_has_incident) {
+  // A finding keeps its incident when its cause changes, or its time to escalate would start again.
+  for (const Incident& incident : desk_.keeper.state().incidents) {
+    const bool in_group = incident.diagnosis.reason == finding.reason && lists_victim(incident, finding);
+    if (!incident.ended && (incident.subject == finding.subject || in_group)) return incident.subject;
+  }
+  if (finding.cause_subject.empty()) return finding.subject;
+  const Rule rule = context.policy.rule(finding.reason);
+  if (cause_has_incident && rule.actions.empty() && rule.escalate.empty()) return "";
+  // The victims of one cause share an incident, so that their rule runs once.
+  return cat(name_of(finding.reason), '/', finding.cause_subject);
+}
+
+Incident& Responder::open(Context& context, const std::string& subject, const Finding& finding) {
   State& state = desk_.keeper.state();
   for (Incident& incident : state.incidents) {
-    if (incident.subject != finding.subject) continue;
+    if (incident.subject != subject) continue;
     const bool inherited = inherited_.erase(incident.id) > 0;
     if (!incident.ended) return incident;
     if (!inherited || !incident.escalated) continue;
@@ -134,7 +195,7 @@ Incident& Responder::incident_for(Context& context, const Finding& finding) {
 
   Incident& incident = state.incidents.emplace_back(
       Incident{.id = cat(++state.incident_count),
-               .subject = finding.subject,
+               .subject = subject,
                .diagnosis = diagnosis_of(finding),
                .first_failure = context.wall - (context.now - finding.since.value_or(context.now)),
                .opened = context.wall,
@@ -145,34 +206,64 @@ Incident& Responder::incident_for(Context& context, const Finding& finding) {
   return incident;
 }
 
-void Responder::end(Context& context, Incident& incident, const CheckStatus* proof) {
+void Responder::add_victims(Incident& incident, const Findings& victims) {
+  const std::size_t before = incident.victim_count;
+  for (const Finding* victim : victims) {
+    if (incident.victims.size() == max_listed_victims) break;
+    if (lists_victim(incident, *victim)) continue;
+    const Diagnosis about = diagnosis_of(*victim);
+    incident.victims.push_back(
+        {about.reason, victim->subject, about.pod, about.pod_uid, shorten(about.message, 300)});
+  }
+  incident.victim_count = std::max({before, incident.victims.size(), victims.size()});
+  if (incident.victim_count != before) desk_.keeper.changed();
+}
+
+// For an incident whose finding has gone. After a repair, that alone is no proof.
+void Responder::conclude(Context& context, Incident& incident, const Report& report, std::size_t victims) {
   const Diagnosis& diagnosis = incident.diagnosis;
-  const std::vector<Incident>& all = desk_.keeper.state().incidents;
-  const auto cause = cause_reasons_.extract(incident.id);
-  const auto repaired_cause = std::find_if(all.begin(), all.end(), [&](const Incident& other) {
-    const std::string& pod = other.diagnosis.pod_uid;
-    return cause && other.diagnosis.reason == cause.mapped() &&
-           (pod == diagnosis.pod_uid || pod.empty() || diagnosis.pod_uid.empty()) &&
-           was_repaired(other, incident.first_failure);
-  });
-  const bool cause_repaired = repaired_cause != all.end();
-  const std::string_view check = name_of(info(diagnosis.reason).check);
-  const bool checked = proof != nullptr && !proof->idle;
-  if (checked) {
-    incident.proof =
-        cat("the ", check, " check passes again", proof->latency ? cat(", in ", *proof->latency) : "");
-  } else {
-    incident.proof = cat("the ", check, " check no longer applies",
-                         proof != nullptr && !proof->detail.empty() ? cat(": ", proof->detail) : "");
+  Tracked& tracked = track(incident);
+  if (!tracked.finding_gone_at) tracked.finding_gone_at = context.now;
+  const Duration limit = context.policy.duration(keys::outcome_wait);
+  const bool overdue = context.now >= *tracked.finding_gone_at + limit;
+
+  const CheckStatus* status = status_for(report, diagnosis.reason, diagnosis.runtime);
+  const bool checked = status != nullptr && !status->idle;
+  std::string proof = describe_check(info(diagnosis.reason).check, status);
+  bool repaired = was_repaired(incident);
+  const GoalState goal =
+      checked && repaired ? goal_state(diagnosis, context.node, report) : GoalState::reached;
+  if (goal == GoalState::missed && overdue) {
+    const std::string miss = cat(describe_goal(diagnosis, false), ' ', limit, " after the repair");
+    if (tracked.remediation.escalate_without_finding(context, incident, miss))
+      end(context, incident, Outcome::escalated, cat(proof, ", but ", miss));
+    return;
   }
-  if (cause_repaired) incident.proof += cat(", after the repair in incident ", repaired_cause->id);
-  if (checked && (was_repaired(incident) || cause_repaired)) {
-    incident.outcome = Outcome::recovered;
-  } else if (!incident.escalated) {
-    incident.outcome = Outcome::cleared;
+  tracked.remediation.cancel_pending_action(incident);
+  if (goal == GoalState::waiting) tracked.finding_gone_at = context.now;
+  if (goal == GoalState::waiting || (!overdue && (goal != GoalState::reached || victims > 0))) return;
+
+  if (goal == GoalState::unknown) {
+    proof += cat(", but whether ", describe_goal(diagnosis, true), " cannot be told");
+    repaired = false;
+  } else if (checked && repaired && diagnosis.goal != Goal::none) {
+    proof += cat(", and ", describe_goal(diagnosis, true));
   }
+  for (const Incident& other : desk_.keeper.state().incidents) {
+    if (other.subject != tracked.cause_subject || !was_repaired(other, incident.first_failure)) continue;
+    proof += cat(", after the repair in incident ", other.id);
+    repaired = true;
+    break;
+  }
+  const Outcome unaided = incident.escalated ? Outcome::escalated : Outcome::cleared;
+  end(context, incident, checked && repaired ? Outcome::recovered : unaided, std::move(proof));
+}
+
+void Responder::end(Context& context, Incident& incident, Outcome outcome, std::string proof) {
+  incident.outcome = outcome;
+  incident.proof = std::move(proof);
   incident.ended = context.wall;
-  ladders_.erase(incident.id);
+  tracked_.erase(incident.id);
   desk_.log.push_back(
       record_about(incident, LogLevel::notice,
                    cat("ended as ", name_of(incident.outcome), ", ", context.wall - incident.first_failure,
@@ -180,12 +271,22 @@ void Responder::end(Context& context, Incident& incident, const CheckStatus* pro
   desk_.keeper.changed();
 }
 
-void Responder::forget_oldest() {
+// The oldest of the commonest reason goes, so that a flood of one kind cannot push out the others.
+void Responder::forget_one() {
   std::vector<Incident>& incidents = desk_.keeper.state().incidents;
-  const auto has_ended = [](const Incident& incident) { return incident.ended.has_value(); };
-  if (static_cast<std::size_t>(std::count_if(incidents.begin(), incidents.end(), has_ended)) > most_ended) {
-    incidents.erase(std::find_if(incidents.begin(), incidents.end(), has_ended));
+  if (incidents.size() <= max_ended) return;
+  std::map<Reason, std::size_t> counts;
+  std::size_t ended = 0;
+  std::size_t highest = 0;
+  for (const Incident& incident : incidents) {
+    if (!incident.ended) continue;
+    ++ended;
+    highest = std::max(highest, ++counts[incident.diagnosis.reason]);
   }
+  if (ended <= max_ended) return;
+  incidents.erase(std::ranges::find_if(incidents, [&](const Incident& incident) {
+    return incident.ended && counts[incident.diagnosis.reason] == highest;
+  }));
 }
 
 }  // namespace watchdog

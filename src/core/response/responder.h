@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "core/response/ladder.h"
+#include "core/response/remediation.h"
 
 namespace watchdog {
 
-// Opens an incident for each finding that calls for one, has its ladder climbed, and ends it on proof.
+// Opens one incident for each cause, advances its remediation, and ends it on proof.
 class Responder {
  public:
   explicit Responder(Desk& desk) : desk_(desk) {}
@@ -18,15 +18,28 @@ class Responder {
   std::map<std::string, std::string> holds() const;
 
  private:
+  // What is known of an open incident beyond its saved record.
+  struct Tracked {
+    Remediation remediation;
+    std::string cause_subject;
+    std::optional<Time> finding_gone_at;
+  };
+  using Findings = std::vector<const Finding*>;
+
+  Tracked& track(const Incident& incident);
   void log_warnings(const Report& report);
-  Incident& incident_for(Context& context, const Finding& finding);
-  void end(Context& context, Incident& incident, const CheckStatus* proof);
-  void forget_oldest();
+  Incident* find_open(std::string_view subject);
+  std::string cause_of(const Finding& finding, const Findings& findings);
+  std::string own_subject(const Context& context, const Finding& finding, bool cause_has_incident);
+  Incident& open(Context& context, const std::string& subject, const Finding& finding);
+  void add_victims(Incident& incident, const Findings& victims);
+  void conclude(Context& context, Incident& incident, const Report& report, std::size_t victims);
+  void end(Context& context, Incident& incident, Outcome outcome, std::string proof);
+  void forget_one();
 
   Desk& desk_;
-  std::map<std::string, Ladder> ladders_;        // By incident id.
-  std::map<std::string, Reason> cause_reasons_;  // By incident id.
-  std::map<std::string, Diagnosis> warnings_;    // By reason and subject.
+  std::map<std::string, Tracked> tracked_;     // By incident id.
+  std::map<std::string, Diagnosis> warnings_;  // By reason and subject.
   // Incidents from before our start whose finding we have not seen. A streak takes time to build again, so
   // they may have been ended too soon, and are reopened rather than escalated a second time.
   std::set<std::string> inherited_;

@@ -18,7 +18,8 @@ Diagnosis diagnosis_of(const Finding& finding) {
                       .pid = finding.pid,
                       .message = shorten(finding.message, longest),
                       .cause = shorten(finding.cause, longest),
-                      .remedy = shorten(finding.remedy, longest)};
+                      .remedy = shorten(finding.remedy, longest),
+                      .goal = finding.goal};
   for (const std::string& line : finding.evidence) {
     if (diagnosis.evidence.size() < most_evidence) diagnosis.evidence.push_back(shorten(line, longest / 2));
   }
@@ -64,6 +65,11 @@ std::string tell_story(const Incident& incident) {
   std::vector<std::string> parts{headline(diagnosis),
                                  cat("First failure: ", format_utc(incident.first_failure))};
   if (!diagnosis.evidence.empty()) parts.push_back(cat("Evidence: ", join(diagnosis.evidence, "; ")));
+  std::vector<std::string> victims;
+  for (const Victim& victim : incident.victims)
+    victims.push_back(victim.pod.empty() ? victim.subject : victim.pod);
+  if (!victims.empty())
+    parts.push_back(cat(count_of(incident.victim_count, "victim"), ": ", shorten(join(victims, ", "), 500)));
   parts.push_back(cat("Tried: ", tried.empty() ? "nothing" : join(tried, "; ")));
   if (incident.escalated) parts.push_back(cat("Escalated because ", incident.escalation_cause));
   parts.push_back(cat("Remedy: ", diagnosis.remedy));

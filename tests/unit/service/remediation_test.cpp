@@ -13,7 +13,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
-class RepairLadder : public testing::Test {
+class Repair : public testing::Test {
  protected:
   void given(const std::string& rule, const std::string& watchdog = "") {
     node.set_policy("[Watchdog]\n" + watchdog + "\n[Rule RuntimeUnresponsive]\n" + rule);
@@ -33,14 +33,14 @@ class RepairLadder : public testing::Test {
   FakeNode node;
 };
 
-TEST_F(RepairLadder, SpendsTheBudgetThenEscalatesOnce) {
+TEST_F(Repair, SpendsTheBudgetThenEscalatesOnce) {
   given("Escalate=start:pager.service reboot-required");
   keep_freezing(50min);
   EXPECT_THAT(node.repairs(), ElementsAre("restart", "restart", "restart", "start", "reboot-required"));
   EXPECT_THAT(hold(), HasSubstr("budget of 3 in 1h is spent"));
 }
 
-TEST_F(RepairLadder, RepairsAgainWhenTheWindowHasPassed) {
+TEST_F(Repair, RepairsAgainWhenTheWindowHasPassed) {
   given("Budget=1/1h");
   keep_freezing(30min);
   node.run_for(40min);
@@ -49,7 +49,7 @@ TEST_F(RepairLadder, RepairsAgainWhenTheWindowHasPassed) {
   EXPECT_TRUE(node.incidents().back().escalated);
 }
 
-TEST_F(RepairLadder, NeitherOurRestartNorTheWallClockRefillsABudget) {
+TEST_F(Repair, NeitherOurRestartNorTheWallClockRefillsABudget) {
   given("Escalate=notify");
   for (int round = 0; round < 25; ++round) {
     keep_freezing(2min);
@@ -59,13 +59,13 @@ TEST_F(RepairLadder, NeitherOurRestartNorTheWallClockRefillsABudget) {
   EXPECT_THAT(node.repairs(), ElementsAre("restart", "restart", "restart", "notify"));
 }
 
-TEST_F(RepairLadder, BacksOffBetweenRestarts) {
+TEST_F(Repair, BacksOffBetweenRestarts) {
   given("Budget=10/1h", "BackoffSec=1min");
   keep_freezing(8min);
   EXPECT_EQ(node.containerd.restarts, 4) << "at 0, 1, 3 and 7 minutes";
 }
 
-TEST_F(RepairLadder, AFailedRestartEscalates) {
+TEST_F(Repair, AFailedRestartEscalates) {
   given("");
   node.restart_error = Error{ErrorKind::failed, "pid 101 is in state D, and cannot be killed"};
   node.freeze(node.containerd);
@@ -74,14 +74,14 @@ TEST_F(RepairLadder, AFailedRestartEscalates) {
   EXPECT_THAT(node.incidents()[0].escalation_cause, HasSubstr("cannot be killed"));
 }
 
-TEST_F(RepairLadder, ActionsStopOnceTheFindingClears) {
+TEST_F(Repair, ActionsStopOnceTheFindingClears) {
   given("Actions=restart start:later.service");
   node.freeze(node.containerd);
   node.run_for(10min);
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
 }
 
-TEST_F(RepairLadder, WithoutLiveRestoreTheRestartIsHeldAndEscalatesAtOnce) {
+TEST_F(Repair, WithoutLiveRestoreTheRestartIsHeldAndEscalatesAtOnce) {
   node.docker.live_restore = false;
   given("");
   node.freeze(node.docker);
@@ -91,7 +91,7 @@ TEST_F(RepairLadder, WithoutLiveRestoreTheRestartIsHeldAndEscalatesAtOnce) {
   EXPECT_THAT(hold(), HasSubstr("live-restore off, so 1 running container would stop"));
 }
 
-TEST_F(RepairLadder, ADisruptiveRestartWaitsForDisruptiveAfterSec) {
+TEST_F(Repair, ADisruptiveRestartWaitsForDisruptiveAfterSec) {
   node.docker.live_restore = false;
   given("DisruptiveAfterSec=30s");
   node.freeze(node.docker);
@@ -102,7 +102,7 @@ TEST_F(RepairLadder, ADisruptiveRestartWaitsForDisruptiveAfterSec) {
   EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::recovered));
 }
 
-TEST_F(RepairLadder, DockerWithNoContainersNeedsNoLiveRestore) {
+TEST_F(Repair, DockerWithNoContainersNeedsNoLiveRestore) {
   node.docker.live_restore = false;
   node.docker.list.inventory.emplace();
   given("");
@@ -163,7 +163,7 @@ TEST(Restart, IsHeldWhenSystemdWouldNotStartTheUnitAgain) {
   }
 }
 
-TEST_F(RepairLadder, AShortageHoldsTheRestartAndEscalatesAfterTenMinutes) {
+TEST_F(Repair, AShortageHoldsTheRestartAndEscalatesAfterTenMinutes) {
   given("Actions=restart reboot");
   node.node().shortages["containerd"] = "it waits for CPU";
   node.freeze(node.containerd);
@@ -174,7 +174,7 @@ TEST_F(RepairLadder, AShortageHoldsTheRestartAndEscalatesAfterTenMinutes) {
   EXPECT_THAT(node.records(), ElementsAre("restart:held"));
 }
 
-TEST_F(RepairLadder, ObservingDoesNothingAndSpendsNothing) {
+TEST_F(Repair, ObservingDoesNothingAndSpendsNothing) {
   given("Escalate=reboot", "Mode=observe");
   node.freeze(node.containerd);
   node.run_for(1h);
@@ -186,7 +186,7 @@ TEST_F(RepairLadder, ObservingDoesNothingAndSpendsNothing) {
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
 }
 
-TEST_F(RepairLadder, APauseOutlivesOurRestartAndThenEnds) {
+TEST_F(Repair, APauseOutlivesOurRestartAndThenEnds) {
   given("Escalate=reboot");
   node.engine().pause(node.now() + 1h);
   node.freeze(node.containerd);
@@ -199,7 +199,7 @@ TEST_F(RepairLadder, APauseOutlivesOurRestartAndThenEnds) {
       << "the time spent paused must not count toward escalating";
 }
 
-TEST_F(RepairLadder, NothingIsRepairedDuringShutdownOrUnderADebugger) {
+TEST_F(Repair, NothingIsRepairedDuringShutdownOrUnderADebugger) {
   given("Escalate=reboot");
   node.containerd.unit.main_traced = true;
   node.freeze(node.containerd);
@@ -210,7 +210,7 @@ TEST_F(RepairLadder, NothingIsRepairedDuringShutdownOrUnderADebugger) {
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
-TEST_F(RepairLadder, ARebootIsOnDiskBeforeItStartsAndHappensOnce) {
+TEST_F(Repair, ARebootIsOnDiskBeforeItStartsAndHappensOnce) {
   given("Actions=reboot");
   node.on<RebootRequest>([this](const RebootRequest&) {
     EXPECT_EQ(node.disk.spent["reboot"].size(), 1U);
@@ -225,7 +225,7 @@ TEST_F(RepairLadder, ARebootIsOnDiskBeforeItStartsAndHappensOnce) {
   EXPECT_THAT(node.repairs(), ElementsAre("reboot"));
 }
 
-TEST_F(RepairLadder, AFullStateFolderStopsOnlyTheReboot) {
+TEST_F(Repair, AFullStateFolderStopsOnlyTheReboot) {
   fill_the_state_folder();
   given("Budget=1/1h\nEscalate=reboot start:pager.service");
   keep_freezing(20min);
@@ -233,7 +233,7 @@ TEST_F(RepairLadder, AFullStateFolderStopsOnlyTheReboot) {
   EXPECT_THAT(node.records(), Contains("reboot:failed"));
 }
 
-TEST_F(RepairLadder, ADeadStateFolderDelaysARestartByTwoSecondsAtMost) {
+TEST_F(Repair, ADeadStateFolderDelaysARestartByTwoSecondsAtMost) {
   node.on<SaveState>([this](const SaveState&) {
     node.reply_after(forever);
     return Done{};
@@ -244,7 +244,7 @@ TEST_F(RepairLadder, ADeadStateFolderDelaysARestartByTwoSecondsAtMost) {
   EXPECT_EQ(node.containerd.restarts, 1);
 }
 
-TEST_F(RepairLadder, NotifyIsWithheldIfItCannotBeRemembered) {
+TEST_F(Repair, NotifyIsWithheldIfItCannotBeRemembered) {
   fill_the_state_folder();
   given("Actions=notify");
   node.freeze(node.containerd);
@@ -252,7 +252,7 @@ TEST_F(RepairLadder, NotifyIsWithheldIfItCannotBeRemembered) {
   EXPECT_THAT(node.records(), ElementsAre("notify:failed"));
 }
 
-TEST_F(RepairLadder, LostStateLeavesNoBudgetForWhatIsDisruptive) {
+TEST_F(Repair, LostStateLeavesNoBudgetForWhatIsDisruptive) {
   node.on<LoadState>([](const LoadState&) { return LoadReply{.damage = "torn"}; });
   node.docker.live_restore = false;
   given("DisruptiveAfterSec=0\nEscalate=reboot");
@@ -267,7 +267,7 @@ TEST_F(RepairLadder, LostStateLeavesNoBudgetForWhatIsDisruptive) {
   EXPECT_THAT(node.repairs(), Not(Contains("reboot")));
 }
 
-TEST_F(RepairLadder, ARestartThatOurDeathInterruptsStaysSpent) {
+TEST_F(Repair, ARestartThatOurDeathInterruptsStaysSpent) {
   given("");
   node.freeze(node.containerd);
   node.on<RestartRequest>([this](const RestartRequest&) {
@@ -281,7 +281,7 @@ TEST_F(RepairLadder, ARestartThatOurDeathInterruptsStaysSpent) {
   EXPECT_EQ(node.disk.spent["restart/containerd.service"].size(), 1U);
 }
 
-TEST_F(RepairLadder, ASilentSystemdDoesNotSkipTheRestartForAReboot) {
+TEST_F(Repair, ASilentSystemdDoesNotSkipTheRestartForAReboot) {
   given("Actions=restart reboot");
   node.on<UnitProbe>([](const UnitProbe&) -> Result<UnitState> { return Error{ErrorKind::timeout, "late"}; });
   node.freeze(node.containerd);
@@ -290,14 +290,14 @@ TEST_F(RepairLadder, ASilentSystemdDoesNotSkipTheRestartForAReboot) {
   EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
 }
 
-TEST_F(RepairLadder, AnEscalationThatHelpsSparesTheReboot) {
+TEST_F(Repair, AnEscalationThatHelpsSparesTheReboot) {
   given("Actions=\nEscalate=restart reboot");
   node.freeze(node.containerd);
   node.run_for(20min);
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
 }
 
-TEST_F(RepairLadder, ADaemonThatComesBackSlowHasRecovered) {
+TEST_F(Repair, ADaemonThatComesBackSlowHasRecovered) {
   given("");
   node.freeze(node.containerd);
   node.containerd.list_takes = 30s;
@@ -306,7 +306,7 @@ TEST_F(RepairLadder, ADaemonThatComesBackSlowHasRecovered) {
   EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeSlow));
 }
 
-TEST_F(RepairLadder, TheOperatorsOwnRepairHasABudgetToo) {
+TEST_F(Repair, TheOperatorsOwnRepairHasABudgetToo) {
   given("Actions=start:fix.service");
   for (int round = 0; round < 6; ++round) {
     node.freeze(node.containerd, 1min);
@@ -315,7 +315,7 @@ TEST_F(RepairLadder, TheOperatorsOwnRepairHasABudgetToo) {
   EXPECT_EQ(node.count("start"), 3U);
 }
 
-TEST_F(RepairLadder, ARestartThatWasCalledOffCostsNothing) {
+TEST_F(Repair, ARestartThatWasCalledOffCostsNothing) {
   given("");
   node.restart_error = Error{ErrorKind::unavailable, "it has a job pending"};
   node.freeze(node.containerd);
@@ -326,7 +326,7 @@ TEST_F(RepairLadder, ARestartThatWasCalledOffCostsNothing) {
   EXPECT_EQ(node.disk.spent["restart/containerd.service"].size(), 1U);
 }
 
-TEST_F(RepairLadder, APauseOnASlowDiskIsNotLost) {
+TEST_F(Repair, APauseOnASlowDiskIsNotLost) {
   const State paused{.paused_until = node.now() + 1h};
   node.on<LoadState>([&](const LoadState&) {
     node.reply_after(5s);
@@ -338,7 +338,7 @@ TEST_F(RepairLadder, APauseOnASlowDiskIsNotLost) {
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
-TEST_F(RepairLadder, HistoryIsBounded) {
+TEST_F(Repair, HistoryIsBounded) {
   given("", "Mode=observe");
   for (int round = 0; round < 120; ++round) {
     node.freeze(node.containerd, 25s);
