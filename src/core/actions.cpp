@@ -15,7 +15,7 @@ constexpr std::array<ActionInfo, 9> actions{{
     {Action::kill, "kill", true, "Kill the finding's process."},
     {Action::unmount, "unmount", true, "Lazily detach the finding's mount."},
     {Action::remove, "remove", true,
-     "Remove a dead container's or sandbox's record through the runtime's API."},
+     "Remove a dead container's stale record, or send Docker the exit event that it missed."},
     {Action::start, "start", false, "Start a unit of the operator's, written start:UNIT."},
     {Action::notify, "notify", false, "Hand the failure to systemd, with WATCHDOG=trigger."},
     {Action::reboot_required, "reboot-required", false, "Create the sentinel file that kured watches."},

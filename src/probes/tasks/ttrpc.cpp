@@ -80,7 +80,7 @@ bool read_line(OpenLine& line) {
     return false;
   }
   line.buffer += *bytes;
-  if (!take_task_answers(line.buffer, conversation.answers)) {
+  if (!take_task_answers(line.buffer, conversation.answers, &conversation.states)) {
     conversation.error = Error{ErrorKind::invalid, "its reply is not ttrpc"};
     return false;
   }
@@ -89,7 +89,8 @@ bool read_line(OpenLine& line) {
 
 }  // namespace
 
-bool take_task_answers(std::string& buffer, std::vector<TaskAnswer>& answers) {
+bool take_task_answers(std::string& buffer, std::vector<TaskAnswer>& answers,
+                       std::map<std::size_t, std::string>* states) {
   while (buffer.size() >= header_size) {
     const std::size_t length = number_at(buffer, 0);
     const std::size_t index = number_at(buffer, 4) / 2;
@@ -98,6 +99,7 @@ bool take_task_answers(std::string& buffer, std::vector<TaskAnswer>& answers) {
     shim::Response response;
     if (!response.ParseFromString(buffer.substr(header_size, length))) return false;
     answers[index] = answer_in(response);
+    if (states != nullptr) (*states)[index] = response.payload();
     buffer.erase(0, header_size + length);
   }
   return true;
