@@ -69,6 +69,9 @@ struct KubeletSettings {
   std::string healthz_address = "127.0.0.1";
   int healthz_port = 10248;  // 0 when it is off.
   int port = 10250;
+  Duration runtime_request_timeout = 2min;
+  std::string
+      error;  // Why its configuration cannot be read. The rest is then older, or from its flags alone.
 };
 
 struct Kubelet {
