@@ -23,6 +23,7 @@ struct Container {
   ContainerState state = ContainerState::unknown;
   WallTime created;
   std::map<std::string, std::string> labels;  // Without the kubelet's own, which the fields above hold.
+  Duration grace_period{};                    // Its pod's terminationGracePeriodSeconds.
 };
 
 struct Sandbox {
@@ -33,6 +34,7 @@ struct Sandbox {
   WallTime created;
   std::string handler;                        // The RuntimeClass handler; empty for the default.
   std::map<std::string, std::string> labels;  // The pod's own.
+  std::string source;                         // Where the kubelet got the pod: "api", "file" or "http".
 };
 
 // All that a runtime lists, running or not.

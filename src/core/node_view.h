@@ -70,6 +70,7 @@ struct KubeletSettings {
   int healthz_port = 10248;  // 0 when it is off.
   int port = 10250;
   Duration runtime_request_timeout = 2min;
+  std::string static_pod_path;
   std::string
       error;  // Why its configuration cannot be read. The rest is then older, or from its flags alone.
 };

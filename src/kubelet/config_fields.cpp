@@ -22,6 +22,8 @@ constexpr std::array fields{
     ConfigField{"healthz-bind-address", "healthzBindAddress", ConfigShape::text},
     ConfigField{"healthz-port", "healthzPort", ConfigShape::integer},
     ConfigField{"port", "port", ConfigShape::integer},
+    ConfigField{"runtime-request-timeout", "runtimeRequestTimeout", ConfigShape::text},
+    ConfigField{"pod-manifest-path", "staticPodPath", ConfigShape::text},
 };
 
 // Letters only, in lower case and without a plural or past ending, so that near misses compare equal.

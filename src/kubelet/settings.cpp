@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "host/host_name.h"
 #include "kubelet/config.h"
+#include "policy/time_span.h"
 
 namespace watchdog {
 namespace {
@@ -34,6 +35,9 @@ Result<KubeletSettings> read_kubelet_settings(const std::vector<std::string>& ar
   if (!values["healthzPort"].is_null())
     settings.healthz_port = static_cast<int>(values["healthzPort"].integer());
   if (values["port"].integer() != 0) settings.port = static_cast<int>(values["port"].integer());
+  const Duration timeout = parse_time_span(values["runtimeRequestTimeout"].text()).value_or({});
+  if (timeout > 0s) settings.runtime_request_timeout = timeout;
+  settings.static_pod_path = absolute_path(values["staticPodPath"].text(), working_dir);
   return settings;
 }
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "clients/cri.h"
 #include "clients/grpc_connection.h"
 #include "containerd_daemon.pb.h"
@@ -29,6 +31,14 @@ ContainerState to_state(cri::ContainerState state) {
   return state == cri::CONTAINER_EXITED ? ContainerState::exited : ContainerState::unknown;
 }
 
+template <class Listed>
+std::string annotation(const Listed& listed, std::string_view key) {
+  for (const cri::Pair& pair : listed.annotations()) {
+    if (pair.key() == key) return pair.value();
+  }
+  return "";
+}
+
 Inventory to_inventory(const cri::ListContainersResponse& containers,
                        const cri::ListPodSandboxResponse& sandboxes) {
   Inventory inventory;
@@ -40,6 +50,8 @@ Inventory to_inventory(const cri::ListContainersResponse& containers,
                                                     .state = to_state(listed.state()),
                                                     .created = from_nanoseconds(listed.created_at())});
     for (const cri::Pair& label : listed.labels()) add_label(container, label.key(), label.value());
+    const auto grace = parse_integer(annotation(listed, "io.kubernetes.pod.terminationGracePeriod"));
+    container.grace_period = std::clamp<std::int64_t>(grace.value_or(0), 0, forever / 1s) * 1s;
   }
   for (const cri::PodSandbox& listed : sandboxes.items()) {
     Container labelled;
@@ -51,7 +63,8 @@ Inventory to_inventory(const cri::ListContainersResponse& containers,
          .ready = listed.state() == cri::SANDBOX_READY,
          .created = from_nanoseconds(listed.created_at()),
          .handler = listed.runtime_handler(),
-         .labels = std::move(labelled.labels)});
+         .labels = std::move(labelled.labels),
+         .source = annotation(listed, "kubernetes.io/config.source")});
   }
   return inventory;
 }
