@@ -2,6 +2,9 @@
 
 #include <systemd/sd-bus.h>
 
+#include <algorithm>
+#include <csignal>
+
 #include "base/text.h"
 #include "host/unix_socket.h"
 
@@ -28,6 +31,14 @@ std::vector<std::string> read_texts(sd_bus_message* message) {
   if (message == nullptr || sd_bus_message_enter_container(message, 'a', "s") <= 0) return texts;
   for (const char* value = nullptr; sd_bus_message_read(message, "s", &value) > 0;) texts.emplace_back(value);
   return texts;
+}
+
+std::vector<char*> c_strings(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
 }
 
 }  // namespace
@@ -104,7 +115,9 @@ std::uint64_t Systemd::number(const std::string& unit, const char* interface, co
   std::uint64_t wide = 0;
   std::uint32_t narrow = 0;
   if (!reply || sd_bus_message_read(reply.get(), "t", &wide) > 0) return wide;
-  return sd_bus_message_read(reply.get(), "u", &narrow) > 0 ? narrow : 0;
+  const bool read = sd_bus_message_read(reply.get(), "u", &narrow) > 0 ||
+                    sd_bus_message_read(reply.get(), "i", &narrow) > 0;
+  return read ? narrow : 0;
 }
 
 bool Systemd::flag(const std::string& unit, const char* property) {
@@ -139,6 +152,17 @@ std::vector<std::string> Systemd::start_command(const std::string& unit) {
   return read_texts(reply.get());
 }
 
+std::vector<std::string> Systemd::stream_paths(const std::string& socket_unit) {
+  const Message reply = get(unit_path(socket_unit), "Socket", "Listen");
+  std::vector<std::string> paths;
+  if (!reply || sd_bus_message_enter_container(reply.get(), 'a', nullptr) <= 0) return paths;
+  const char* type = nullptr;
+  for (const char* address = nullptr; sd_bus_message_read(reply.get(), "(ss)", &type, &address) > 0;) {
+    if (std::string_view(type) == "Stream" && address[0] == '/') paths.emplace_back(address);
+  }
+  return paths;
+}
+
 bool Systemd::is_stopping() {
   return read_text(get(manager_path, "Manager", "SystemState").get()) == "stopping";
 }
@@ -155,14 +179,10 @@ bool Systemd::has_had_job(const std::string& unit) {
 }
 
 std::vector<LoadedUnit> Systemd::loaded_units(const std::vector<std::string>& names) {
-  std::vector<char*> patterns;
-  patterns.reserve(names.size() + 1);
-  for (const std::string& name : names) patterns.push_back(const_cast<char*>(name.c_str()));
-  patterns.push_back(nullptr);
   const Message call = new_call(manager_path, manager_interface, "ListUnitsByPatterns", {});
   if (call) {
     sd_bus_message_append_strv(call.get(), nullptr);
-    sd_bus_message_append_strv(call.get(), patterns.data());
+    sd_bus_message_append_strv(call.get(), c_strings(names).data());
   }
   const Message reply = send(call);
   std::vector<LoadedUnit> units;
@@ -177,8 +197,67 @@ std::vector<LoadedUnit> Systemd::loaded_units(const std::vector<std::string>& na
   return units;
 }
 
-void Systemd::enqueue(const char* method, const std::string& unit, const char* mode) {
-  send(new_call(manager_path, manager_interface, method, {unit, mode}));
+std::string Systemd::enqueue(const char* method, const std::string& unit, const char* mode) {
+  const Message reply = send(new_call(manager_path, manager_interface, method, {unit, mode}));
+  const char* job = nullptr;
+  return reply && sd_bus_message_read(reply.get(), "o", &job) > 0 ? job : "";
+}
+
+std::optional<std::string> Systemd::wait_for_job(const std::string& job, Deadline deadline) {
+  while (!failure_ && !deadline.passed()) {
+    sd_bus_message* received = nullptr;
+    int status = sd_bus_process(bus_.get(), &received);
+    const Message message(received, sd_bus_message_unref);
+    if (status == 0) status = sd_bus_wait(bus_.get(), static_cast<std::uint64_t>(deadline.left().count()));
+    if (status < 0 && status != -EINTR) failure_ = errno_error("systemd", -status);
+    const char* path = nullptr;
+    const char* result = nullptr;
+    if (message && sd_bus_message_is_signal(received, manager_interface, "JobRemoved") > 0 &&
+        sd_bus_message_read(received, "uoss", nullptr, &path, nullptr, &result) > 0 && path == job) {
+      return result;
+    }
+  }
+  return std::nullopt;
+}
+
+void Systemd::start_transient(const TransientService& service) {
+  const Message call =
+      new_call(manager_path, manager_interface, "StartTransientUnit", {service.name, "fail"});
+  if (failure_) return;
+  int status = 0;
+  const auto check = [&status](int result) { status = std::min(status, result); };
+  const auto set = [&](const char* property, const char* type, auto... values) {
+    check(sd_bus_message_append(call.get(), "(sv)", property, type, values...));
+  };
+  check(sd_bus_message_open_container(call.get(), 'a', "(sv)"));
+  set("Description", "s", service.description.c_str());
+  set("PartOf", "as", 1, service.part_of.c_str());
+  set("After", "as", 1, service.part_of.c_str());
+  // It must not wait for a boot that the wedged daemon may be holding up.
+  set("DefaultDependencies", "b", 0);
+  set("Conflicts", "as", 1, "shutdown.target");
+  set("CollectMode", "s", "inactive-or-failed");
+  set("Restart", "s", "on-failure");
+  set("RestartForceExitStatus", "(aiai)", 0, 3, SIGHUP, SIGINT, SIGTERM);
+  set("StartLimitIntervalUSec", "t", static_cast<std::uint64_t>(Duration(1h).count()));
+  set("StartLimitBurst", "u", 5U);
+  set("OOMScoreAdjust", "i", -999);
+  set("NoNewPrivileges", "b", 1);
+  set("StandardOutputFileDescriptor", "h", service.output);
+  set("StandardError", "s", "journal");
+
+  check(sd_bus_message_open_container(call.get(), 'r', "sv"));
+  check(sd_bus_message_append(call.get(), "s", "ExecStart"));
+  check(sd_bus_message_open_container(call.get(), 'v', "a(sasb)"));
+  check(sd_bus_message_open_container(call.get(), 'a', "(sasb)"));
+  check(sd_bus_message_open_container(call.get(), 'r', "sasb"));
+  check(sd_bus_message_append(call.get(), "s", service.command.at(0).c_str()));
+  check(sd_bus_message_append_strv(call.get(), c_strings(service.command).data()));
+  check(sd_bus_message_append(call.get(), "b", 0));
+  for (int open = 5; open > 0; --open) check(sd_bus_message_close_container(call.get()));
+  check(sd_bus_message_append(call.get(), "a(sa(sv))", 0));
+  if (status < 0) failure_ = errno_error("StartTransientUnit", -status);
+  send(call);
 }
 
 void Systemd::reset_failed(const std::string& unit) {

@@ -19,6 +19,15 @@ struct LoadedUnit {
   std::string active_state;
 };
 
+// A short job that systemd runs outside our own service, again if it fails or is killed.
+struct TransientService {
+  std::string name;
+  std::string description;
+  std::vector<std::string> command;
+  std::string part_of;  // A stop of this unit first stops the job, for good.
+  int output = -1;      // The fd for its standard output. Its standard error goes to the journal.
+};
+
 // One connection to systemd, for one job on one thread. After the first failure, every call fails at once and
 // reads give empty values, so a caller may make several and then look at failure().
 class Systemd {
@@ -38,6 +47,7 @@ class Systemd {
   std::vector<std::string> names(const std::string& unit, const char* property);
   std::string job_type(const std::string& unit);
   std::vector<std::string> start_command(const std::string& unit);
+  std::vector<std::string> stream_paths(const std::string& socket_unit);  // Its ListenStream= files.
 
   bool is_stopping();
   // Whether the unit has had a job since this was last asked. Only the private socket tells.
@@ -45,8 +55,11 @@ class Systemd {
   // Those that systemd has in memory, which include all that are enabled, running or failed.
   std::vector<LoadedUnit> loaded_units(const std::vector<std::string>& names);
 
-  // StartUnit or RestartUnit. It returns when the job is queued.
-  void enqueue(const char* method, const std::string& unit, const char* mode);
+  // StartUnit, StopUnit or RestartUnit. It returns the job's path as soon as the job is queued.
+  std::string enqueue(const char* method, const std::string& unit, const char* mode);
+  // The job's result, such as "done" or "failed", if it ends in time. Only the private socket tells.
+  std::optional<std::string> wait_for_job(const std::string& job, Deadline deadline);
+  void start_transient(const TransientService& service);
   void reset_failed(const std::string& unit);
 
  private:

@@ -16,9 +16,14 @@ UnitPhase phase_of(const UnitState& unit) {
   return on_purpose ? UnitPhase::stopped : UnitPhase::crashed;
 }
 
+std::string restart_service_of(const std::string& unit) {
+  return "runtime-watchdog-restart-" + unit;
+}
+
 std::string why_not_restartable(const UnitState& unit) {
   if (unit.load_state == "masked") return "is masked";
   if (unit.load_state != "loaded") return "has LoadState=" + unit.load_state;
+  if (!unit.missing_program.empty()) return "runs " + unit.missing_program + ", which is missing";
   if (unit.frozen) return "is frozen by `systemctl freeze`";
   return unit.refuses_restart ? "has RefuseManualStart= or RefuseManualStop=" : "";
 }

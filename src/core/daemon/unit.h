@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,7 @@ struct UnitState {
   bool frozen = false;            // By `systemctl freeze`.
   bool refuses_restart = false;   // RefuseManualStart= or RefuseManualStop=.
   bool socket_activated = false;
+  std::string missing_program;  // The path in its ExecStart=, if nothing is there.
   bool system_stopping = false;
 };
 
@@ -38,6 +40,18 @@ struct UnitProbe {
   std::string unit;
 };
 
+// How often the unit has failed lately, by systemd's own entries in the journal. The unit itself forgets how
+// a run ended as soon as the next one starts.
+struct UnitFailuresProbe {
+  static constexpr std::string_view kind = "unit-failures";
+  static constexpr Lane lane = Lane::disks;
+  using Reply = std::uint32_t;
+
+  std::string unit;
+  Duration within{};
+  std::uint32_t max_count = 0;
+};
+
 enum class UnitPhase {
   absent,    // Not installed.
   stopped,   // Stopped, stopping or masked, on purpose.
@@ -47,6 +61,9 @@ enum class UnitPhase {
 };
 
 UnitPhase phase_of(const UnitState& unit);
+
+// The transient service in which the watchdog restarts this unit.
+std::string restart_service_of(const std::string& unit);
 
 // Why systemd would not start the unit again once its process is gone, as in "is masked". Empty if it would.
 std::string why_not_restartable(const UnitState& unit);

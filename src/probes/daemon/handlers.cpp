@@ -50,6 +50,7 @@ void add_daemon_handlers(Handlers& handlers) {
     Systemd systemd(deadline);
     return read_unit(systemd, probe.unit);
   });
+  handlers.add<UnitFailuresProbe>(count_unit_failures);
   handlers.add<ListProbe>(list);
   handlers.add<PingProbe>([](const PingProbe& probe, Deadline deadline) {
     return probe.endpoint.kind == RuntimeKind::docker ? ping_docker(probe.endpoint, deadline)

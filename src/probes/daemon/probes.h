@@ -9,6 +9,7 @@ namespace watchdog {
 class Systemd;
 
 Result<UnitState> read_unit(Systemd& systemd, const std::string& name);
+Result<std::uint32_t> count_unit_failures(const UnitFailuresProbe& probe, Deadline deadline);
 
 // containerd, CRI-O and cri-dockerd.
 Result<ListReply> list_over_grpc(const ListProbe& probe, Deadline deadline);
