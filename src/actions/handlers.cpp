@@ -29,9 +29,7 @@ void add_action_handlers(Handlers& handlers) {
   handlers.add<DumpRequest>(dump);
   handlers.add<KillRequest>(kill_process);
   handlers.add<RestartRequest>(restart);
-  handlers.add<StartUnitRequest>([](const StartUnitRequest& request, Deadline deadline) {
-    return start_unit(request.unit, "replace", deadline);
-  });
+  handlers.add<StartUnitRequest>(run_unit);
   handlers.add<RebootRequest>([](const RebootRequest& /*request*/, Deadline deadline) {
     return start_unit("reboot.target", "replace-irreversibly", deadline);
   });

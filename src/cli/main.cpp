@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "actions/restart_unit.h"
 #include "base/text.h"
 #include "cli/own_commands.h"
 #include "report/table.h"
@@ -135,6 +136,8 @@ int main(int argc, char** argv) {
   try {
     const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
     (void)std::signal(SIGPIPE, SIG_IGN);
+    if (!words.empty() && words[0] == restart_command)
+      return run_restart_command({words.begin() + 1, words.end()});
     const int code = run_command_line(words);
     if (std::fflush(stdout) != 0 && errno != EPIPE)
       return fail(exit_code::cannot_tell, "cannot write to standard output");
