@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # A Debian guest under QEMU, for what a lab node cannot show: cgroup v2 on any host, the OOM killer
-# and real reboots. It has the lab's packages, a kernel of its own and no network.
+# and real reboots. It has the lab's packages, a kernel of its own and no network. It is emulated in
+# software, which works on any host, virtual machines included.
 
 qemu_folder=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 repository=${qemu_folder%/tests/qemu}
@@ -37,26 +38,11 @@ make_disk() {
     ' _ "$scratch" "$guest_root" "$repository/tests" "$@" >&2
 }
 
-# Nested KVM can open and still be unable to run a kernel, so the test is to boot one.
-kvm_works() {
-    [[ -w /dev/kvm ]] || return 1
-    timeout 20 qemu-system-x86_64 -accel kvm -cpu host -m 256 -nodefaults -display none -no-reboot -serial stdio \
-        -kernel "$guest_root/vmlinuz" -append 'console=ttyS0 panic=-1' </dev/null 2>/dev/null |
-        grep 'Unable to mount root' >/dev/null
-}
-
-probe_accelerator() {
-    mkdir "$1"
-    if kvm_works; then echo '-accel kvm -cpu host'; else echo '-accel tcg -cpu qemu64'; fi >"$1/options"
-}
-
 # boot_guest DISK PAYLOAD: unpacks the tar file PAYLOAD in /repository and runs its `guest-command`
 # there, on every boot, until that ends. Prints its output and returns its exit code.
 boot_guest() {
-    local accelerator qemu status
-    build_once "$cache/accelerator" probe_accelerator
-    read -ra accelerator <"$cache/accelerator/options"
-    timeout --foreground "${GUEST_TIMEOUT:-3600}" qemu-system-x86_64 "${accelerator[@]}" -nodefaults -display none \
+    local qemu status
+    timeout --foreground "${GUEST_TIMEOUT:-3600}" qemu-system-x86_64 -accel tcg -cpu qemu64 -nodefaults -display none \
         -m "${GUEST_MEMORY:-3G}" -smp "${GUEST_CPUS:-2}" -device virtio-rng-pci \
         -drive "file=$1,format=raw,if=none,id=root,snapshot=on" -device nvme,drive=root,serial=root \
         -drive "file=$2,format=raw,if=virtio,readonly=on" \
