@@ -53,7 +53,11 @@ join_cgroups() {
     done <"$disk/cgroups"
 }
 
-in_node_cgroup() { grep -qsE "/$cgroup_name(/|\$)" "/proc/$1/cgroup"; }
+# Every command in a node passes through here, so it starts no process.
+in_node_cgroup() {
+    local lines
+    mapfile lines 2>/dev/null <"/proc/$1/cgroup" && [[ ${lines[*]} == *"/$cgroup_name"[/$'\n']* ]]
+}
 
 # A current node on a hybrid host is in the host's v1 cgroups too, which cap it, but does not mount them.
 mount_cgroups() {
