@@ -7,6 +7,8 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
+from faults.daemons import wedge
+from faults.tasks import task_pids
 from harness import REPOSITORY, Packages, wait_until
 
 UNIT = "runtime-watchdog.service"
@@ -174,12 +176,34 @@ def test_the_bare_program_diagnoses_a_sick_node(boot, packages):
 
 
 @pytest.mark.takes(150)
-def test_the_deb_does_its_job_on_debian_13(boot, packages, pace):
+def test_the_deb_brings_back_both_daemons_on_a_current_node(boot, packages, pace):
     built = packages()
-    node = boot(SUITE="trixie")
+    node = boot(kubernetes=True, PROFILE="current")
+    # On a hybrid host the line is there already. This mount puts it there on any other.
+    node.sh("""
+        grep -q name=systemd /proc/1/cgroup || mount --mkdir -t cgroup -o none,name=systemd cgroup /run/stray
+        grep -x '[0-9]*:name=systemd:/' /proc/$(systemctl show -P MainPID containerd)/cgroup
+        """)
+    node.pods("pod")
+    node.docker_run("web")
+    node.docker_run("db", options="--restart=always")
+    before = task_pids(node)
+    assert len(before) == 4
     install(node, DPKG, built)
     node.watchdog.start(pace.policy(QUICK))
-    recover_frozen_containerd(node)
+
+    for daemon in ("containerd", "docker"):
+        node.watchdog.wait_until_healthy()
+        frozen = wedge(node, daemon)
+        node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", timeout=240, runtime=daemon)
+        assert node.main_pid(daemon) != frozen
+        assert task_pids(node) == before
+        assert node.sh("docker inspect -f '{{.State.Status}} {{.RestartCount}}' web db").splitlines() == ["running 0"] * 2
+
+    assert node.watchdog.actions().count("restart") == 2
+    node.pods("new")
+    (container,) = node.pod("pod")["status"]["containerStatuses"]
+    assert container["ready"] and container["restartCount"] == 0
 
 
 @pytest.mark.takes(100)
@@ -190,7 +214,7 @@ def test_the_deb_does_its_job_on_glibc_2_34(boot, packages, pace, tmp_path):
     host("micromamba", "create", "-qy", "-p", tmp_path / "env", "--override-channels", "-c", "conda-forge", f"sysroot_linux-{platform}=2.34")
     (libraries,) = tmp_path.glob("env/*/sysroot/lib64")
     built = packages()
-    node = boot(SUITE="bookworm")
+    node = boot(PROFILE="legacy")
     install(node, DPKG, built)
 
     # The old loader and libraries are mounted over the node's own, for the service alone.
