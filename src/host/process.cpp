@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "host/cgroup.h"
 #include "host/fd.h"
 #include "host/file.h"
 
@@ -150,21 +151,8 @@ bool is_alive(ProcessId process) {
   return stat->id == process && stat->state != 'X' && (stat->state != 'Z' || stat->threads > 1);
 }
 
-std::string parse_systemd_cgroup(std::string_view proc_cgroup) {
-  constexpr std::string_view named = ":name=systemd:";
-  // Where cgroup v2 is the only hierarchy in use, a name=systemd line is a stray one.
-  static const bool v2_only = exists("/sys/fs/cgroup/cgroup.controllers");
-  std::string unified;
-  for (const std::string_view line : split(proc_cgroup, "\n")) {
-    const std::string_view after_id = line.substr(std::min(line.find(':'), line.size()));
-    if (!v2_only && after_id.starts_with(named)) return std::string(after_id.substr(named.size()));
-    if (line.starts_with("0::")) unified = line.substr(3);
-  }
-  return unified;
-}
-
 std::string read_systemd_cgroup(int pid) {
-  return parse_systemd_cgroup(read_or_empty(pid, "cgroup"));
+  return read_cgroup_paths(pid).unit;
 }
 
 std::string service_of_cgroup(std::string_view cgroup) {

@@ -45,7 +45,6 @@ bool is_traced(int pid);
 bool is_alive(ProcessId process);  // A zombie whose threads have all ended is not.
 
 // Its path in systemd's hierarchy, on any cgroup layout.
-std::string parse_systemd_cgroup(std::string_view proc_cgroup);
 std::string read_systemd_cgroup(int pid);
 // The system service that owns a cgroup; empty for containers, user sessions and scopes.
 std::string service_of_cgroup(std::string_view cgroup);

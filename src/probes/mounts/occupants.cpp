@@ -24,7 +24,7 @@ Occupant read_occupant(int pid) {
   const ProcessStat stat = read_process_stat(pid).value_or({.id = {.pid = pid}});
   const std::string cgroups = read_file(proc_path(pid, "cgroup")).value_or("");
   Occupant occupant{.process = stat.id, .command = stat.name, .container = container_in(cgroups)};
-  if (occupant.container.empty()) occupant.unit = service_of_cgroup(parse_systemd_cgroup(cgroups));
+  if (occupant.container.empty()) occupant.unit = service_of_cgroup(read_systemd_cgroup(pid));
   return occupant;
 }
 

@@ -3,7 +3,6 @@
 #include <dirent.h>
 
 #include <algorithm>
-#include <map>
 #include <memory>
 
 #include "base/text.h"
@@ -11,27 +10,6 @@
 #include "host/file.h"
 
 namespace watchdog::resources {
-
-Membership parse_membership(std::string_view proc_cgroup) {
-  std::map<std::string_view, std::string_view> paths;
-  for (const std::string_view line : split(proc_cgroup, "\n")) {
-    const std::size_t first = line.find(':');
-    const std::size_t second = line.find(':', first + 1);
-    if (first == std::string_view::npos || second == std::string_view::npos) continue;
-    const std::string_view controllers = line.substr(first + 1, second - first - 1);
-    if (controllers.empty()) paths[""] = line.substr(second + 1);
-    for (const std::string_view controller : split(controllers, ","))
-      paths[controller] = line.substr(second + 1);
-  }
-  const auto in = [&paths](std::string_view controller) {
-    return std::string(paths[paths.contains(controller) ? controller : ""]);
-  };
-  return {.unit = in("name=systemd"),
-          .cpu = in("cpu"),
-          .memory = in("memory"),
-          .pids = in("pids"),
-          .io = in("blkio")};
-}
 
 std::vector<std::string> lineage(std::string_view cgroup) {
   std::vector<std::string> cgroups;

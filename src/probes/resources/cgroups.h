@@ -8,16 +8,6 @@
 
 namespace watchdog::resources {
 
-// Where a process is in each hierarchy. On cgroup v1 they need not agree.
-struct Membership {
-  std::string unit;  // In systemd's hierarchy.
-  std::string cpu;
-  std::string memory;
-  std::string pids;
-  std::string io;
-};
-Membership parse_membership(std::string_view proc_cgroup);
-
 // The cgroup and those above it, nearest first. The root is last, and is written as the empty string.
 std::vector<std::string> lineage(std::string_view cgroup);
 

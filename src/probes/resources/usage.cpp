@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "host/cgroup.h"
 #include "host/file.h"
 #include "host/process.h"
 #include "probes/resources/cgroups.h"
@@ -107,7 +108,7 @@ void add_daemon(const Cgroups& cgroups, const Daemon& daemon, bool count_shims, 
   const int pid = daemon.process.pid;
   const Result<ProcessStat> stat = read_process_stat(pid);
   if (!stat || stat->id != daemon.process) return;
-  const Membership membership = parse_membership(read_or_empty(proc_path(pid, "cgroup")));
+  const CgroupPaths membership = read_cgroup_paths(pid);
   DaemonUse use{.name = daemon.name,
                 .cgroup = membership.unit,
                 .strained = is_strained(cgroups, membership.unit, pid),

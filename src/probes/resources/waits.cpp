@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "core/resources/usage.h"
+#include "host/cgroup.h"
 #include "host/file.h"
 #include "host/process.h"
 #include "probes/resources/cgroup_limits.h"
@@ -112,7 +113,7 @@ struct Totals {
   std::optional<Pressure> cpu_pressure, memory_pressure, io_pressure, node_io_pressure;
 };
 
-Result<Totals> read_totals(ProcessId process, const Cgroups& cgroups, const Membership& membership) {
+Result<Totals> read_totals(ProcessId process, const Cgroups& cgroups, const CgroupPaths& membership) {
   constexpr std::size_t major_faults_after_name = 9;
   const Result<std::string> text = read_file(proc_path(process.pid, "stat"));
   const Result<ProcessStat> stat = text ? parse_process_stat(*text) : text.error();
@@ -138,7 +139,7 @@ bool has_waiting_thread(int pid) {
 
 Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline) {
   const Cgroups cgroups;
-  const Membership membership = parse_membership(read_or_empty(proc_path(request.process.pid, "cgroup")));
+  const CgroupPaths membership = read_cgroup_paths(request.process.pid);
   const Result<Totals> before = read_totals(request.process, cgroups, membership);
   if (!before) return before.error();
   std::vector<Glance> look{glance_at(request.process.pid)};

@@ -69,19 +69,13 @@ BundlePod read_bundle_pod(const std::string& folder) {
   return {cat(annotation("namespace"), '/', annotation("name")), annotation("uid")};
 }
 
-std::vector<std::string> freezer_files(std::string_view proc_cgroup) {
-  constexpr std::string_view controller = ":freezer:";
-  const std::vector<std::string_view> lines = split(proc_cgroup, "\n");
+std::vector<std::string> freezer_files(std::string_view proc_cgroup, CgroupLayout layout) {
+  const CgroupPaths paths = parse_cgroup_paths(proc_cgroup, layout);
+  const char* v2_mount = layout == CgroupLayout::v2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/unified";
   std::vector<std::string> files;
-  for (const std::string_view line : lines) {
-    const std::string_view after_id = line.substr(std::min(line.find(':'), line.size()));
-    if (after_id.starts_with(controller)) {
-      files.push_back(cat("/sys/fs/cgroup/freezer", after_id.substr(controller.size()), "/freezer.state"));
-    } else if (line.starts_with("0::")) {
-      files.push_back(
-          cat("/sys/fs/cgroup", lines.size() > 1 ? "/unified" : "", line.substr(3), "/cgroup.events"));
-    }
-  }
+  if (!paths.v1_freezer.empty())
+    files.push_back(cat("/sys/fs/cgroup/freezer", paths.v1_freezer, "/freezer.state"));
+  if (!paths.v2.empty()) files.push_back(cat(v2_mount, paths.v2, "/cgroup.events"));
   return files;
 }
 

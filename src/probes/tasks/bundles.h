@@ -7,6 +7,7 @@
 
 #include "base/result.h"
 #include "core/tasks/processes.h"
+#include "host/cgroup.h"
 
 // The folders in which containerd keeps its tasks, and the cgroups that those run in.
 namespace watchdog::tasks {
@@ -33,7 +34,7 @@ struct BundlePod {
 BundlePod read_bundle_pod(const std::string& folder);
 
 // The files that tell whether the cgroups in this /proc/PID/cgroup are frozen: two on a hybrid layout.
-std::vector<std::string> freezer_files(std::string_view proc_cgroup);
+std::vector<std::string> freezer_files(std::string_view proc_cgroup, CgroupLayout layout = cgroup_layout());
 bool is_frozen(const std::vector<std::string>& freezers);
 
 }  // namespace watchdog::tasks

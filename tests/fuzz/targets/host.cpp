@@ -5,6 +5,7 @@
 #include "../fuzz.h"
 #include "base/text.h"
 #include "core/mounts/host_mounts.h"
+#include "host/cgroup.h"
 #include "host/process.h"
 #include "probes/resources/cgroup_limits.h"
 #include "probes/tasks/bundles.h"
@@ -42,9 +43,10 @@ void process_stat(std::string_view input) {
 }
 
 void cgroup_membership(std::string_view input) {
-  const std::string unit = parse_systemd_cgroup(input);
+  const CgroupPaths paths = parse_cgroup_paths(input, CgroupLayout::v1_or_hybrid);
+  const std::string& unit = paths.unit;
   require(contains(unit, service_of_cgroup(unit)), "a service is part of its cgroup");
-  const std::string cgroup = resources::parse_membership(input).memory;
+  const std::string& cgroup = paths.memory;
   const std::vector<std::string> lineage = resources::lineage(cgroup);
   require(lineage.back().empty(), "a lineage ends at the root");
   for (const std::string& above : lineage) require(cgroup.starts_with(above), "a lineage only goes up");

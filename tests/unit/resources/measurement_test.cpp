@@ -73,12 +73,6 @@ TEST(Cgroups, ReadsVersion2) {
 }
 
 TEST(Cgroups, KnowsBothDriversNames) {
-  const Membership hybrid =
-      parse_membership("4:cpu,cpuacct:/slow\n1:name=systemd:/a.service\n0::/a.service\n");
-  EXPECT_EQ(hybrid.cpu, "/slow");
-  EXPECT_EQ(hybrid.unit, "/a.service");
-  EXPECT_EQ(parse_membership("0::/a:b\n").memory, "/a:b");
-
   const std::string uid = "0a1b2c3d-0000-4000-8000-123456789abc";
   EXPECT_EQ(pod_uid_of("/kubepods/burstable/pod" + uid), uid);
   EXPECT_EQ(pod_uid_of("/kubepods.slice/kubepods-pod0a1b2c3d_0000_4000_8000_123456789abc.slice"), uid);

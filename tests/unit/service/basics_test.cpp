@@ -66,8 +66,6 @@ TEST(Process, ANameCannotForgeTheFieldsOfStat) {
 }
 
 TEST(Process, OnlySystemServicesOwnADaemon) {
-  EXPECT_EQ(parse_systemd_cgroup("1:name=systemd:/system.slice/a.service\n0::/\n"),
-            "/system.slice/a.service");
   EXPECT_EQ(service_of_cgroup("/runtime.slice/containerd.service/child"), "containerd.service");
   EXPECT_EQ(service_of_cgroup("/user.slice/user-0.slice/user@0.service/docker.service"), "");
   EXPECT_EQ(service_of_cgroup("/system.slice/docker-1.scope/system.slice/containerd.service"), "");

@@ -1,5 +1,6 @@
 test_sources = files(
   'basics_test.cpp',
+  'cgroup_test.cpp',
   'daemon_process_test.cpp',
   'fake_node.cpp',
   'incident_test.cpp',

@@ -111,9 +111,10 @@ TEST(Bundles, AShimFromBeforeAnUpgradeKeepsItsOlderApi) {
 }
 
 TEST(Bundles, FreezersAreFoundOnEveryCgroupLayout) {
-  EXPECT_THAT(freezer_files("0::/a:b\n"), ElementsAre("/sys/fs/cgroup/a:b/cgroup.events"));
+  EXPECT_THAT(freezer_files("6:freezer:/\n1:name=systemd:/\n0::/a:b\n", CgroupLayout::v2),
+              ElementsAre("/sys/fs/cgroup/a:b/cgroup.events"));
   EXPECT_THAT(
-      freezer_files("6:freezer:/a\n1:cpu:/x:freezer:\n0::/b\n"),
+      freezer_files("6:freezer:/a\n1:cpu:/x:freezer:\n0::/b\n", CgroupLayout::v1_or_hybrid),
       ElementsAre("/sys/fs/cgroup/freezer/a/freezer.state", "/sys/fs/cgroup/unified/b/cgroup.events"));
 }
 
