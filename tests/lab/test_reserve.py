@@ -186,6 +186,7 @@ def test_the_kubelet_takes_the_advice(k8s_node):
 
 
 @pytest.mark.takes(60)
+@pytest.mark.needs_controllers
 def test_figures_agree_with_the_kubelets_summary(k8s_node):
     node = k8s_node
     node.sh("systemctl stop kubelet kube-apiserver lab-etcd")

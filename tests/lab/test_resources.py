@@ -34,6 +34,7 @@ def gone(node, reason, **fields):
 
 
 @pytest.mark.takes(90)
+@pytest.mark.needs_controllers
 def test_a_starved_containerd_is_left_alone_and_a_frozen_one_is_not(node, pace):
     node.docker_run("web")
     node.watchdog.start(pace.policy(QUICK + "[Rule DaemonStarved]\nClearSec=5s"))
@@ -103,6 +104,7 @@ def test_a_full_disk_holds_the_restart(node, pace):
 
 
 @pytest.mark.takes(45)
+@pytest.mark.needs_controllers
 def test_running_out_of_pids_and_of_fds(node, pace):
     node.sh("systemctl stop docker.socket docker")
     node.watchdog.start(pace.policy(QUICK))

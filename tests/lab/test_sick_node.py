@@ -102,6 +102,7 @@ def test_it_repairs_with_the_journal_and_dbus_frozen_and_its_workers_failing(nod
     assert restart_count(node) == 0
 
 
+@pytest.mark.needs_controllers
 def test_it_repairs_when_it_can_start_no_process(node, pace):
     watch(node, pace.policy(QUICK))
     node.sh("systemctl set-property --runtime runtime-watchdog TasksMax=1")
@@ -166,6 +167,7 @@ def test_a_kill_in_the_middle_of_state_writes_loses_no_budget(node, pace):
 
 
 @pytest.mark.takes(40)
+@pytest.mark.needs_controllers
 def test_it_repairs_from_locked_memory_while_the_page_cache_is_reclaimed(node, pace):
     node.write("/etc/systemd/system/tight.slice", "[Slice]\nMemoryMax=112M\n")
     drop_in(node, "runtime-watchdog", "[Service]\nSlice=tight.slice\n")
