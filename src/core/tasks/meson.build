@@ -1,5 +1,5 @@
 core_sources += files(
-  'cni_findings.cpp',
+  'cni_watch.cpp',
   'ghost_findings.cpp',
   'ghost_watch.cpp',
   'module.cpp',

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "core/modules.h"
+#include "core/tasks/cni_watch.h"
 #include "core/tasks/findings.h"
 #include "core/tasks/keys.h"
 
@@ -26,6 +27,7 @@ class TasksCheck : public Check {
 
     follow_daemons(context);
     std::set<std::string> suspects = std::exchange(context.node.suspects, {});
+    suspected_.insert(suspects.begin(), suspects.end());
     if (!context.once) {
       for (const Runtime& runtime : context.node.runtimes) ghosts_[runtime.name].look_at(suspects, runtime);
       add_deleted_pods(context, settings, suspects);
@@ -38,7 +40,8 @@ class TasksCheck : public Check {
         ghosts_[runtime.name].advance(context, settings, runtime, sweep_);
     }
     publish_stuck_shims(context, sweep_);
-    publish_cni_calls(context, sweep_);
+    publish_answers(context);
+    cni_.advance(context, sweep_);
 
     // After our own restart, an incident must not look cleared just because its streak is being rebuilt.
     const Duration longest_streak = 2 * (settings.failure_threshold + 1) * settings.timeout;
@@ -49,7 +52,7 @@ class TasksCheck : public Check {
     if (!began_) return;
     report_wedges(context, sweep_, report);
     report_frozen_and_leaked(context, sweep_, report);
-    report_cni(context, sweep_, report);
+    cni_.report(context, sweep_, report);
     for (const Runtime& runtime : context.node.runtimes) {
       const auto ghosts = ghosts_.find(runtime.name);
       if (ghosts != ghosts_.end()) report_ghosts(context, runtime, ghosts->second, sweep_, report);
@@ -66,16 +69,45 @@ class TasksCheck : public Check {
   // A daemon in trouble is about to be restarted, and a stuck shim would block its start.
   void follow_daemons(const Context& context) {
     for (const Runtime& runtime : context.node.runtimes) {
-      auto& [health, process] = daemons_[runtime.name];
+      auto& [health, process, troubled_since] = daemons_[runtime.name];
       const bool troubled = runtime.health == Health::failing || runtime.health == Health::starting;
       if (troubled && health != runtime.health && !context.once) {
-        sweep_.look_at_all(context.now);
-        sweep_.hurry_census();
+        sweep_.start_over(context.now);
+        troubled_since = context.now;
       }
+      if (!troubled) troubled_since.reset();
       if (process != runtime.process) sweep_.hurry_census();
       health = runtime.health;
       process = runtime.process;
     }
+  }
+
+  void publish_answers(Context& context) {
+    const auto is_deleted = [](const auto& pod) { return pod.second.deleted_at.has_value(); };
+    const bool wanted = !suspected_.empty() || std::ranges::any_of(context.node.pods, is_deleted);
+    std::set<std::string> listed_suspects;
+    for (Runtime& runtime : context.node.runtimes) {
+      const std::optional<Time> since = daemons_[runtime.name].troubled_since;
+      runtime.shims_pending = since && sweep_.is_pending(context, runtime.name, *since);
+      runtime.shim_answered_at.clear();
+      if (!wanted) continue;
+      const auto publish = [&](const std::string& id, const std::string& sandbox,
+                               const std::string& pod_uid) {
+        if (suspected_.contains(id)) {
+          listed_suspects.insert(id);
+        } else if (!deletion_of(context.node, pod_uid)) {
+          return;
+        }
+        const WatchedShim* watched = sweep_.find_by_task(id);
+        if (watched == nullptr) watched = sweep_.find_by_task(sandbox);
+        if (watched != nullptr && watched->look_began && watched->look.answer == ShimAnswer::answered)
+          runtime.shim_answered_at[id] = *watched->look_began;
+      };
+      for (const Sandbox& each : runtime.inventory.sandboxes) publish(each.id, each.id, each.pod_uid);
+      for (const Container& each : runtime.inventory.containers)
+        publish(each.id, each.sandbox_id, each.pod_uid);
+    }
+    suspected_ = std::move(listed_suspects);
   }
 
   // A deleted pod is looked at once at first, and then again and again once it should have gone.
@@ -120,6 +152,7 @@ class TasksCheck : public Check {
     std::size_t silent = 0;
     std::string remark;
     bool inconclusive = false;
+    bool unconfirmed = false;
     for (const auto& [pid, watched] : sweep_.shims()) {
       if (watched.runtime != runtime.name) continue;
       ++shims;
@@ -127,11 +160,22 @@ class TasksCheck : public Check {
       status.streak = std::max(status.streak, watched.misses.count);
       if (watched.look.oci_call) remark = cat("; pid ", pid, " waits for its OCI runtime");
       if (!watched.look.error.empty()) remark = cat("; pid ", pid, " cannot be asked: ", watched.look.error);
-      inconclusive = inconclusive ||
-                     (context.once && watched.look.oci_call && !watched.blocked && watched.misses.count == 0);
+      if (watched.waits.count > 0) remark = cat("; pid ", pid, " waits for ", watched.waits_for);
+      const std::optional<OciCall>& call = watched.look.oci_call;
+      const bool young_runc =
+          call && !watched.blocked && watched.waits.count == 0 && watched.misses.count == 0;
+      inconclusive =
+          inconclusive || (context.once && young_runc && !call->starts() && call->verb != "delete");
+      unconfirmed = unconfirmed || watched.misses.count > 0;
       inconclusive =
           inconclusive || (watched.look.answer == ShimAnswer::unreachable && watched.misses.count > 0);
     }
+    // A shim that has begun to miss is not healthy, but must not hold up the repair of another.
+    inconclusive =
+        inconclusive ||
+        (unconfirmed && std::ranges::none_of(report.findings, [&](const Finding& finding) {
+           return finding.severity == Severity::critical && covers(status, finding.reason, finding.runtime);
+         }));
     const std::string error = sweep_.error().empty() ? status_error : sweep_.error();
     const bool decided = context.once ? !undecided(context) : warm_;
     status.verdict = error.empty() && decided && !inconclusive ? Verdict::healthy : Verdict::unknown;
@@ -148,10 +192,18 @@ class TasksCheck : public Check {
         {"shims", "Shim processes.", {{"runtime", runtime.name}}, static_cast<double>(shims)});
   }
 
+  struct Daemon {
+    Health health = Health::unknown;
+    ProcessId process;
+    std::optional<Time> troubled_since;
+  };
+
   ShimSweep sweep_;
-  std::map<std::string, GhostWatch> ghosts_;                     // By runtime.
-  std::map<std::string, std::pair<Health, ProcessId>> daemons_;  // As of the last step.
-  std::map<std::string, Time> deleted_;                          // When to look again, by pod uid.
+  CniWatch cni_;
+  std::set<std::string> suspected_;           // Kept for as long as the runtime lists them.
+  std::map<std::string, GhostWatch> ghosts_;  // By runtime.
+  std::map<std::string, Daemon> daemons_;     // As of the last step.
+  std::map<std::string, Time> deleted_;       // When to look again, by pod uid.
   std::optional<Time> began_;
   bool warm_ = false;
 };
@@ -161,9 +213,10 @@ class TasksCheck : public Check {
 
 void add_tasks_module(Modules& modules) {
   modules.checks.push_back(std::make_unique<tasks::TasksCheck>());
-  modules.keys.insert(modules.keys.end(), {tasks::common_cause_share, tasks::deletion_wait,
-                                           tasks::oci_call_limit, tasks::cni_limit, tasks::cni_kill_age,
-                                           tasks::leak_limit, tasks::status_silence_limit});
+  modules.keys.insert(modules.keys.end(),
+                      {tasks::common_cause_share, tasks::max_wait, tasks::deletion_wait,
+                       tasks::oci_call_limit, tasks::oci_start_limit, tasks::cni_limit, tasks::cni_cancel_age,
+                       tasks::cni_kill_age, tasks::leak_limit, tasks::status_silence_limit});
 }
 
 }  // namespace watchdog

@@ -24,6 +24,7 @@ struct Task {
   std::string id;
   bool alive = false;
   std::vector<std::string> freezers;  // The cgroup files that say whether it is frozen.
+  int pid = 0;                        // Of its first process; 0 until that has been started.
 };
 
 struct Shim {
@@ -42,11 +43,14 @@ struct Shim {
 // A call of runc or crun.
 struct OciCall {
   Culprit process;
-  int caller = 0;  // The pid of a shim, or of a daemon that has no shims.
+  int caller = 0;  // The pid of a shim, or of CRI-O, also where conmon stands between.
   std::string program;
   std::string verb;
   std::string container;
   bool may_last = false;  // Such as `run`, `checkpoint` or an attached `exec`.
+  std::string hook;       // Describes the OCI hook that it waits for, if any.
+
+  bool starts() const { return verb == "create" || verb == "start"; }
 };
 
 struct CniCall {
@@ -74,6 +78,7 @@ struct CensusProbe {
 
   std::vector<ProcessId> daemons;
   std::vector<std::string> state_dirs;
+  int crio = 0;  // Its pid, if it is one of the daemons.
 };
 
 enum class ShimAnswer { answered, silent, unreachable, gone };
@@ -81,17 +86,21 @@ enum class ShimAnswer { answered, silent, unreachable, gone };
 struct ShimLook {
   ShimAnswer answer = ShimAnswer::answered;
   std::string error;                // Why it is unreachable.
-  bool empty = false;               // It has no task.
+  bool empty = false;               // It has no task, and is not creating one.
   bool has_child = false;           // Only looked at if it is empty.
   std::vector<std::string> frozen;  // Tasks that it calls running, and whose cgroup is frozen.
 
   // The rest is only for a silent shim.
   std::vector<std::string> unanswered;
   Culprit process;
-  std::optional<Culprit> oci_call;  // The oldest. A shim holds its locks while it waits for one.
-  bool oci_call_may_last = false;   // There are only such as `checkpoint`, which are never killed.
+  std::optional<OciCall> oci_call;  // The oldest. A shim holds its locks while it waits for one.
+  std::string mount_call;  // "a mount" or "an unmount", if one of its threads is in that system call.
+  bool starting_or_ending = false;  // An unanswered task has no process yet, or its process has been reaped.
+  std::vector<std::string> exited;  // Tasks that have ended, unless SIGKILL is known to have ended them.
   std::string pod;                  // From the bundle, for when the daemon cannot be asked.
   std::string pod_uid;
+  std::optional<std::vector<std::string>>
+      manifests;  // "namespace/name" of each static pod, if all were read.
 };
 
 // Asks each shim for the state of its tasks, all side by side. The looks are in the same order.
@@ -102,6 +111,7 @@ struct ShimProbe {
 
   std::vector<Shim> shims;
   Duration patience{};
+  std::string static_pod_path;
 };
 
 // Also kills their children on the host, which would keep the caller's pipes open.

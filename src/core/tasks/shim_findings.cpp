@@ -60,6 +60,25 @@ std::optional<Finding> leaked_shim(const Context& context, const Runtime& runtim
   return finding;
 }
 
+// When the grace period of the shim's pod ends, if nobody wants that pod any more.
+std::optional<Time> end_of_grace(const NodeView& node, const Runtime& runtime, const WatchedShim& watched,
+                                 const std::string& pod_uid) {
+  if (watched.unwanted.count == 0) return deletion_of(node, pod_uid);
+  Duration grace{};
+  for (const Container& container : runtime.inventory.containers) {
+    if (container.sandbox_id == watched.shim.id) grace = std::max(grace, container.grace_period);
+  }
+  return watched.unwanted.since + grace;
+}
+
+// containerd gives exit code 137 to every container of a dead shim that it still takes for running.
+std::optional<Workload> unreported_exit(const Runtime& runtime, const WatchedShim& watched) {
+  for (const std::string& id : watched.look.exited) {
+    if (Workload workload = identify(runtime, id); workload.running && !workload.sandbox) return workload;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Workload workload_of(const Runtime& runtime, const WatchedShim& watched) {
@@ -93,15 +112,37 @@ Finding unresponsive_shim(const Context& context, const Runtime& runtime, const 
   kill.risky = is_risky(runtime, shim.sandboxed);
   // A shim that is asked only now and then may have recovered since.
   kill.due = watched.looked_at >= context.now - 2 * context.settings(CheckName::tasks).timeout;
-  const std::optional<Time> deleted_at = deletion_of(context.node, workload.pod_uid);
-  if (!deleted_at || context.now < *deleted_at + context.policy.duration(deletion_wait)) {
+  const std::optional<Time> deleted_at = end_of_grace(context.node, runtime, watched, workload.pod_uid);
+  const bool in_api = deleted_at && watched.unwanted.count == 0;
+  if (!deleted_at ||
+      context.now < std::max(*deleted_at, watched.misses.since) + context.policy.duration(deletion_wait)) {
     kill.disruptive = cat("killing the shim stops ", describe(workload));
     // It will soon be harmless, so there is no call to escalate.
     if (deleted_at && context.policy.rule(Reason::ShimUnresponsive).disruptive_after >= forever)
       kill.due = false;
+  } else if (const std::optional<Workload> exited =
+                 in_api ? unreported_exit(runtime, watched) : std::nullopt) {
+    kill.disruptive = cat("killing the shim replaces the exit code of ", describe(*exited), " with 137");
+    finding.remedy = cat("if the exit code of ", describe(*exited), " does not matter, ", finding.remedy);
   }
+  if (in_api) finding.goal = Goal::pod_ends;
   hold_for_shortage(context.node, watched.daemon, kill);
   blame(finding, watched.look.process, offer_shim_dump(shim), std::move(kill));
+  return finding;
+}
+
+Finding waiting_shim(const Context& context, const Runtime& runtime, const WatchedShim& watched) {
+  const Workload workload = workload_of(runtime, watched);
+  const int pid = watched.shim.process.pid;
+  Finding finding =
+      make_finding(Reason::ShimUnresponsive, subject_of(watched.shim),
+                   cat("the shim of ", describe(workload), " (pid ", pid, ") waits for ", watched.waits_for),
+                   "let it finish; if it does not, look at the disk or mount that it uses");
+  attribute(finding, runtime, workload);
+  finding.pid = pid;
+  finding.since = watched.waits.since;
+  if (watched.look.oci_call) finding.cause = watched.look.oci_call->process.description;
+  mark_as_waiting(context, finding);
   return finding;
 }
 

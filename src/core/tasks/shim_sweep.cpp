@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "core/tasks/keys.h"
+#include "core/tasks/workload.h"
 
 namespace watchdog::tasks {
 namespace {
@@ -49,7 +50,30 @@ bool is_suspect(const WatchedShim& watched) {
          watched.empty.count > 0;
 }
 
-// Whether a restart is disruptive must be known before the list has missed its own streak.
+// What a silent shim holds its task's lock for, other than a call of runc that should return at once.
+std::string harmless_wait(const ShimLook& look, Duration silence) {
+  if (look.oci_call && !look.oci_call->may_last) return "";
+  if (look.oci_call) {
+    return cat('"', base_name(look.oci_call->program), ' ', look.oci_call->verb, "\" (pid ",
+               look.oci_call->process.id.pid, ')');
+  }
+  if (!look.mount_call.empty()) return look.mount_call;
+  // It drains the container's output and retries a busy unmount, each for a bounded time.
+  return look.starting_or_ending && silence < 2 * usual_transition ? "a container's start or cleanup" : "";
+}
+
+// A pod that was force-deleted, or a static pod whose manifest is gone, has no deletionTimestamp.
+bool is_unwanted(const NodeView& node, const WatchedShim& watched, const ShimLook& look) {
+  const Runtime* runtime = node.find_runtime(watched.runtime);
+  const Sandbox* sandbox = runtime != nullptr ? find_sandbox(*runtime, watched.shim.id) : nullptr;
+  if (sandbox == nullptr) return false;
+  if (sandbox->source == "api") return node.pods_current && !node.pods.contains(sandbox->pod_uid);
+  // The kubelet appends the node's name to the one in the manifest.
+  const auto defines = [&](const std::string& name) { return sandbox->pod.starts_with(name + '-'); };
+  return sandbox->source == "file" && look.manifests && std::ranges::none_of(*look.manifests, defines);
+}
+
+// A failing daemon's restart waits for the verdict on its shims.
 bool is_urgent(const Context& context, const WatchedShim& watched) {
   const Runtime* daemon = context.node.find_runtime(watched.daemon);
   return watched.silences.count > 0 && watched.silences.count < silences_to_block_a_restart &&
@@ -60,8 +84,8 @@ bool is_urgent(const Context& context, const WatchedShim& watched) {
 
 void ShimSweep::advance(Context& context, const CheckPolicy& settings) {
   const bool rested = context.once || context.now >= census_started_ + settings.timeout;
-  if (!counting_ && (context.now >= census_due_ || (census_wanted_ && rested)))
-    take_census(context, settings);
+  const bool due = context.now >= census_due_ || census_started_ < census_outdated_;
+  if (!counting_ && (due || (census_wanted_ && rested))) take_census(context, settings);
 
   bool following_up = census_wanted_ || !oci_calls_.empty() || !cni_calls_.empty();
   std::vector<WatchedShim*> urgent;
@@ -90,6 +114,11 @@ void ShimSweep::look_at(const std::set<std::string>& ids, Time now, const CheckP
   if (found < ids.size()) hurry_census();
 }
 
+void ShimSweep::start_over(Time now) {
+  census_outdated_ = now;
+  look_at_all(now);
+}
+
 void ShimSweep::look_at_all(Time now) {
   for (auto& [pid, watched] : shims_) watched.due = std::min(watched.due, now);
 }
@@ -99,6 +128,7 @@ void ShimSweep::take_census(Context& context, const CheckPolicy& settings) {
   for (const Runtime& runtime : context.node.runtimes) {
     if (runtime.process.pid > 0) probe.daemons.push_back(runtime.process);
     if (!runtime.state_dir.empty()) probe.state_dirs.push_back(runtime.state_dir);
+    if (runtime.endpoint.kind == RuntimeKind::crio) probe.crio = runtime.process.pid;
   }
   counting_ = true;
   census_wanted_ = false;
@@ -150,12 +180,19 @@ void ShimSweep::plan_census(const Context& context, const CheckPolicy& settings,
     census_due_ =
         std::min(census_due_, context.now + (helper.age < limit ? limit - helper.age : settings.timeout));
   };
-  for (const OciCall& call : oci_calls_) watch(call.process, context.policy.duration(oci_call_limit));
-  for (const CniCall& call : cni_calls_) watch(call.process, context.policy.duration(cni_limit));
+  for (const OciCall& call : oci_calls_) {
+    watch(call.process, usual_transition);
+    watch(call.process, context.policy.duration(oci_call_limit));
+  }
+  for (const CniCall& call : cni_calls_) {
+    watch(call.process, context.policy.duration(cni_limit));
+    watch(call.process, context.policy.duration(cni_cancel_age));
+  }
 }
 
 void ShimSweep::ask(Context& context, Duration patience, const std::vector<WatchedShim*>& batch) {
   ShimProbe probe{.patience = patience};
+  if (context.node.kubelet) probe.static_pod_path = context.node.kubelet->settings.static_pod_path;
   std::vector<ProcessId> asked;
   for (WatchedShim* watched : batch) {
     watched->asking = true;
@@ -181,22 +218,26 @@ void ShimSweep::record(const Context& context, WatchedShim& watched, ShimLook lo
   const Time asked_at = watched.asked_at.value_or(context.now);
   const bool silent = look.answer == ShimAnswer::silent;
   // One silent shim may be the first of many, which must be known before anything is killed.
-  if (silent && watched.look.answer != ShimAnswer::silent && !context.once) look_at_all(context.now);
+  if (silent && watched.look.answer != ShimAnswer::silent && !context.once) {
+    look_at_all(context.now);
+    hurry_census();
+  }
 
   const CheckPolicy settings = context.settings(CheckName::tasks);
-  // A runc that may last is never a finding itself, so it excuses the shim only for a while.
-  const bool excused = look.oci_call && (!look.oci_call_may_last ||
-                                         look.oci_call->age < context.policy.duration(oci_call_limit));
-  watched.blocked = excused && look.oci_call->age >= settings.timeout;
+  watched.silences.note(silent, asked_at);
+  watched.waits_for = silent ? harmless_wait(look, asked_at - watched.silences.since) : "";
+  watched.waits.note(!watched.waits_for.empty(), asked_at);
+  watched.unwanted.note(silent && is_unwanted(context.node, watched, look), context.now);
+  const bool runs_runc = look.oci_call && !look.oci_call->may_last;
+  watched.blocked = runs_runc && look.oci_call->process.age >= settings.timeout;
   // A younger runc neither explains the silence nor leaves the shim to blame for it.
-  const bool young_runc = excused && !watched.blocked;
+  const bool young_runc = runs_runc && !watched.blocked;
   // Only an answer shows that an unresponsive shim has recovered.
   const bool unproven =
       look.answer == ShimAnswer::unreachable && watched.misses.count >= settings.failure_threshold;
-  if (!young_runc && !unproven) watched.misses.note(silent && !watched.blocked, asked_at);
-  watched.silences.note(silent, asked_at);
-  if (look.oci_call && !look.oci_call_may_last &&
-      std::ranges::count(oci_calls_, watched.shim.process.pid, &OciCall::caller) == 0) {
+  if (!young_runc && !unproven)
+    watched.misses.note(silent && !watched.blocked && watched.waits.count == 0, asked_at);
+  if (runs_runc && std::ranges::count(oci_calls_, watched.shim.process.pid, &OciCall::caller) == 0) {
     hurry_census();
   }
   watched.frozen.note(!look.frozen.empty(), asked_at);
@@ -218,13 +259,28 @@ void ShimSweep::plan_look(const Context& context, WatchedShim& watched) {
   }
   watched.due = next_turn(context.now, settings.period, watched.slot);
   const bool suspect = is_suspect(watched) || !probe_error_.empty();
-  if (suspect && watched.misses.count < misses_before_easing_off) {
+  if (suspect && std::max(watched.misses.count, watched.silences.count) < misses_before_easing_off) {
     watched.due = std::min(watched.due, watched.asked_at.value_or(context.now) + settings.timeout);
   }
 }
 
 bool ShimSweep::has_looked_since(Time time) const {
   return std::ranges::all_of(shims_, [time](const auto& entry) { return entry.second.looked_at >= time; });
+}
+
+bool ShimSweep::is_pending(const Context& context, const std::string& daemon, Time since) const {
+  // Enough for a probe that was under way, a census and two more probes.
+  const Duration limit = 4 * (context.settings(CheckName::tasks).timeout + job_margin);
+  const bool early = context.now < since + limit;
+  if (early && counted_at_ < since && census_error_.empty()) return true;
+  return std::ranges::any_of(shims_, [&](const auto& entry) {
+    const WatchedShim& watched = entry.second;
+    if (watched.daemon != daemon) return false;
+    if (watched.silences.count == 0) return early && watched.looked_at < since;
+    const bool may_answer_soon =
+        watched.silences.count < silences_to_block_a_restart || watched.waits.count > 0;
+    return may_answer_soon && context.now < std::max(since, watched.silences.since) + limit;
+  });
 }
 
 bool ShimSweep::undecided(const CheckPolicy& settings) const {
@@ -238,7 +294,8 @@ bool ShimSweep::undecided(const CheckPolicy& settings) const {
     if (!watched.looked_at) return watched.asking || !watched.asked_at;
     const bool second_look_comes =
         watched.empty.count == 1 && watched.due <= *watched.looked_at + settings.timeout;
-    return unconfirmed(watched.misses) || unconfirmed(watched.frozen) || second_look_comes;
+    return unconfirmed(watched.misses) || unconfirmed(watched.waits) || unconfirmed(watched.frozen) ||
+           second_look_comes;
   });
 }
 

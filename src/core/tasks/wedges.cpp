@@ -21,12 +21,17 @@ struct Wedge {
     return runtime == &other || (watched != nullptr && watched->daemon == other.name);
   }
   bool is_oci() const { return !calls.empty() || watched->blocked; }
+  // A wait with a known end says nothing about the other shims.
+  bool is_explained() const {
+    if (!calls.empty()) return !calls.front()->hook.empty();
+    return watched->waits.count > 0 || (watched->look.oci_call && !watched->look.oci_call->hook.empty());
+  }
 };
 
 std::vector<Wedge> find_wedges(const Context& context, const ShimSweep& sweep) {
   std::map<std::pair<int, std::string>, Wedge> wedges;
   for (const auto& [pid, watched] : sweep.shims()) {
-    if (watched.misses.count == 0 && !watched.blocked) continue;
+    if (watched.misses.count == 0 && watched.waits.count == 0 && !watched.blocked) continue;
     wedges[{pid, ""}] = {context.node.find_runtime(watched.runtime), &watched};
   }
   for (const OciCall& call : sweep.oci_calls()) {
@@ -60,8 +65,14 @@ std::size_t population(const Runtime& runtime, const ShimSweep& sweep) {
                                                                  ContainerState::running, &Container::state));
 }
 
-Finding hung_oci_call(const Context& context, const Wedge& wedge) {
-  const OciCall& call = *wedge.calls.front();
+// A start that is cut short fails, so it gets more time than the kubelet would give it.
+bool is_overdue(const Context& context, const OciCall& call) {
+  return call.hook.empty() &&
+         call.process.age >= (call.starts() ? after_kubelet_timeout(context, oci_start_limit)
+                                            : context.policy.duration(oci_call_limit));
+}
+
+Finding hung_oci_call(const Context& context, const Wedge& wedge, const OciCall& call) {
   Workload workload = identify(*wedge.runtime, call.container);
   if (workload.pod.empty() && wedge.watched != nullptr) {
     const Workload neighbour = workload_of(*wedge.runtime, *wedge.watched);
@@ -76,11 +87,15 @@ Finding hung_oci_call(const Context& context, const Wedge& wedge) {
   attribute(finding, *wedge.runtime, workload);
   finding.path = call.program;
   finding.since = context.now - call.process.age;
+  if (const auto deleted_at = deletion_of(context.node, workload.pod_uid)) {
+    if (context.now >= *deleted_at) finding.goal = Goal::pod_ends;
+  } else if (call.starts() && !workload.pod_uid.empty()) {
+    finding.goal = Goal::pod_starts;
+  }
 
   std::vector<ProcessId> hung;
   for (const OciCall* each : wedge.calls) {
-    const bool overdue = each->process.age >= context.policy.duration(oci_call_limit);
-    if (each != &call && (!overdue || each->process.traced)) continue;
+    if (each != &call && (!is_overdue(context, *each) || each->process.traced)) continue;
     hung.push_back(each->process.id);
     if (finding.evidence.size() == victims_named) continue;
     finding.evidence.push_back(
@@ -95,24 +110,42 @@ Finding hung_oci_call(const Context& context, const Wedge& wedge) {
   return finding;
 }
 
+Finding slow_oci_call(const Context& context, const Wedge& wedge, const OciCall& call) {
+  Finding finding = hung_oci_call(context, wedge, call);
+  if (call.hook.empty()) {
+    finding.severity = Severity::warning;
+    finding.remedy = "let it finish; the start may still succeed";
+    finding.offers.clear();
+  } else {
+    finding.message += ", because it waits for an OCI hook";
+    finding.cause = call.hook;
+    finding.remedy = "let the hook finish; if it does not, end it and give it a timeout";
+    mark_as_waiting(context, finding);
+  }
+  return finding;
+}
+
 std::optional<Finding> diagnose(const Context& context, const ShimSweep& sweep, const Wedge& wedge) {
+  for (const OciCall* call : wedge.calls) {
+    if (is_overdue(context, *call)) return hung_oci_call(context, wedge, *call);
+  }
   if (!wedge.calls.empty()) {
-    const bool overdue = wedge.calls.front()->process.age >= context.policy.duration(oci_call_limit);
+    const OciCall& call = *wedge.calls.front();
+    const bool slow = call.process.age >= std::min(usual_transition, context.policy.duration(oci_call_limit));
     const bool missed_once = context.once && wedge.watched != nullptr && wedge.watched->blocked;
-    if (overdue || missed_once) return hung_oci_call(context, wedge);
+    if (call.starts() || !call.hook.empty()) {
+      if (slow) return slow_oci_call(context, wedge, call);
+    } else if (missed_once && (slow || call.verb != "delete")) {
+      return hung_oci_call(context, wedge, call);
+    }
   }
-  if (wedge.watched == nullptr || wedge.watched->look.answer != ShimAnswer::silent ||
-      wedge.watched->misses.count < context.settings(CheckName::tasks).failure_threshold) {
-    return std::nullopt;
-  }
+  if (wedge.watched == nullptr || wedge.watched->look.answer != ShimAnswer::silent) return std::nullopt;
+  const int threshold = context.settings(CheckName::tasks).failure_threshold;
+  if (wedge.watched->waits.count >= threshold && context.now - wedge.watched->started >= usual_transition)
+    return waiting_shim(context, *wedge.runtime, *wedge.watched);
+  if (wedge.watched->misses.count < threshold) return std::nullopt;
+
   Finding finding = unresponsive_shim(context, *wedge.runtime, *wedge.watched);
-  if (const ShimLook& look = wedge.watched->look; look.oci_call && look.oci_call_may_last) {
-    finding.cause = cat("it may be waiting for a call of its OCI runtime that can rightly take long: ",
-                        look.oci_call->description);
-    finding.remedy =
-        cat("see whether pid ", look.oci_call->id.pid, " makes progress, and end it if it does not");
-    std::erase_if(finding.offers, [](const Offer& offer) { return offer.action == Action::kill; });
-  }
   // Until every other shim has been asked too, this one may be the first of many.
   if (!sweep.has_looked_since(wedge.watched->misses.since) || wedge.watched->look.oci_call) {
     for (Offer& offer : finding.offers) offer.due = offer.due && offer.action != Action::kill;
@@ -125,7 +158,10 @@ std::optional<Finding> common_cause(const Context& context, const ShimSweep& swe
   std::vector<Finding> examples;
   for (const Wedge& victim : victims) {
     if (examples.size() == victims_named) break;
-    if (auto finding = diagnose(context, sweep, victim)) examples.push_back(std::move(*finding));
+    std::optional<Finding> finding = diagnose(context, sweep, victim);
+    const bool slow =
+        !victim.calls.empty() && victim.calls.front()->process.age >= context.policy.duration(oci_call_limit);
+    if (finding && (slow || finding->severity == Severity::critical)) examples.push_back(std::move(*finding));
   }
   if (examples.empty()) return std::nullopt;
 
@@ -148,6 +184,12 @@ std::optional<Finding> common_cause(const Context& context, const ShimSweep& swe
   finding.path = examples[0].path;
   finding.since = examples[0].since;
   for (const Finding& example : examples) finding.evidence.push_back(example.message);
+  for (const Wedge& victim : victims) {
+    const Workload workload = victim.watched != nullptr
+                                  ? workload_of(*victim.runtime, *victim.watched)
+                                  : identify(*victim.runtime, victim.calls[0]->container);
+    if (!workload.pod_uid.empty()) finding.affected_pod_uids.push_back(workload.pod_uid);
+  }
   finding.offers = std::move(examples[0].offers);
   finding.escalate_now = "most tasks are stuck at once, so killing them one by one would not help";
   for (Offer& offer : finding.offers) {
@@ -164,12 +206,15 @@ void report_wedges(const Context& context, const ShimSweep& sweep, Report& repor
   for (const bool lowest : {true, false}) {
     for (const Runtime& runtime : context.node.runtimes) {
       if (wedges.size() < 2 || runtime.depends_on.empty() != lowest) continue;
-      const auto belongs = [&](const Wedge& wedge) { return wedge.belongs_to(runtime); };
+      const auto belongs = [&](const Wedge& wedge) {
+        return wedge.belongs_to(runtime) && !wedge.is_explained();
+      };
       std::vector<Wedge> victims;
       std::ranges::copy_if(wedges, std::back_inserter(victims), belongs);
       if (!is_most(context.policy, victims.size(), population(runtime, sweep))) continue;
-      if (auto finding = common_cause(context, sweep, runtime, victims))
-        report.findings.push_back(std::move(*finding));
+      std::optional<Finding> finding = common_cause(context, sweep, runtime, victims);
+      if (!finding) continue;
+      report.findings.push_back(std::move(*finding));
       std::erase_if(wedges, belongs);
     }
   }
@@ -187,15 +232,17 @@ void publish_stuck_shims(Context& context, const ShimSweep& sweep) {
     if (daemon == nullptr || runtime == nullptr) continue;
     const std::string shim =
         cat("the shim of ", describe(workload_of(*runtime, watched)), " (pid ", pid, ')');
-    const std::optional<Culprit>& call = watched.look.oci_call;
-    const std::string what =
-        call ? cat(shim, ", which waits for its OCI runtime (pid ", call->id.pid, ')') : shim;
+    const std::optional<OciCall>& call = watched.look.oci_call;
+    const std::string waits_for =
+        call ? cat("its OCI runtime (pid ", call->process.id.pid, ')') : watched.waits_for;
+    const std::string what = waits_for.empty() ? shim : cat(shim, ", which waits for ", waits_for);
     std::vector<StuckShim>& stuck = daemon->stuck_shims;
-    if (watched.shim.sandboxed || (call && (watched.look.oci_call_may_last || !watched.blocked))) {
+    if (watched.shim.sandboxed || watched.waits.count > 0 ||
+        (call && (!call->hook.empty() || !watched.blocked))) {
       // It makes the restart disruptive, but names no process to kill.
       stuck.insert(stuck.begin(), {ProcessId{}, cat(what, "; that is left to the operator")});
     } else {
-      stuck.push_back({call ? call->id : watched.shim.process, what});
+      stuck.push_back({call ? call->process.id : watched.shim.process, what});
     }
   }
   for (Runtime& daemon : context.node.runtimes) {

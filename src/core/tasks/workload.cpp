@@ -9,6 +9,7 @@ namespace watchdog::tasks {
 namespace {
 
 constexpr std::size_t short_id_length = 12;
+constexpr Duration default_request_timeout = 2min;
 
 // Handlers are named by the operator, so one that we do not recognise counts as a sandbox.
 bool may_be_sandboxed(std::string_view handler) {
@@ -80,6 +81,15 @@ std::optional<Time> deletion_of(const NodeView& node, const std::string& pod_uid
   return node.pods_current && pod != node.pods.end() ? pod->second.deleted_at : std::nullopt;
 }
 
+Duration request_timeout(const NodeView& node) {
+  return node.kubelet ? node.kubelet->settings.runtime_request_timeout : default_request_timeout;
+}
+
+Duration after_kubelet_timeout(const Context& context, const Key& limit) {
+  return context.policy.duration(limit) +
+         2 * std::max<Duration>(request_timeout(context.node) - default_request_timeout, 0s);
+}
+
 bool is_risky(const Runtime& runtime, bool sandboxed) {
   return sandboxed || runtime.endpoint.kind == RuntimeKind::crio;
 }
@@ -104,6 +114,15 @@ void blame(Finding& finding, const Culprit& culprit, Offer dump, Offer kill) {
     }
   }
   finding.offers = {std::move(dump), std::move(kill)};
+}
+
+void mark_as_waiting(const Context& context, Finding& finding) {
+  std::erase_if(finding.offers, [](const Offer& offer) { return offer.action == Action::kill; });
+  if (context.now - finding.since.value_or(context.now) < context.policy.duration(max_wait)) {
+    finding.severity = Severity::warning;
+  } else {
+    finding.escalate_now = "the wait has outlasted MaxWaitSec, and a kill could do harm";
+  }
 }
 
 Offer offer_kill_helpers(std::vector<ProcessId> processes) {

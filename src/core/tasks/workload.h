@@ -31,13 +31,21 @@ void attribute(Finding& finding, const Runtime& runtime, const Workload& workloa
 // The pod's deletionTimestamp, but only while the API server's word is current.
 std::optional<Time> deletion_of(const NodeView& node, const std::string& pod_uid);
 
-// Whether `kill` and `remove` wait for the policy to name them.
+// The kubelet's runtimeRequestTimeout. It allows twice that for the start of a sandbox.
+Duration request_timeout(const NodeView& node);
+// A limit that was chosen to outlast the kubelet's default timeouts, moved so that it outlasts this
+// kubelet's.
+Duration after_kubelet_timeout(const Context& context, const Key& limit);
+
+// Whether `kill` and `remove` need AllowRisky=yes.
 bool is_risky(const Runtime& runtime, bool sandboxed);
 
 bool is_most(const Policy& policy, std::size_t victims, std::size_t total);
 
 // Adds the culprit's pid and state, and both offers with whatever speaks against touching it.
 void blame(Finding& finding, const Culprit& culprit, Offer dump, Offer kill);
+// For a wait that a kill would only spoil: a warning, which turns critical at MaxWaitSec. It offers no kill.
+void mark_as_waiting(const Context& context, Finding& finding);
 Offer offer_kill_helpers(std::vector<ProcessId> processes);
 
 }  // namespace watchdog::tasks

@@ -69,10 +69,10 @@ Result<Census> CensusTaker::take(const CensusProbe& probe) {
   if (probe.daemons != daemons_) processes_.clear();
   daemons_ = probe.daemons;
 
-  const Result<std::vector<ProcessStat>> fresh = read_new_processes();
+  const Result<std::vector<ProcessStat>> fresh = read_new_processes(probe.crio);
   if (!fresh) return fresh.error();
   Census census;
-  find_helpers(*fresh, census);
+  find_helpers(*fresh, probe.crio, census);
   const Duration now = boot_time_now().time_since_epoch();
   for (const auto& [pid, known] : processes_) {
     if (!known.shim) continue;
@@ -83,7 +83,7 @@ Result<Census> CensusTaker::take(const CensusProbe& probe) {
   return census;
 }
 
-Result<std::vector<ProcessStat>> CensusTaker::read_new_processes() {
+Result<std::vector<ProcessStat>> CensusTaker::read_new_processes(int crio) {
   const auto entries = list_inodes("/proc");
   if (!entries) return entries.error();
   std::map<int, KnownProcess> present;
@@ -99,7 +99,10 @@ Result<std::vector<ProcessStat>> CensusTaker::read_new_processes() {
     if (!stat && stat.failed_with(ErrorKind::local)) return stat.error();
     if (!stat || (stat->state == 'Z' && stat->threads <= 1)) continue;
     // It stays without an inode, and so is read again next time, until it is known for good.
-    present[pid] = {.parent = stat->parent, .started = stat->started, .shim = as_shim(*stat)};
+    present[pid] = {.parent = stat->parent,
+                    .started = stat->started,
+                    .shim = as_shim(*stat),
+                    .conmon = is_conmon_of(*stat, crio)};
     if (present[pid].shim) {
       present[pid].inode = inode;
     } else {
@@ -112,7 +115,7 @@ Result<std::vector<ProcessStat>> CensusTaker::read_new_processes() {
   return fresh;
 }
 
-void CensusTaker::find_helpers(const std::vector<ProcessStat>& fresh, Census& census) {
+void CensusTaker::find_helpers(const std::vector<ProcessStat>& fresh, int crio, Census& census) {
   std::map<int, int> daemon_by_session;
   for (const ProcessId daemon : daemons_) {
     const Result<ProcessStat> stat = read_process_stat(daemon.pid);
@@ -120,15 +123,18 @@ void CensusTaker::find_helpers(const std::vector<ProcessStat>& fresh, Census& ce
   }
   for (const ProcessStat& process : fresh) {
     const int pid = process.id.pid;
-    const bool under_shim = shim_with(process.parent) != nullptr;
+    const auto parent = processes_.find(process.parent);
+    const bool under_conmon = parent != processes_.end() && parent->second.conmon;
+    const bool under_shim = under_conmon || shim_with(process.parent) != nullptr;
     const bool under_daemon = std::ranges::count(daemons_, process.parent, &ProcessId::pid) > 0;
     const auto session = daemon_by_session.find(process.session);
     if (!under_shim && !under_daemon && session == daemon_by_session.end()) continue;
     const int owner = under_shim || under_daemon ? process.parent : session->second;
-    if (pid == owner || !is_helper_of(pid, owner)) continue;
+    if (pid == owner || processes_[pid].conmon || !is_helper_of(pid, owner)) continue;
     processes_[pid].inode = 0;
 
-    if (std::optional<OciCall> call = owner == process.parent ? as_oci_call(process, owner) : std::nullopt) {
+    if (std::optional<OciCall> call =
+            owner == process.parent ? as_oci_call(process, under_conmon ? crio : owner) : std::nullopt) {
       if (!call->may_last) census.oci_calls.push_back(std::move(*call));
     } else if (under_daemon || process.parent == 1) {
       if (std::optional<CniCall> plugin = as_cni_call(process, owner))
@@ -193,7 +199,7 @@ Result<Done> CensusTaker::find_tasks(const CensusProbe& probe, std::vector<Shim>
     const Bundle& bundle = known->bundle;
     if (shim == nullptr && by_socket.contains(bundle.socket)) shim = by_socket[bundle.socket];
     if (shim == nullptr) continue;
-    shim->tasks.push_back({*id, processes_.contains(bundle.init_pid), known->freezers});
+    shim->tasks.push_back({*id, processes_.contains(bundle.init_pid), known->freezers, bundle.init_pid});
     learn_from(bundle, *shim);
   }
   return Done{};

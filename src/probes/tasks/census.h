@@ -22,6 +22,7 @@ class CensusTaker {
     int parent = 0;
     Duration started{};
     std::unique_ptr<Shim> shim;
+    bool conmon = false;
   };
   struct KnownBundle {
     std::uint64_t inode = 0;
@@ -30,8 +31,8 @@ class CensusTaker {
   };
   using Folder = std::map<std::string, KnownBundle>;
 
-  Result<std::vector<ProcessStat>> read_new_processes();
-  void find_helpers(const std::vector<ProcessStat>& fresh, Census& census);
+  Result<std::vector<ProcessStat>> read_new_processes(int crio);
+  void find_helpers(const std::vector<ProcessStat>& fresh, int crio, Census& census);
   Result<Done> find_tasks(const CensusProbe& probe, std::vector<Shim>& shims);
   Result<Folder> read_folder(const std::string& path);
   int parent_of(int pid) const;

@@ -42,6 +42,30 @@ std::string read_or_abandon(const std::string& path) {
   return text.wait_for(250ms) == std::future_status::ready ? text.get() : "";
 }
 
+// CRI-O moves conmon to a cgroup of its own among the pod's, which is named like a container's.
+bool is_in_conmon_cgroup(int pid) {
+  return base_name(read_systemd_cgroup(pid)).starts_with("crio-conmon-") &&
+         split(read_status_field(pid, "NSpid")).size() == 1;
+}
+
+bool is_on_host(int pid) {
+  return is_host_process(pid) || is_in_conmon_cgroup(pid);
+}
+
+// What runc and crun start is a copy of themselves or a hook. What a wrapper script starts is no hook.
+std::string find_hook(const ProcessStat& process, bool under_runtime, int depth = 0) {
+  constexpr int max_depth = 6;
+  const Words words = read_words(process, "cmdline");
+  const std::optional<OciCall> call = parse_oci_call(words);
+  const bool is_runtime = call ? call->program == words[0] : process.name.starts_with("runc:[");
+  if (under_runtime && !is_runtime) return describe_process(process.id.pid);
+  if (depth == max_depth) return "";
+  for (const ProcessStat& child : living_children(process.id.pid)) {
+    if (std::string hook = find_hook(child, is_runtime, depth + 1); !hook.empty()) return hook;
+  }
+  return "";
+}
+
 // The process and those below it that are helpers too, parents first.
 std::vector<ProcessId> family_of(ProcessId process) {
   std::vector<ProcessId> family{process};
@@ -79,14 +103,20 @@ bool is_trusted(int pid) {
   struct stat its_root {};
   struct stat host_root {};
   // Its root comes last: a container's may be a dead mount.
-  return is_host_process(pid) && stat(proc_path(pid, "").c_str(), &owner) == 0 && owner.st_uid == 0 &&
+  return is_on_host(pid) && stat(proc_path(pid, "").c_str(), &owner) == 0 && owner.st_uid == 0 &&
          stat(proc_path(pid, "root").c_str(), &its_root) == 0 && stat("/proc/1/root", &host_root) == 0 &&
          its_root.st_dev == host_root.st_dev && its_root.st_ino == host_root.st_ino;
 }
 
+bool is_conmon_of(const ProcessStat& process, int crio) {
+  const int pid = process.id.pid;
+  return crio > 0 && process.name == "conmon" && (is_in_conmon_cgroup(pid) || is_helper_of(pid, crio)) &&
+         is_trusted(pid);
+}
+
 bool is_helper_of(int pid, int owner) {
   const std::string cgroup = read_systemd_cgroup(pid);
-  return !cgroup.empty() && cgroup == read_systemd_cgroup(owner) && is_host_process(pid);
+  return !cgroup.empty() && cgroup == read_systemd_cgroup(owner) && is_on_host(pid);
 }
 
 Words read_words(const ProcessStat& process, std::string_view entry) {
@@ -108,9 +138,14 @@ Culprit examine(const ProcessStat& process) {
 
 std::optional<OciCall> as_oci_call(const ProcessStat& process, int caller) {
   std::optional<OciCall> call = parse_oci_call(read_words(process, "cmdline"));
-  if (call) {
-    call->process = examine(process);
-    call->caller = caller;
+  if (!call) return call;
+  call->process = examine(process);
+  call->caller = caller;
+  if (call->starts() || call->verb == "delete") call->hook = find_hook(process, false);
+  if (call->verb != "start") return call;
+  // A startContainer hook runs under the container's first process, which `create` has left to the shim.
+  for (const ProcessStat& sibling : living_children(process.parent)) {
+    if (call->hook.empty() && sibling.name.starts_with("runc:[")) call->hook = find_hook(sibling, false);
   }
   return call;
 }
@@ -128,7 +163,7 @@ Result<ActionReply> kill_helpers(const KillHelpersRequest& request, Deadline dea
   std::vector<ProcessId> victims;
   for (const ProcessId process : request.processes) {
     if (!is_alive(process)) continue;
-    if (!is_host_process(process.pid)) {
+    if (!is_on_host(process.pid)) {
       return Error{ErrorKind::failed, cat("pid ", process.pid, " is not a process of the host")};
     }
     for (const ProcessId member : family_of(process)) victims.push_back(member);

@@ -10,6 +10,9 @@ namespace watchdog::tasks {
 // Whether it runs as root, on the host's file system and in no container.
 bool is_trusted(int pid);
 
+// Whether it is a conmon that this CRI-O started. conmon runs `create`, and `exec` for a probe.
+bool is_conmon_of(const ProcessStat& process, int crio);
+
 // Whether it is on the host and still in the cgroup of the shim or daemon that started it. A container's
 // process is moved out of that cgroup before any of its own code runs, also in a hostPID pod.
 bool is_helper_of(int pid, int owner);

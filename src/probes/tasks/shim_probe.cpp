@@ -1,7 +1,12 @@
+#include <sys/syscall.h>
+
 #include <algorithm>
+#include <csignal>
 #include <set>
 
 #include "base/text.h"
+#include "host/file.h"
+#include "kubelet/yaml.h"
 #include "probes/tasks/census.h"
 #include "probes/tasks/culprits.h"
 #include "probes/tasks/ttrpc.h"
@@ -21,13 +26,58 @@ std::optional<OciCall> oldest_oci_call(int shim) {
   return oldest;
 }
 
+// Unmounting an overlay writes out all that is dirty on the disk below it, which can take minutes.
+std::string mount_call_of(int pid) {
+  for (const std::string& thread : list_folder(proc_path(pid, "task")).value_or({})) {
+    const std::string call = read_file(proc_path(pid, cat("task/", thread, "/syscall"))).value_or("");
+    if (call.starts_with(cat(SYS_umount2, ' '))) return "an unmount";
+    if (call.starts_with(cat(SYS_mount, ' '))) return "a mount";
+  }
+  return "";
+}
+
+// The last field of a zombie's stat is its wait status.
+bool died_of_sigkill(int zombie) {
+  return trim(read_file(proc_path(zombie, "stat")).value_or("")).ends_with(cat(' ', SIGKILL));
+}
+
+void examine_tasks(const Shim& shim, ShimLook& look) {
+  for (const Task& task : shim.tasks) {
+    const Result<ProcessStat> stat = read_process_stat(task.pid);
+    const bool absent = !stat || stat->parent != shim.process.pid;
+    const bool zombie = !absent && stat->state == 'Z' && stat->threads <= 1;
+    if (task.pid > 0 && (absent || (zombie && !died_of_sigkill(task.pid)))) look.exited.push_back(task.id);
+    if (absent && std::ranges::count(look.unanswered, task.id) > 0) look.starting_or_ending = true;
+  }
+}
+
+// Nothing if any file is unclear, since that could be the manifest of a pod that is still wanted.
+std::optional<std::vector<std::string>> read_manifests(const std::string& folder) {
+  const Result<std::vector<std::string>> files = list_folder(folder);
+  if (!files) return std::nullopt;
+  std::vector<std::string> pods;
+  for (const std::string& file : *files) {
+    if (file.starts_with('.')) continue;
+    const Json pod = parse_yaml(read_file(cat(folder, '/', file)).value_or("")).value_or({});
+    const std::string name = pod["metadata"]["name"].text();
+    const std::string pod_namespace = pod["metadata"]["namespace"].text();
+    if (name.empty()) return std::nullopt;
+    pods.push_back(cat(pod_namespace.empty() ? "default" : pod_namespace, '/', name));
+  }
+  return pods;
+}
+
 void explain_silence(const Shim& shim, const ProcessStat& process, ShimLook& look) {
   look.answer = ShimAnswer::silent;
   look.process = examine(process);
-  // A stopped shim would be silent with or without its runc.
-  if (const auto call = process.state == 'T' ? std::nullopt : oldest_oci_call(shim.process.pid)) {
-    look.oci_call = call->process;
-    look.oci_call_may_last = call->may_last;
+  // The processes of a sandbox in a VM are out of sight.
+  if (!shim.sandboxed) examine_tasks(shim, look);
+  if (process.state == 'T') {
+    // A stopped shim would be silent whatever it was doing.
+    look.starting_or_ending = false;
+  } else {
+    look.oci_call = oldest_oci_call(shim.process.pid);
+    look.mount_call = mount_call_of(shim.process.pid);
   }
   // Only there does the runtime write these annotations itself.
   if (shim.containerd_namespace != "k8s.io") return;
@@ -55,6 +105,8 @@ ShimLook judge(const Shim& shim, const Conversation& conversation,
   if (!process || !is_alive(shim.process)) return {.answer = ShimAnswer::gone};
   if (conversation.error) return {.answer = ShimAnswer::unreachable, .error = conversation.error->message};
   if (look.empty) {
+    // It knows a new task only once the root file system is mounted and `runc create` has returned.
+    look.empty = !oldest_oci_call(shim.process.pid) && mount_call_of(shim.process.pid).empty();
     look.has_child = !living_children(shim.process.pid).empty();
   } else {
     explain_silence(shim, *process, look);
@@ -79,6 +131,11 @@ Result<std::vector<ShimLook>> look_at_shims(const ShimProbe& probe, Deadline dea
     const std::optional<Error>& error = conversations[index].error;
     if (error && could_not_probe(*error)) return *error;
     looks.push_back(judge(probe.shims[index], conversations[index], frozen));
+  }
+  if (std::ranges::count(looks, ShimAnswer::silent, &ShimLook::answer) == 0) return looks;
+  const auto manifests = read_manifests(probe.static_pod_path);
+  for (ShimLook& look : looks) {
+    if (look.answer == ShimAnswer::silent) look.manifests = manifests;
   }
   return looks;
 }
