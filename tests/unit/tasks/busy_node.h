@@ -7,6 +7,7 @@
 #include "core/repairs.h"
 #include "core/tasks/processes.h"
 #include "core/tasks/records.h"
+#include "core/tasks/workload.h"
 
 namespace watchdog::tasks {
 
@@ -26,9 +27,13 @@ struct FakePod {
   bool signalled = false;
   std::optional<Time> runc_since;
   bool runc_holds_lock = true;
-  bool runc_may_last = false;
+  std::string runc_verb = "kill";
+  std::string hook;
+  bool unmounting = false;
+  bool cleaning_up = false;
+  bool exit_unreported = false;
   std::optional<Time> plugin_since;
-  bool plugin_asked_for_status = false;
+  std::string plugin_command = "ADD";
   RecordState record = RecordState::sound;
   std::vector<Time> asked;
 
@@ -91,13 +96,32 @@ class BusyNode : public Simulation {
   std::vector<int> killed;
   std::vector<std::string> removed;
   bool proc_is_readable = true;
+  std::optional<std::vector<std::string>> manifests;
 
  private:
   FakePod& pod_with(const std::string& id) { return pods.at(std::stoul(id.substr(id.find('-') + 1))); }
 
+  void end_pod(const FakePod& pod) {
+    node().pods.erase(pod.uid());
+    std::erase_if(runtime().inventory.sandboxes,
+                  [&](const Sandbox& each) { return each.pod_uid == pod.uid(); });
+    std::erase_if(runtime().inventory.containers,
+                  [&](const Container& each) { return each.pod_uid == pod.uid(); });
+  }
+
   Culprit culprit(const FakePod& pod, ProcessId id, Time since) const {
     return {id,         now() - since, pod.unkillable ? 'D' : 'S',
             pod.traced, pod.signalled, cat("pid ", id.pid, " sleeps")};
+  }
+
+  OciCall oci_call(const FakePod& pod, Time since) const {
+    return {.process = culprit(pod, pod.runc(), since),
+            .caller = kind_ == RuntimeKind::crio ? daemon.pid : pod.shim().pid,
+            .program = "/usr/sbin/runc",
+            .verb = pod.runc_verb,
+            .container = pod.container(),
+            .may_last = pod.runc_verb == "checkpoint",
+            .hook = pod.hook};
   }
 
   Result<Census> census() const {
@@ -115,18 +139,15 @@ class BusyNode : public Simulation {
         if (pod.has_tasks)
           result.shims.back().tasks = {{pod.sandbox(), true}, {pod.container(), pod.process_alive}};
       }
-      if (pod.runc_since && !pod.runc_may_last) {
-        result.oci_calls.push_back({culprit(pod, pod.runc(), *pod.runc_since),
-                                    has_shims ? pod.shim().pid : daemon.pid, "/usr/sbin/runc", "kill",
-                                    pod.container()});
-      }
-      if (pod.plugin_since && pod.plugin_asked_for_status) {
+      if (pod.runc_since && pod.runc_verb != "checkpoint")
+        result.oci_calls.push_back(oci_call(pod, *pod.runc_since));
+      if (pod.plugin_since && pod.plugin_command == "STATUS") {
         result.cni_calls.push_back({culprit(pod, pod.plugin(), *pod.plugin_since), daemon.pid, false,
                                     "/opt/cni/bin/calico", "STATUS"});
       } else if (pod.plugin_since) {
         result.cni_calls.push_back({culprit(pod, pod.plugin(), *pod.plugin_since), daemon.pid, false,
-                                    "/opt/cni/bin/calico", "ADD", cat("unlisted-", pod.number), pod.name(),
-                                    pod.uid()});
+                                    "/opt/cni/bin/calico", pod.plugin_command, cat("unlisted-", pod.number),
+                                    pod.name(), pod.uid()});
       }
     }
     return result;
@@ -143,13 +164,17 @@ class BusyNode : public Simulation {
         look = {.answer = ShimAnswer::gone};
       } else if (pod.shim_unreachable) {
         look = {.answer = ShimAnswer::unreachable, .error = "Connection refused"};
-      } else if (pod.shim_frozen || (pod.runc_since && pod.runc_holds_lock)) {
+      } else if (pod.shim_frozen || pod.unmounting || pod.cleaning_up ||
+                 (pod.runc_since && pod.runc_holds_lock)) {
         reply_after(probe.patience);
         look.answer = ShimAnswer::silent;
         look.unanswered = {pod.sandbox(), pod.container()};
         look.process = culprit(pod, pod.shim(), Time{});
-        if (pod.runc_since) look.oci_call = culprit(pod, pod.runc(), *pod.runc_since - probe.patience);
-        look.oci_call_may_last = pod.runc_may_last;
+        if (pod.runc_since) look.oci_call = oci_call(pod, *pod.runc_since - probe.patience);
+        if (pod.unmounting) look.mount_call = "an unmount";
+        if (pod.exit_unreported) look.exited = {pod.container()};
+        look.starting_or_ending = pod.cleaning_up;
+        look.manifests = manifests;
       }
     }
     return result;
@@ -172,6 +197,7 @@ class BusyNode : public Simulation {
       if (pod.unkillable) return Error{ErrorKind::failed, "it outlives SIGKILL"};
       killed.push_back(process.pid);
       if (process == pod.shim()) pod.shim_alive = false;
+      if (deletion_of(node(), pod.uid())) end_pod(pod);
       if (process == pod.runc()) pod.runc_since.reset();
       if (process == pod.plugin()) pod.plugin_since.reset();
     }

@@ -76,6 +76,56 @@ TEST(Sweep, TellsWhichShimsWouldBlockAFailingDaemonsStart) {
   EXPECT_THAT(node.runtime().stuck_shims, IsEmpty());
 }
 
+TEST(Sweep, HoldsARestartOnlyUntilEveryShimHasAnsweredOrBeenJudged) {
+  for (const Duration timeout : {1s, 5s, 60s}) {
+    const std::string policy = cat("[Check tasks]\nPeriodSec=10h\nTimeoutSec=", timeout / 1s);
+    BusyNode well(20, policy);
+    BusyNode stuck(20, policy);
+    for (BusyNode* node : {&well, &stuck}) {
+      node->run_for(500ms);
+      node->pods[4].shim_frozen = node == &stuck;
+      node->runtime().health = Health::failing;
+      node->run_for(5s);
+    }
+    EXPECT_FALSE(well.runtime().shims_pending);
+    for (Duration waited = 0s; waited < 2 * timeout; waited += 100ms) {
+      ASSERT_NE(stuck.runtime().shims_pending, !stuck.runtime().stuck_shims.empty());
+      stuck.run_for(100ms);
+    }
+    EXPECT_THAT(stuck.runtime().stuck_shims, SizeIs(1));
+  }
+}
+
+TEST(Sweep, HoldsARestartForABoundedTimeIfTheShimsCannotBeAsked) {
+  BusyNode node(5);
+  node.run_for(10s);
+  node.on<ShimProbe>([](const ShimProbe&) -> Result<std::vector<ShimLook>> {
+    return Error{ErrorKind::local, "no fds"};
+  });
+  node.runtime().health = Health::failing;
+  node.run_for(10s);
+  EXPECT_TRUE(node.runtime().shims_pending);
+  node.run_for(25s);
+  EXPECT_FALSE(node.runtime().shims_pending);
+}
+
+TEST(Sweep, VouchesOnlyForShimsThatAnsweredAndIsNotHealthyAfterAMiss) {
+  BusyNode node(5);
+  node.run_for(10s);
+  const Time deleted_at = node.now();
+  node.pods[1].shim_frozen = true;
+  for (const std::size_t index : {1U, 2U}) node.delete_pod(node.pods[index], 30s);
+  node.node().suspects.insert("container-3");
+  node.run_for(12s);
+  const auto fresh = [&](const char* id) { return testing::Pair(id, testing::Ge(deleted_at)); };
+  EXPECT_THAT(node.runtime().shim_answered_at,
+              ElementsAre(fresh("container-2"), fresh("container-3"), fresh("sandbox-2")));
+  EXPECT_EQ(node.report().checks.at(0).verdict, Verdict::unknown);
+  node.runtime().inventory = {};
+  node.run_for(5s);
+  EXPECT_THAT(node.runtime().shim_answered_at, IsEmpty());
+}
+
 TEST(FrozenShim, IsNamedWithin90SecondsWheneverItFreezesAndIsNotKilled) {
   for (Duration offset = 0s; offset < 1min; offset += 7s) {
     BusyNode node(20);
@@ -132,6 +182,116 @@ TEST(FrozenShim, IsKilledWhenItsPodIsDeletedLongAfterItEscalated) {
   EXPECT_THAT(node.killed, ElementsAre(node.pods[7].shim().pid));
 }
 
+TEST(FrozenShim, IsNotKilledWhileItHoldsAnExitCodeThatSomeoneCanStillRead) {
+  BusyNode node(5);
+  node.runtime().inventory.sandboxes[1].source = "api";
+  node.pods[1].shim_frozen = node.pods[1].exit_unreported = true;
+  node.delete_pod(node.pods[1], 0s);
+  node.run_for(20min);
+  EXPECT_THAT(node.killed, IsEmpty());
+  EXPECT_EQ(outcome(node), Outcome::escalated);
+  node.node().pods.erase(node.pods[1].uid());
+  node.run_for(2min);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[1].shim().pid));
+}
+
+TEST(FrozenShim, OfAForceDeletedOrRemovedStaticPodIsKilledAfterItsGracePeriod) {
+  for (const std::string source : {"api", "file"}) {
+    BusyNode node(5);
+    node.runtime().inventory.sandboxes[1].source = source;
+    node.runtime().inventory.containers[1].grace_period = 5min;
+    node.node().pods.erase(node.pods[1].uid());
+    node.manifests = {{"default/other"}};
+    node.pods[1].shim_frozen = true;
+    node.run_for(5min + 30s);
+    EXPECT_THAT(node.killed, IsEmpty());
+    node.run_for(15s);
+    EXPECT_THAT(node.killed, ElementsAre(node.pods[1].shim().pid));
+  }
+}
+
+TEST(FrozenShim, OfAPodThatTheApiServerNeverHadIsNotKilled) {
+  BusyNode node(9);
+  node.node().pods.clear();
+  node.runtime().inventory.sandboxes[1].source = "file";
+  node.runtime().inventory.sandboxes[2].source = "http";
+  node.pods[1].shim_frozen = node.pods[2].shim_frozen = node.pods[3].shim_frozen = true;
+  node.run_for(10min);
+  node.manifests = {{"default/pod"}};
+  node.run_for(10min);
+  EXPECT_THAT(node.reasons(), SizeIs(3));
+  EXPECT_THAT(node.killed, IsEmpty());
+}
+
+TEST(Waiting, ForAHookAnUnmountOrACheckpointIsAWarningThenEscalatesAndIsNeverKilled) {
+  for (const std::string what : {"OCI hook", "an unmount", "checkpoint"}) {
+    BusyNode node(3, may_kill_shims);
+    for (FakePod& pod : node.pods) {
+      node.delete_pod(pod, 0s);
+      pod.unmounting = what == "an unmount";
+      if (!pod.unmounting) pod.runc_since = node.now();
+      pod.runc_verb = what == "checkpoint" ? what : "delete";
+      if (what == "OCI hook") pod.hook = "pid 7 (hook) sleeps";
+    }
+    node.run_for(9min);
+    ASSERT_THAT(node.reasons(), SizeIs(3));
+    EXPECT_THAT(node.finding().message, HasSubstr(what));
+    EXPECT_THAT(node.incidents(), IsEmpty());
+    node.run_for(1h);
+    EXPECT_EQ(outcome(node), Outcome::escalated);
+    EXPECT_THAT(node.killed, IsEmpty());
+  }
+}
+
+TEST(Waiting, ForAContainersCleanupExcusesAShimForOnlyAMinute) {
+  BusyNode node(5);
+  node.pods[1].cleaning_up = true;
+  node.delete_pod(node.pods[1], 0s);
+  node.run_for(1min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.run_for(1min);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[1].shim().pid));
+}
+
+TEST(Waiting, ForAStartOrAPluginOutlastsTheKubeletsOwnTimeout) {
+  for (const Duration timeout : {2min, 15min}) {
+    BusyNode node(9);
+    node.node().kubelet = Kubelet{.settings = {.runtime_request_timeout = timeout}};
+    node.pods[1].runc_verb = "create";
+    node.pods[1].runc_since = node.pods[2].plugin_since = node.now();
+    node.run_for(2 * timeout + 50s);
+    EXPECT_THAT(node.reasons(), SizeIs(2));
+    EXPECT_THAT(node.incidents(), IsEmpty());
+    node.run_for(20s);
+    EXPECT_THAT(node.killed, SizeIs(2));
+  }
+}
+
+TEST(Cni, ADelIsLeftToTheRuntimeAndIsCriticalOnceItsRetryIsSlowToo) {
+  BusyNode node(3);
+  node.delete_pod(node.pods[1], 0s);
+  node.pods[1].plugin_command = "DEL";
+  for (const Severity severity : {Severity::warning, Severity::critical}) {
+    node.pods[1].plugin_since = node.now();
+    node.run_for(2min);
+    EXPECT_EQ(node.finding().severity, severity);
+    node.pods[1].plugin_since.reset();
+    node.run_for(10s);
+  }
+  EXPECT_THAT(node.killed, IsEmpty());
+}
+
+TEST(Cni, AnAddIsNotCancelledWhileDelIsSlowToo) {
+  BusyNode node(3);
+  node.pods[1].plugin_command = "DEL";
+  node.pods[1].plugin_since = node.pods[2].plugin_since = node.now();
+  node.delete_pod(node.pods[2], 0s);
+  node.run_for(75s);
+  node.pods[1].plugin_since.reset();
+  node.run_for(3min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
 TEST(FrozenShim, IsNotKilledOnTheWordOfAnApiServerThatIsGone) {
   BusyNode node(20);
   node.pods[7].shim_frozen = true;
@@ -157,7 +317,7 @@ TEST(FrozenShim, IsLeftAloneUnderADebuggerInASandboxOrWhileStarved) {
   EXPECT_THAT(sandboxed.records(), Contains("kill:observed"));
   EXPECT_THAT(starved.records(), Contains("kill:held"));
 
-  sandboxed.set_policy(may_kill_shims + "Actions=dump kill");
+  sandboxed.set_policy(may_kill_shims + "AllowRisky=yes");
   sandboxed.run_for(1min);
   EXPECT_THAT(sandboxed.killed, SizeIs(1));
 }
@@ -180,6 +340,7 @@ TEST(CommonCause, MostShimsFrozenAreOneFindingAndNoneIsKilledEvenAtTheFirstMiss)
   node.run_for(5min);
   ASSERT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
   EXPECT_THAT(node.finding().message, HasSubstr("15 of 20"));
+  EXPECT_THAT(node.finding().affected_pod_uids, SizeIs(15));
   EXPECT_TRUE(node.runtime().most_shims_stuck);
   EXPECT_THAT(node.killed, IsEmpty());
   EXPECT_EQ(node.incidents().back().outcome, Outcome::escalated);
@@ -216,19 +377,6 @@ TEST(HungRunc, IsKilledAtTwoMinutesAndItsShimIsNeverBlamed) {
   }
 }
 
-TEST(HungRunc, ALongCheckpointIsNeverKilledButHidesASilentShimOnlyForTwoMinutes) {
-  BusyNode node(20, may_kill_shims);
-  node.pods[7].runc_since = node.now();
-  node.pods[7].runc_may_last = true;
-  node.run_for(119s);
-  EXPECT_THAT(node.incidents(), IsEmpty());
-  node.run_for(20min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
-  EXPECT_EQ(find_offer(node.finding(), Action::kill), nullptr);
-  EXPECT_THAT(node.killed, IsEmpty());
-  EXPECT_EQ(outcome(node), Outcome::escalated);
-}
-
 TEST(HungRunc, InStateDIsSaidToBeUnkillableAndEscalates) {
   BusyNode node(20);
   node.pods[7].runc_since = node.now();
@@ -245,18 +393,18 @@ TEST(Cni, APluginThatTakes90SecondsIsNamedButNotKilled) {
   node.run_for(62s);
   ASSERT_THAT(node.reasons(), ElementsAre(Reason::CniHung));
   EXPECT_THAT(node.finding().message, HasSubstr("calico"));
+  EXPECT_EQ(node.finding().severity, Severity::warning);
   EXPECT_EQ(node.finding().pod_uid, node.pods[1].uid());
   node.run_for(28s);
   node.pods[1].plugin_since.reset();
   node.run_for(10min);
-  EXPECT_THAT(node.records(), IsEmpty());
-  EXPECT_EQ(outcome(node), Outcome::cleared);
+  EXPECT_THAT(node.incidents(), IsEmpty());
 }
 
 TEST(Cni, APluginThatHangsInStatusIsNamedAndTheListCheckIsTold) {
   BusyNode node(3);
   node.pods[1].plugin_since = node.now();
-  node.pods[1].plugin_asked_for_status = true;
+  node.pods[1].plugin_command = "STATUS";
   node.run_for(62s);
   ASSERT_THAT(node.reasons(), ElementsAre(Reason::CniHung));
   EXPECT_THAT(node.finding().message, HasSubstr("from STATUS for the node"));
@@ -270,7 +418,9 @@ TEST(Cni, APluginIsKilledOnceItsPodIsDeletedOrAtFiveMinutes) {
   BusyNode node(3);
   node.pods[1].plugin_since = node.now();
   node.delete_pod(node.pods[1], 30s);
-  node.run_for(65s);
+  node.run_for(94s);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.run_for(3s);
   EXPECT_THAT(node.killed, ElementsAre(node.pods[1].plugin().pid));
 
   node.pods[2].plugin_since = node.now();
@@ -294,12 +444,15 @@ TEST(FrozenShim, HasNotRecoveredWhileItCannotBeReached) {
   EXPECT_TRUE(node.incidents().at(0).ended);
 }
 
-TEST(Sweep, OffersNeitherASandboxedShimNorACheckpointToBeKilledForARestart) {
+TEST(Sweep, OffersNeitherASandboxedShimNorAHarmlessWaitToBeKilledForARestart) {
   BusyNode node(20);
-  node.pods[4].shim_frozen = node.pods[4].sandboxed = node.pods[5].runc_may_last = true;
+  node.pods[4].shim_frozen = node.pods[4].sandboxed = node.pods[6].unmounting = true;
+  node.pods[5].runc_verb = "checkpoint";
+  node.pods[7].hook = "pid 7 (hook) sleeps";
+  node.pods[7].runc_since = node.now();
   node.pods[5].runc_since = node.now();
   node.run_for(20s);
-  ASSERT_THAT(node.runtime().stuck_shims, SizeIs(2));
+  ASSERT_THAT(node.runtime().stuck_shims, SizeIs(4));
   for (const StuckShim& shim : node.runtime().stuck_shims) EXPECT_EQ(shim.process.pid, 0);
 }
 
@@ -324,7 +477,8 @@ TEST(CommonCause, APluginThatHangsForManyPodsIsKilledOnlyForTheDeletedOnes) {
   node.run_for(4min);
   ASSERT_THAT(node.reasons(), ElementsAre(Reason::CniHung));
   EXPECT_THAT(node.finding().message, HasSubstr("3 pods at once"));
-  EXPECT_THAT(node.finding().escalate_now, IsEmpty());
+  EXPECT_THAT(node.finding().affected_pod_uids, ElementsAre("uid-1", "uid-2", "uid-3"));
+  EXPECT_EQ(node.finding().severity, Severity::warning);
   node.run_for(2min);
   EXPECT_THAT(node.killed, ElementsAre(node.pods[4].plugin().pid));
   EXPECT_EQ(std::ranges::count(node.incidents(), Outcome::escalated, &Incident::outcome), 1);
@@ -367,6 +521,17 @@ TEST(Crio, KillAndRemoveAreOnlyObserved) {
 TEST(Once, SettlesAtOnceOnAHealthyNode) {
   BusyNode node(300, "", true);
   EXPECT_LT(node.run_until_settled(), 1s);
+  EXPECT_EQ(node.report().checks.at(0).verdict, Verdict::healthy);
+}
+
+TEST(Once, TakesNoContainerThatStartsOrEndsForAWedge) {
+  BusyNode node(3, "", true);
+  node.pods[0].runc_verb = "create";
+  node.pods[1].runc_verb = "delete";
+  node.pods[0].runc_since = node.pods[1].runc_since = node.now() - 6s;
+  node.pods[2].cleaning_up = true;
+  node.run_until_settled();
+  for (const Finding& finding : node.report().findings) EXPECT_EQ(finding.severity, Severity::warning);
   EXPECT_EQ(node.report().checks.at(0).verdict, Verdict::healthy);
 }
 
