@@ -2,6 +2,7 @@ sources += files(
   'config.cpp',
   'config_fields.cpp',
   'flags.cpp',
+  'k3s.cpp',
   'quantity.cpp',
   'reservations.cpp',
   'settings.cpp',

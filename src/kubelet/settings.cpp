@@ -14,14 +14,9 @@ std::string socket_path(std::string_view endpoint) {
   return path.starts_with('/') ? std::string(path) : "";
 }
 
-}  // namespace
-
-Result<KubeletSettings> read_kubelet_settings(const std::vector<std::string>& arguments,
-                                              const std::string& working_dir) {
-  const Result<KubeletConfig> config = load_kubelet_config(arguments, working_dir);
-  if (!config) return config.error();
-  const Json& values = config->values;
-  const auto flag = [&config](std::string_view name) { return last_value(config->flags, name); };
+KubeletSettings settings_from(const KubeletConfig& config, const std::string& working_dir) {
+  const Json& values = config.values;
+  const auto flag = [&config](std::string_view name) { return last_value(config.flags, name); };
 
   KubeletSettings settings;
   if (!flag("root-dir").empty()) settings.root_dir = absolute_path(flag("root-dir"), working_dir);
@@ -38,6 +33,26 @@ Result<KubeletSettings> read_kubelet_settings(const std::vector<std::string>& ar
   const Duration timeout = parse_time_span(values["runtimeRequestTimeout"].text()).value_or({});
   if (timeout > 0s) settings.runtime_request_timeout = timeout;
   settings.static_pod_path = absolute_path(values["staticPodPath"].text(), working_dir);
+  return settings;
+}
+
+}  // namespace
+
+Result<KubeletSettings> read_kubelet_settings(const std::vector<std::string>& arguments,
+                                              const std::string& working_dir) {
+  const Result<KubeletConfig> config = load_kubelet_config(arguments, working_dir);
+  if (!config) return config.error();
+  return settings_from(*config, working_dir);
+}
+
+KubeletSettings discover_kubelet_settings(const std::vector<std::string>& arguments,
+                                          const std::string& working_dir) {
+  const Result<KubeletSettings> read = read_kubelet_settings(arguments, working_dir);
+  if (read) return *read;
+  KubeletSettings settings =
+      settings_from({.flags = parse_kubelet_flags(arguments).value_or({})}, working_dir);
+  settings.healthz_port = 0;  // A guessed port could only make a healthy kubelet look dead.
+  settings.error = read.error().message;
   return settings;
 }
 
