@@ -1,6 +1,7 @@
 #include "clients/kubernetes/credential_plugin.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -8,12 +9,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cctype>
 #include <csignal>
 #include <mutex>
 #include <thread>
 
 #include "base/json.h"
 #include "base/text.h"
+#include "bundle/redact.h"
 #include "clients/kubernetes/formats.h"
 #include "host/file.h"
 #include "host/process.h"
@@ -23,12 +26,17 @@ namespace watchdog::kubernetes {
 namespace {
 
 constexpr int exec_failed = 127;
+constexpr std::size_t max_quoted_bytes = 400;
 
 struct Cache {
   std::timed_mutex mutex;
   CredentialPlugin plugin;
   Credential credential;
   std::atomic<bool> valid = false;
+  std::string kubelet_environment;
+
+  std::mutex kubelet_mutex;  // Unlike `mutex`, it is not held while a plugin runs.
+  ProcessId kubelet;
 };
 
 Cache& cache() {
@@ -40,15 +48,30 @@ std::string_view variable_name(std::string_view variable) {
   return variable.substr(0, variable.find('='));
 }
 
-// Ours, less what would let the plugin speak to systemd in our name.
+// The caller holds the cache's mutex.
+std::vector<std::string_view> inherited_environment(Cache& cached) {
+  std::unique_lock lock(cached.kubelet_mutex);
+  const ProcessId kubelet = cached.kubelet;
+  lock.unlock();
+  if (kubelet.pid != 0) {
+    const auto text = read_file(proc_path(kubelet.pid, "environ"));
+    if (text && !text->empty() && is_alive(kubelet)) cached.kubelet_environment = *text;
+  }
+  std::vector<std::string_view> variables = split(cached.kubelet_environment, std::string_view("\0", 1));
+  if (!variables.empty()) return variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
+  return variables;
+}
+
+// Leaves out what would let the plugin speak to systemd in another unit's name.
 std::vector<std::string> environment_for(const CredentialPlugin& plugin) {
   std::vector<std::string> variables = plugin.environment;
   const auto add = [&variables](std::string_view variable) {
     const std::string_view name = variable_name(variable);
-    if (name == "NOTIFY_SOCKET" || name.starts_with("WATCHDOG_")) return;
+    if (name == variable || name == "NOTIFY_SOCKET" || name.starts_with("WATCHDOG_")) return;
     if (std::ranges::count(variables, name, variable_name) == 0) variables.emplace_back(variable);
   };
-  for (char** variable = environ; *variable != nullptr; ++variable) add(*variable);
+  for (const std::string_view variable : inherited_environment(cache())) add(variable);
   add(cat("PATH=", usual_path));
   return variables;
 }
@@ -70,10 +93,62 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
-Result<pid_t> spawn(const CredentialPlugin& plugin, const Fd& output) {
-  std::vector<std::string> command = plugin.command;
-  std::vector<std::string> environment = environment_for(plugin);
-  const std::string program = find_program(command[0], environment);
+// A file in memory that cannot grow.
+Result<Fd> make_buffer(std::size_t size) {
+  Fd file(memfd_create("credential-plugin", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!file || ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
+      fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW) != 0)
+    return errno_error("memfd");
+  return file;
+}
+
+std::string path_of(const Fd& file) {
+  return proc_path(getpid(), cat("fd/", file.get()));
+}
+
+std::string escape(std::string_view text, std::string_view special, char prefix) {
+  std::string escaped;
+  for (const char letter : text) {
+    if (special.find(letter) != special.npos) escaped += prefix;
+    escaped += letter;
+  }
+  return escaped;
+}
+
+// Our unit's sandbox breaks plugins that compile at run time or use a TPM, and no child can shed it.
+bool needs_own_unit() {
+  return geteuid() == 0 && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 &&
+         exists("/run/dbus/system_bus_socket");
+}
+
+// Rewrites the command to run as a transient unit. Every user can read a unit's Environment=, so the
+// variables go in a file, which is returned and must stay open.
+Result<Fd> wrap_in_unit(std::vector<std::string>& command, std::vector<std::string>& environment,
+                        Deadline deadline) {
+  std::string text;
+  for (const std::string_view variable : environment) {
+    const std::string_view name = variable_name(variable);
+    // systemd would log one whose name it does not accept, with its value.
+    const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+    if (!std::ranges::all_of(name, is_plain)) continue;
+    text += cat(name, "=\"", escape(variable.substr(name.size() + 1), "\"\\`$", '\\'), "\"\n");
+  }
+  Result<Fd> file = make_buffer(text.size());
+  if (!file) return file;
+  if (write(file->get(), text.data(), text.size()) < 0) return errno_error("memfd");
+  environment = {cat("PATH=", usual_path)};
+  for (std::size_t index = 1; index < command.size(); ++index)
+    command[index] = escape(command[index], "$", '$');
+  command.insert(command.begin(),
+                 {find_program("systemd-run", environment), "--quiet", "--pipe", "--wait", "--collect",
+                  "--description=Credential plugin for runtime-watchdog", "--property=KillSignal=SIGKILL",
+                  cat("--property=RuntimeMaxSec=", deadline.left_ms() + 1, "ms"),
+                  "--property=EnvironmentFile=" + path_of(*file), "--"});
+  return file;
+}
+
+Result<pid_t> spawn(std::vector<std::string> command, std::vector<std::string> environment, const Fd& output,
+                    const Fd& errors) {
   const std::vector<char*> arguments = pointers_to(command);
   const std::vector<char*> variables = pointers_to(environment);
   const Fd null(open("/dev/null", O_RDWR | O_CLOEXEC));
@@ -93,9 +168,9 @@ Result<pid_t> spawn(const CredentialPlugin& plugin, const Fd& output) {
   signal(SIGPIPE, SIG_DFL);
   dup2(output.get(), STDOUT_FILENO);
   dup2(null.get(), STDIN_FILENO);
-  dup2(null.get(), STDERR_FILENO);
+  dup2(errors.get(), STDERR_FILENO);
   close_range(STDERR_FILENO + 1, ~0U, 0);
-  execve(program.c_str(), arguments.data(), variables.data());
+  execve(arguments[0], arguments.data(), variables.data());
   _exit(exec_failed);
 }
 
@@ -130,12 +205,17 @@ Result<std::string> read_to_end(const Fd& input, Deadline deadline) {
   return Error{ErrorKind::too_large, "it printed more than 1 MiB"};
 }
 
-Result<std::string> run(const CredentialPlugin& plugin, Deadline deadline) {
+Result<std::string> run(std::vector<std::string> command, std::vector<std::string> environment,
+                        const Fd& errors, Deadline deadline) {
+  command[0] = find_program(command[0], environment);
+  if (access(command[0].c_str(), X_OK) != 0) return Error{ErrorKind::not_found, "it could not be run"};
+  const Result<Fd> variables = needs_own_unit() ? wrap_in_unit(command, environment, deadline) : Fd();
+  if (!variables) return variables.error();
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return errno_error("socketpair");
   const Fd input(ends[0]);
   fcntl(input.get(), F_SETFL, O_NONBLOCK);
-  const auto pid = spawn(plugin, Fd(ends[1]));
+  const auto pid = spawn(std::move(command), std::move(environment), Fd(ends[1]), errors);
   if (!pid) return pid.error();
 
   auto output = read_to_end(input, deadline);
@@ -162,7 +242,45 @@ Result<Credential> parse_credential(const Result<std::string>& output) {
   return credential;
 }
 
+// Long, or of letters and digits mixed, and not a path.
+bool may_be_token(std::string_view word) {
+  const auto digits =
+      std::ranges::count_if(word, [](unsigned char letter) { return std::isdigit(letter) != 0; });
+  const bool has_letter =
+      std::ranges::any_of(word, [](unsigned char letter) { return std::isalpha(letter) != 0; });
+  return !word.starts_with('/') && has_letter && word.size() >= (digits > 0 ? 16U : 32U);
+}
+
+// The end of the plugin's standard error. Any user may read our status, so what may be a secret is withheld.
+std::string quote_errors(const Fd& errors, const std::vector<std::string>& environment) {
+  std::string text = read_file(path_of(errors)).value_or("");
+  text.resize(std::min(text.size(), text.find('\0')));
+  text = bundle::redact(text);
+  std::vector<std::string> secrets;
+  for (const std::string_view variable : environment) {
+    const std::string name = lower_case(variable_name(variable));
+    const bool secret = contains(name, "token") || contains(name, "secret") || contains(name, "pass");
+    const std::string_view value = variable.substr(name.size() + 1);
+    if (secret && value.size() > 3 && !value.starts_with('/')) secrets.emplace_back(value);
+  }
+  std::vector<std::string> words;
+  for (const std::string_view word : split(text)) {
+    const auto is_in_word = [word](const std::string& secret) { return contains(word, secret); };
+    const bool hidden = std::ranges::any_of(split(word, "\"'=:,;()[]{}<>&?"), may_be_token) ||
+                        std::ranges::any_of(secrets, is_in_word);
+    words.emplace_back(hidden ? bundle::withheld : word);
+  }
+  const std::string line = join(words, " ");
+  if (line.size() <= max_quoted_bytes) return printable(line);
+  return "..." + printable(std::string_view(line).substr(line.size() - max_quoted_bytes));
+}
+
 }  // namespace
+
+void use_environment_of(ProcessId process) {
+  const std::lock_guard lock(cache().kubelet_mutex);
+  cache().kubelet = process;
+}
 
 Result<Credential> obtain_credential(const CredentialPlugin& plugin, Deadline deadline) {
   const auto failure = [&plugin](std::string_view cause) {
@@ -175,8 +293,14 @@ Result<Credential> obtain_credential(const CredentialPlugin& plugin, Deadline de
   if (cached.valid && cached.plugin == plugin && (!expires || wall_time_now() + 10s < *expires)) {
     return cached.credential;
   }
-  auto credential = parse_credential(run(plugin, deadline));
-  if (!credential) return failure(credential.error().message);
+  const Result<Fd> errors = make_buffer(mebibyte / 2);
+  if (!errors) return errors.error();
+  const std::vector<std::string> environment = environment_for(plugin);
+  auto credential = parse_credential(run(plugin.command, environment, *errors, deadline));
+  if (!credential) {
+    const std::string said = quote_errors(*errors, environment);
+    return failure(cat(credential.error().message, said.empty() ? "" : ": ", said));
+  }
   cached.plugin = plugin;
   cached.credential = *credential;
   cached.valid = true;

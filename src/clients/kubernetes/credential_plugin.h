@@ -1,6 +1,7 @@
 #pragma once
 
 #include "clients/kubernetes/kubeconfig.h"
+#include "core/process_id.h"
 
 namespace watchdog::kubernetes {
 
@@ -11,7 +12,11 @@ struct Credential {
   std::optional<WallTime> expires;
 };
 
-// Runs the plugin, unless what it last gave is still good. At the deadline its process group is killed.
+// Plugins get the environment of this process, the kubelet, and keep it once it has ended. Until there has
+// been one they get ours.
+void use_environment_of(ProcessId process);
+
+// Runs the plugin, unless what it last gave is still good. At the deadline it is killed.
 Result<Credential> obtain_credential(const CredentialPlugin& plugin, Deadline deadline);
 
 // For when the server has rejected it.
