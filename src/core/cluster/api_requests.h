@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/job.h"
+#include "core/process_id.h"
 
 // The jobs that talk to the API server.
 namespace watchdog::cluster {
@@ -13,8 +15,7 @@ struct ApiTarget {
   std::string kubeconfig;      // Empty to look in the usual places.
   std::string node_name;       // Empty for the host name.
   bool name_is_fixed = false;  // Otherwise the name in a node's client certificate wins.
-
-  bool operator==(const ApiTarget&) const = default;
+  ProcessId kubelet;           // Whose environment a credential plugin gets; pid 0 for our own.
 };
 
 struct ApiPod {
@@ -23,6 +24,27 @@ struct ApiPod {
   std::optional<Time> deleted_at;
   bool released = false;  // Its grace period is 0: the API server no longer waits for the kubelet.
   std::vector<std::string> finalizers;
+};
+
+// A container of a deleted pod: its spec, and its state as the kubelet last reported it.
+struct ContainerStatus {
+  std::string name;
+  std::string image;
+  std::string pull_policy;
+  std::string id;
+  bool has_post_start = false;
+  bool has_pre_stop = false;
+  bool blocks_later_ones = false;  // An init container that is no sidecar.
+  bool waiting = false;
+  bool finished = false;  // It has ended, and is not restarted.
+};
+
+struct PodStatus {
+  Duration grace{};
+  bool terminal = false;                    // Its phase is Succeeded or Failed: the kubelet has stopped it.
+  bool stopping = false;                    // That, or a container has ended since the deletion.
+  WallTime changed;                         // The latest time in its status.
+  std::vector<ContainerStatus> containers;  // In the order in which they start.
 };
 
 struct NodeCondition {
@@ -44,6 +66,7 @@ struct Pause {
 struct ApiNode {
   std::vector<NodeCondition> conditions;
   std::optional<Pause> pause;
+  std::string version;  // Its resourceVersion.
 };
 
 struct ClusterView {
@@ -52,7 +75,8 @@ struct ClusterView {
   std::uint64_t pods_version = 0;
   std::optional<std::vector<ApiPod>> pods;  // Unless the asker has this version already.
   std::optional<ApiNode> node;
-  std::vector<NodeCondition> readiness;  // Each value of the Ready condition since the last probe.
+  std::vector<NodeCondition> readiness;       // Each value of the Ready condition since the last probe.
+  std::map<std::string, PodStatus> statuses;  // Of deleted pods, by uid. Only after a list.
 };
 
 struct ClusterProbe {
@@ -82,6 +106,8 @@ struct PatchConditions {
   WallTime now;
   std::vector<NodeCondition> set;
   std::vector<std::string> remove;
+  std::string
+      node_version;  // The patch fails if the node has changed since, so it overwrites no one's write.
 };
 
 struct Event {

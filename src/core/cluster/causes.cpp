@@ -29,12 +29,14 @@ const Finding* find_runtime_outage(const Context& context) {
                                  Reason::RuntimeUnresponsive, Reason::CriUnavailable, Reason::ListTooLarge});
 }
 
-const Finding* find_pod_fault(const Context& context, std::string_view pod_uid) {
+const Finding* find_pod_fault(const Context& context, std::string_view pod_uid, Severity severity) {
   // The deepest first: a hung runc also stalls its shim, and a dead mount both.
   for (const Reason reason : {Reason::MountHung, Reason::OciRuntimeHung, Reason::ShimUnresponsive,
                               Reason::CniHung, Reason::GhostContainer, Reason::MountBusy}) {
     for (const Finding& finding : context.previous.findings) {
-      if (finding.reason == reason && finding.pod_uid == pod_uid) return &finding;
+      if (finding.reason != reason || finding.severity != severity) continue;
+      if (finding.pod_uid == pod_uid || std::ranges::count(finding.affected_pod_uids, pod_uid) > 0)
+        return &finding;
     }
   }
   return nullptr;

@@ -60,7 +60,9 @@ class EventReporter : public Reporter {
       if (!finding.remedy.empty()) message += "; remedy: " + finding.remedy;
       const Event event{
           .pod_uid = finding.pod_uid, .reason = std::string(name_of(finding.reason)), .message = message};
-      if (enqueue(context, event, critical)) told_[story] = {context.now, context.now};
+      // A drain during an outage must leave room for the events of its cause.
+      if (enqueue(context, event, critical && finding.cause_subject.empty()))
+        told_[story] = {context.now, context.now};
     }
     std::erase_if(told_,
                   [&](const auto& told) { return context.now > told.second.last_seen + quiet_period; });

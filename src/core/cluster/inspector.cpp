@@ -15,9 +15,11 @@ void Inspector::read_folders(Context& context, const std::set<std::string>& uids
   const bool infer = !node.pods_current && runtime != nullptr && runtime->health == Health::answering;
   if (!infer) lingering_since_.clear();
   if (needs_second_look(context) && context.now >= folders_at_ + second_look_after) folders_cadence_.hurry();
+  if (!infer && uids.empty()) problem_.clear();
   if ((!infer && uids.empty()) || !folders_cadence_.begin(context, period)) return;
 
-  PodFoldersProbe request{.root_dir = node.kubelet.value_or(Kubelet{}).settings.root_dir};
+  const Kubelet kubelet = node.kubelet.value_or(Kubelet{});
+  PodFoldersProbe request{.root_dir = kubelet.settings.root_dir, .kubelet_pid = kubelet.process.pid};
   if (runtime != nullptr) {
     for (const Sandbox& sandbox : runtime->inventory.sandboxes) {
       if (sandbox.ready && !uids.contains(sandbox.pod_uid)) request.skip.insert(sandbox.pod_uid);
@@ -29,13 +31,15 @@ void Inspector::read_folders(Context& context, const std::set<std::string>& uids
                 folders_at_ = started;
                 ++folder_looks_;
                 folders_ = folders ? std::optional(*folders) : std::nullopt;
+                problem_ =
+                    folders || folders.failed_with(ErrorKind::not_found) ? "" : folders.error().message;
                 if (infer) track_lingering(folders.value_or({}));
               });
 }
 
 void Inspector::read_processes(Context& context, const std::set<std::string>& uids, Duration period) {
   if (uids.empty() || !processes_cadence_.begin(context, period)) return;
-  // Their shims are the tasks check's to look at, which under `once` looks at all of them anyway.
+  // The tasks check probes their shims. Under `once` it probes all of them anyway.
   for (const std::string& uid : context.once ? std::set<std::string>{} : uids) {
     for (std::string& id : find_remains(context.node, uid).ids) context.node.suspects.insert(std::move(id));
   }
@@ -52,8 +56,10 @@ Remains Inspector::remains_of(const Context& context, const std::string& uid) co
   if (folders_ && folders_->contains(uid)) {
     const PodFolder& folder = folders_->at(uid);
     remains.volumes = folder.volumes;
+    remains.open_volume = folder.open_volume;
     if (remains.pod.empty()) remains.pod = folder.pod;
   }
+  remains.volumes_known = folders_.has_value();
   remains.processes_known = blocked_.has_value();
   if (blocked_ && blocked_->contains(uid)) remains.blocked = blocked_->at(uid);
   return remains;

@@ -13,6 +13,7 @@ class Inspector {
 
   Remains remains_of(const Context& context, const std::string& uid) const;
   bool has_looked_since(Time time) const { return folders_at_ >= time && processes_at_ >= time; }
+  const std::string& problem() const { return problem_; }  // Why the folders cannot be read.
   bool has_begun() const { return folder_looks_ > 0 || folders_cadence_.running(); }
   bool busy(const Context& context) const { return folders_cadence_.running() || needs_second_look(context); }
 
@@ -27,6 +28,7 @@ class Inspector {
   Time folders_at_{};
   std::uint64_t folder_looks_ = 0;
   std::optional<PodFoldersProbe::Reply> folders_;
+  std::string problem_;
   std::map<std::string, Time> lingering_since_;
 
   Cadence processes_cadence_;

@@ -25,6 +25,10 @@ inline constexpr Key event_budget_key{.section = "Kubernetes",
                                       .window = 10min,
                                       .help = "How many events may be posted. Warnings may use half."};
 
+inline constexpr Key condition_after_key =
+    duration_key("Kubernetes", "ConditionAfterSec", 45s,
+                 "How long a critical finding must last before it sets a node condition.", 0s);
+
 struct ConditionKey {
   Condition condition;
   Key key;
@@ -53,6 +57,9 @@ inline constexpr Key stuck_after_key = duration_key("Rule PodStuckTerminating", 
 inline constexpr Key unexplained_after_key =
     duration_key("Rule PodStuckTerminating", "UnexplainedAfterSec", 3min,
                  "How long the other checks get to find a cause before a stuck pod escalates.", 1s);
+inline constexpr Key max_wait_key = duration_key(
+    "Rule PodStuckTerminating", "MaxWaitSec", 1h,
+    "How long a deleted pod may wait for what the kubelet has no timeout for, such as an image pull.", 1s);
 inline constexpr Key pleg_after_key =
     duration_key("Rule PlegStalled", "AfterSec", 60s, "How long the kubelet may go without a relist.", 5s);
 inline constexpr Key kubelet_patience_key = duration_key(

@@ -17,7 +17,7 @@ struct Streak {
 };
 
 // What the misses amount to.
-enum class Standing { well, stopped, cannot_tell, starting, unresponsive, never_answered };
+enum class Standing { well, stopped, cannot_tell, starting, port_blocked, unresponsive, never_answered };
 
 struct Assessment {
   Standing standing = Standing::well;
@@ -50,6 +50,7 @@ class KubeletCheck : public Check {
   void report(const Context& context, Report& report) const override {
     const std::optional<Kubelet>& kubelet = context.node.kubelet;
     if (!kubelet) return;
+    add_gaps(*kubelet, report.gaps);
     const Assessment assessment = assess(context, *kubelet);
     const Standing standing = assessment.standing;
     const bool unknown = standing == Standing::cannot_tell || standing == Standing::starting;
@@ -57,9 +58,10 @@ class KubeletCheck : public Check {
         {.name = CheckName::kubelet,
          .verdict = unknown || standing == Standing::stopped ? Verdict::unknown : Verdict::healthy,
          .latency = latency_,
-         .streak = streak_.misses,
+         .streak = standing == Standing::port_blocked ? 0 : streak_.misses,
          .detail = assessment.detail,
          .idle = standing == Standing::stopped});
+    if (standing == Standing::port_blocked) report.findings.push_back(blocked_port_finding(*kubelet));
     if (standing == Standing::unresponsive || standing == Standing::never_answered) {
       report.findings.push_back(unresponsive_finding(context, *kubelet, standing));
     }
@@ -75,6 +77,25 @@ class KubeletCheck : public Check {
  private:
   static HealthzProbe healthz(const Kubelet& kubelet, std::string path) {
     return {kubelet.settings.healthz_address, kubelet.settings.healthz_port, std::move(path)};
+  }
+
+  void add_gaps(const Kubelet& kubelet, std::vector<Gap>& gaps) const {
+    const KubeletSettings& settings = kubelet.settings;
+    if (kubelet.process.pid == 0) return;
+    if (!settings.error.empty()) {
+      gaps.push_back(
+          {"check-off",
+           cat("the kubelet's configuration cannot be read, so ",
+               settings.healthz_port == 0 ? "its health is not checked" : "earlier settings are used", ": ",
+               settings.error),
+           "mend the file; the watchdog keeps trying to read it"});
+    } else if (settings.healthz_port == 0) {
+      gaps.push_back({"check-off", "the kubelet serves no /healthz, so its health is not checked",
+                      "set healthzPort in its configuration, or Enabled=no in [Check kubelet]"});
+    } else if (!probe_fault_.empty()) {
+      gaps.push_back({"check-off", "the kubelet's /healthz cannot be probed: " + probe_fault_,
+                      "mend that; the watchdog keeps trying"});
+    }
   }
 
   static std::string find_runtime_trouble(const Context& context) {
@@ -95,6 +116,15 @@ class KubeletCheck : public Check {
 
     const Error miss = reply ? Error{ErrorKind::failed, reply->complaint} : reply.error();
     if (miss.kind == ErrorKind::timeout && !context.once) wait_patiently(context, kubelet);
+    // Go answers plain HTTP on a TLS port with a 400, which takes no credentials and shows that it runs.
+    context.ask(HealthzProbe{"::", kubelet.settings.port, "/"}, "main-port", 1s,
+                [this, kubelet, miss, started](Context& later, const Result<HealthzReply>& answer) {
+                  if (answer) main_port_answered_at_ = later.now;
+                  probe_unit(later, kubelet, miss, started);
+                });
+  }
+
+  void probe_unit(Context& context, const Kubelet& kubelet, const Error& miss, Time started) {
     if (kubelet.unit.empty()) return count(context, miss, started);
     context.ask(UnitProbe{kubelet.unit}, kubelet.unit, 3s,
                 [this, miss, started](Context& later, const Result<UnitState>& unit) {
@@ -113,12 +143,14 @@ class KubeletCheck : public Check {
                               phase_of(*unit) != UnitPhase::crashed && unit_ && unit->restarts > 0;
       if ((replaced && !crash_loop) || phase_of(*unit) == UnitPhase::stopped) streak_ = {};
       if (replaced) streak_.ping_failed = false;
+      if (replaced && unit_) main_port_answered_at_.reset();
     }
     unit_ = unit ? std::optional(*unit) : std::nullopt;
   }
 
   void pass(const Context& context) {
     streak_ = {};
+    main_port_answered_at_.reset();
     unit_.reset();
     has_answered_ = true;
     answered_at_ = context.now;
@@ -149,6 +181,9 @@ class KubeletCheck : public Check {
   }
 
   Assessment assess(const Context& context, const Kubelet& kubelet) const {
+    const bool guessed = !kubelet.settings.error.empty() && kubelet.process.pid != 0;
+    if (guessed && (kubelet.settings.healthz_port == 0 || (!has_answered_ && streak_.misses > 0)))
+      return {Standing::cannot_tell, kubelet.settings.error};
     if (kubelet.settings.healthz_port == 0) return {Standing::stopped, "the kubelet serves no /healthz"};
     if (!probe_fault_.empty()) return {Standing::cannot_tell, probe_fault_};
     if (streak_.misses == 0) return {has_answered_ ? Standing::well : Standing::cannot_tell};
@@ -159,6 +194,14 @@ class KubeletCheck : public Check {
     }
     if (const std::string trouble = find_runtime_trouble(context); !trouble.empty()) {
       return {Standing::cannot_tell, "/healthz fails, and the runtime may be why: " + trouble};
+    }
+    // /healthz shows no more than that the process runs, and so does its other port. A restart would not free
+    // the port, and would begin every pull, hook and grace period anew.
+    const CheckPolicy settings = context.settings(CheckName::kubelet);
+    const Duration streak_length = settings.failure_threshold * (settings.period + settings.timeout);
+    if (main_port_answered_at_ && context.now < *main_port_answered_at_ + streak_length) {
+      const bool lasts = streak_.misses >= settings.failure_threshold;
+      return {lasts ? Standing::port_blocked : Standing::well, streak_.last.message};
     }
     // The kubelet listens only once it has started, so a call that hangs is not that of a slow start.
     const bool never_up =
@@ -174,10 +217,22 @@ class KubeletCheck : public Check {
         return {Standing::starting, "the kubelet has not started, and may be waiting for the API server"};
       }
     }
-    if (streak_.misses < context.settings(CheckName::kubelet).failure_threshold) {
+    if (streak_.misses < settings.failure_threshold) {
       return {has_answered_ ? Standing::well : Standing::cannot_tell, streak_.last.message};
     }
     return {never_up ? Standing::never_answered : Standing::unresponsive, streak_.last.message};
+  }
+
+  Finding blocked_port_finding(const Kubelet& kubelet) const {
+    const int port = kubelet.settings.healthz_port;
+    Finding finding = make_finding(
+        Reason::KubeletUnresponsive, "daemon/kubelet",
+        cat("the kubelet answers on port ", kubelet.settings.port, ", but its /healthz on port ", port,
+            " fails: ", streak_.last.message),
+        cat("see with `ss -ltnp sport = :", port, "` who holds the port, and check the firewall"));
+    finding.severity = Severity::warning;
+    finding.since = streak_.since;
+    return finding;
   }
 
   Finding unresponsive_finding(const Context& context, const Kubelet& kubelet, Standing standing) const {
@@ -219,6 +274,7 @@ class KubeletCheck : public Check {
   std::string probe_fault_;
   bool has_answered_ = false;  // The present process has.
   Time answered_at_{};
+  std::optional<Time> main_port_answered_at_;  // Only during a streak.
   bool waiting_ = false;
 };
 

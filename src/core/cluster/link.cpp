@@ -2,18 +2,23 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "core/cluster/conditions.h"
 #include "core/cluster/keys.h"
 
 namespace watchdog::cluster {
 
 std::optional<ApiTarget> find_api_target(const Policy& policy, const std::optional<Kubelet>& kubelet) {
-  if (access_of(policy) == Access::off) return std::nullopt;
   ApiTarget target{policy.text(kubeconfig_key), policy.text(node_name_key)};
   target.name_is_fixed = !target.node_name.empty();
-  if (kubelet && target.kubeconfig.empty()) target.kubeconfig = kubelet->settings.kubeconfig;
+  if (kubelet && target.kubeconfig.empty()) {
+    target.kubeconfig = kubelet->settings.kubeconfig;
+    target.kubelet = kubelet->process;
+  }
   if (kubelet && target.node_name.empty()) target.node_name = kubelet->settings.node_name;
   // A kubelet that has flags, and no kubeconfig among them, runs standalone.
-  const bool flags_unknown = kubelet && (kubelet->embedded || kubelet->arguments.empty());
+  const bool flags_unknown =
+      kubelet && (kubelet->embedded || kubelet->arguments.empty() || !kubelet->settings.error.empty());
   if (target.kubeconfig.empty() && !flags_unknown) return std::nullopt;
   return target;
 }
@@ -34,6 +39,9 @@ void Link::advance(Context& context) {
 
 std::optional<ApiTarget> Link::choose_target(const Context& context) const {
   const NodeView& node = context.node;
+  // The service stays connected until it has removed the conditions that it set under an earlier policy.
+  if (access_of(context.policy) == Access::off && (context.once || !recollection_.has_conditions()))
+    return std::nullopt;
   // Pods without a kubelet: it has been stopped, and its kubeconfig may be in one of the usual places.
   const bool orphans =
       !node.kubelet && !no_kubeconfig_ && std::ranges::any_of(node.runtimes, [](const Runtime& runtime) {
@@ -65,7 +73,10 @@ void Link::probe(Context& context, const ApiTarget& target) {
                   return disconnect(later);
                 }
                 if (lists) confirm_ = false;
-                if (lists && view && view->pods_problem.empty()) confirmed_at_ = started;
+                if (lists && view && view->pods_problem.empty()) {
+                  confirmed_at_ = started;
+                  statuses_ = view->statuses;
+                }
                 node_read_at_ = started;
                 accept(later, view ? *view
                                    : ClusterView{.pods_problem = view.error().message,
@@ -78,6 +89,7 @@ void Link::accept(Context& context, const ClusterView& view) {
   const bool current = view.pods_problem.empty();
   if (current && !node.pods_current) {
     catch_up_from_ = context.now;
+    if (attempted_) reconnected_at_ = context.now;
     if (attempted_) context.log(LogLevel::info, "The API server answers");
   } else if (!current && (node.pods_current || !attempted_) && !context.once) {
     context.log(LogLevel::notice, "Working without the API server: " + view.pods_problem);
@@ -85,6 +97,7 @@ void Link::accept(Context& context, const ClusterView& view) {
   attempted_ = node.pods_settled = true;
   node.pods_current = current;
   problem_ = view.pods_problem;
+  node_problem_ = view.node_problem;
 
   if (view.pods) {
     pods_version_ = view.pods_version;
@@ -98,8 +111,30 @@ void Link::accept(Context& context, const ClusterView& view) {
 
   node_ = view.node_problem.empty() ? view.node : std::nullopt;
   if (node_) recollection_.see_pause(context, node_->pause);
+  if (node_) recollection_.see_conditions(!find_our_conditions(*node_).empty());
   for (const NodeCondition& ready : view.readiness) recollection_.see_readiness(context, ready);
   recollection_.advance(context);
+}
+
+const PodStatus* Link::find_status(const std::string& uid) const {
+  const auto found = statuses_.find(uid);
+  return found == statuses_.end() ? nullptr : &found->second;
+}
+
+void Link::add_gaps(const Context& context, std::vector<Gap>& gaps) const {
+  if (!target_ || !attempted_) return;
+  const auto add = [&gaps](std::string_view what, const std::string& why) {
+    gaps.push_back({"check-off", cat(what, ": ", why),
+                    "check the API server and the credentials; the watchdog keeps trying"});
+  };
+  if (!context.node.pods_current) {
+    add("stuck pods cannot be found without the API server", problem_);
+  } else if (!node_) {
+    add("the Node cannot be read, so no condition is set and no pause annotation is seen", node_problem_);
+  } else {
+    if (!write_problem.empty()) add("the node's conditions cannot be written", write_problem);
+    for (Gap& gap : find_taken_conditions(context.policy, *node_)) gaps.push_back(std::move(gap));
+  }
 }
 
 void Link::disconnect(Context& context) {

@@ -8,6 +8,7 @@ core_sources += files(
   'link.cpp',
   'module.cpp',
   'pleg_check.cpp',
+  'pod_wait.cpp',
   'pods_check.cpp',
   'recollection.cpp',
   'stuck_pod.cpp',

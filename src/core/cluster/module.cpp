@@ -14,10 +14,10 @@ void add_cluster_module(Modules& modules) {
   modules.reporters.push_back(make_condition_reporter(link));
   modules.reporters.push_back(make_event_reporter(link));
 
-  modules.keys.insert(
-      modules.keys.end(),
-      {access_key, kubeconfig_key, node_name_key, pause_annotation_key, event_budget_key, stuck_after_key,
-       unexplained_after_key, pleg_after_key, kubelet_patience_key, flap_count_key, flap_window_key});
+  modules.keys.insert(modules.keys.end(),
+                      {access_key, kubeconfig_key, node_name_key, pause_annotation_key, event_budget_key,
+                       condition_after_key, stuck_after_key, unexplained_after_key, max_wait_key,
+                       pleg_after_key, kubelet_patience_key, flap_count_key, flap_window_key});
   for (const ConditionKey& condition : condition_keys) modules.keys.push_back(condition.key);
 }
 

@@ -39,6 +39,7 @@ struct PodFolder {
   std::string pod;  // "namespace/name", where the node's log folders tell it.
   bool has_run = false;
   std::vector<std::string> volumes;
+  std::string open_volume;  // One in which the kubelet has a folder open, to delete or chown its files.
 };
 
 struct PodFoldersProbe {
@@ -48,6 +49,7 @@ struct PodFoldersProbe {
 
   std::string root_dir;
   std::set<std::string> skip;
+  int kubelet_pid = 0;
 };
 
 struct BlockedProcess {
@@ -68,6 +70,7 @@ struct BlockedProcessProbe {
 struct Memory {
   std::optional<Pause> pause;
   std::vector<WallTime> not_ready;
+  bool has_conditions = false;  // Some of ours are on the node.
 
   bool operator==(const Memory&) const = default;
 };

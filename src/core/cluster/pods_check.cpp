@@ -4,6 +4,7 @@
 #include "core/cluster/checks.h"
 #include "core/cluster/inspector.h"
 #include "core/cluster/keys.h"
+#include "core/cluster/pod_wait.h"
 
 namespace watchdog::cluster {
 namespace {
@@ -16,6 +17,11 @@ struct Overdue {
   Time noticed;
   Time unexplained_since;
   std::optional<Cause> last_cause;
+  Time blocked_at{};                       // When a fault last kept the kubelet from working on it.
+  std::map<std::string, Time> wait_began;  // By Wait::what, so that a wait which returns gets no more time.
+  std::optional<Wait> last_wait;
+  Time waited_at{};
+  std::optional<Time> expired_at;
   bool finalizers_only = false;
   bool raised = false;
 };
@@ -29,6 +35,7 @@ class PodsCheck : public Check {
   void advance(Context& context) override {
     link_->advance(context);
     findings_.clear();
+    link_->external_faults.clear();
     undecided_ = false;
     if (!applies(context) || !link_->attempted()) return;
     track_start(context);
@@ -61,6 +68,12 @@ class PodsCheck : public Check {
     }
     report.checks.push_back(std::move(status));
     report.findings.insert(report.findings.end(), findings_.begin(), findings_.end());
+    link_->add_gaps(context, report.gaps);
+    if (!inspector_.problem().empty()) {
+      report.gaps.push_back({"check-off",
+                             "the volumes of deleted pods cannot be listed: " + inspector_.problem(),
+                             "check the disk that holds the kubelet's folder"});
+    }
     if (link_->target()) {
       report.gauges.push_back({.name = "api_server_up",
                                .help = "Whether the list of this node's pods is current.",
@@ -149,8 +162,18 @@ class PodsCheck : public Check {
       overdue.raised = false;
       return;
     }
+    const bool blocked = find_blocker(context, pod.uid).has_value();
+    if (blocked) {
+      overdue.blocked_at = context.now;
+      overdue.wait_began.clear();
+      overdue.last_wait.reset();
+      overdue.expired_at.reset();
+    }
     if (overdue.finalizers_only) {
       blame_finalizers(pod, finding);
+    } else if (!blocked && explain_wait(context, pod, remains, overdue, finding)) {
+      overdue.unexplained_since = context.now;
+      overdue.last_cause.reset();
     } else if (!overdue.raised && !has_own_fault && is_catching_up(context)) {
       overdue.unexplained_since = context.now;
       undecided_ = true;
@@ -165,6 +188,51 @@ class PodsCheck : public Check {
     findings_.push_back(std::move(finding));
   }
 
+  // Turns the finding into a warning if the pod waits for something that may still end by itself.
+  bool explain_wait(const Context& context, const ApiPod& pod, const Remains& remains, Overdue& overdue,
+                    Finding& finding) const {
+    const Duration margin = context.policy.duration(stuck_after_key);
+    std::optional<Wait> wait;
+    if (const PodStatus* status = link_->find_status(pod.uid)) {
+      // A kubelet that has restarted, or has just heard of the deletion, begins the grace period anew.
+      const Time kubelet_started{10ms * static_cast<std::int64_t>(kubelet_.start_ticks)};
+      wait = find_wait(context, pod, *status, remains,
+                       std::max({kubelet_started, link_->reconnected_at(), overdue.blocked_at}));
+    }
+    const Finding* slow = find_pod_fault(context, pod.uid, Severity::warning);
+    if (slow != nullptr) {
+      wait = Wait{cat("the end of ", name_of(slow->reason)), context.policy.duration(max_wait_key),
+                  pod.deleted_at.value_or(context.now)};
+    }
+    if (wait) {
+      const Time first = overdue.wait_began.empty() ? wait->since : context.now;
+      const Time began = overdue.wait_began.try_emplace(wait->what, first).first->second;
+      // Once one wait has run out, only a new one is progress. The others are the kubelet's retries.
+      if (overdue.expired_at && began <= *overdue.expired_at) return false;
+      overdue.last_wait = wait;
+      overdue.expired_at.reset();
+      const Time end = std::max(began, wait->since) + wait->limit;
+      if (context.now >= end + margin && link_->confirmed_at() >= end && inspector_.has_looked_since(end)) {
+        overdue.expired_at = context.now;
+        return false;
+      }
+      overdue.waited_at = context.now;
+    } else if (!overdue.last_wait || context.now >= overdue.waited_at + margin) {
+      // Until then, the kubelet may be between two steps.
+      overdue.last_wait.reset();
+      return false;
+    }
+    finding.severity = Severity::warning;
+    if (slow != nullptr) {
+      attach(cause_from(*slow), finding);
+      finding.cause_subject.clear();  // A wait has no incident to join.
+    } else {
+      finding.cause = wait ? "it waits for " + wait->what : "the kubelet is finishing its work on it";
+      finding.remedy = "wait: the kubelet removes the pod when that has ended";
+    }
+    return true;
+  }
+
   // Pods that were deleted while the node or the API server was down are overdue before the kubelet has
   // heard of it, and it reconnects with a back-off of up to a minute.
   bool is_catching_up(const Context& context) const {
@@ -174,17 +242,25 @@ class PodsCheck : public Check {
     return context.now < link_->catch_up_from() + 2 * context.policy.duration(stuck_after_key);
   }
 
-  static void explain_without_cause(const Context& context, const ApiPod& pod, const Remains& remains,
-                                    const Overdue& overdue, Finding& finding) {
+  void explain_without_cause(const Context& context, const ApiPod& pod, const Remains& remains,
+                             const Overdue& overdue, Finding& finding) {
     const Duration patience = context.policy.duration(unexplained_after_key);
     const bool waited = context.now >= overdue.unexplained_since + patience;
     if (overdue.last_cause && !waited) {
       attach(*overdue.last_cause, finding);
-      finding.cause += " (that is over now)";
+      finding.cause += cause_is_over;
       finding.remedy = "wait for the kubelet to try again, which it does within about two minutes";
       return;
     }
-    list_ruled_out(context, pod, remains, finding);
+    list_ruled_out(context, pod, remains,
+                   has_shim_answered(context, remains, context.now - 2 * inspection_period), finding);
+    const std::optional<Wait>& wait = overdue.last_wait;
+    if (wait) finding.evidence.push_back(cat("it has waited over ", wait->limit, " for ", wait->what));
+    // With nothing left here, it is the API server that does not take the kubelet's word, from any node.
+    const PodStatus* status = link_->find_status(pod.uid);
+    const bool cleaned_up = status != nullptr && status->terminal && remains.running == 0 &&
+                            remains.volumes_known && remains.volumes.empty();
+    if (cleaned_up || (wait && !wait->on_node)) link_->external_faults.insert(finding.subject);
     if (waited) finding.escalate_now = cat("no cause was found in ", patience);
   }
 

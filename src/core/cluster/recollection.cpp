@@ -48,11 +48,18 @@ void Recollection::see_readiness(const Context& context, const NodeCondition& re
   ready_ = ready;
 }
 
+void Recollection::see_conditions(bool present) {
+  unsaved_ = unsaved_ || present != has_conditions();
+  has_conditions_ = present;
+}
+
 void Recollection::load(Context& context) {
   if (!loading_.begin(context, 0s)) return;
   context.ask(LoadMemory{}, "", 3s, [this](Context& later, const Result<Memory>& memory) {
     loading_.finish();
     if (!memory) return later.log(later.once ? LogLevel::debug : LogLevel::warning, memory.error().message);
+    has_conditions_ = has_conditions_.value_or(memory->has_conditions);
+    unsaved_ = unsaved_ || has_conditions() != memory->has_conditions;
     if (pause_seen_) {
       keep_end(memory->pause, pause_);
       unsaved_ = unsaved_ || pause_ != memory->pause;
@@ -68,7 +75,7 @@ void Recollection::load(Context& context) {
 
 void Recollection::save(Context& context) {
   if (!saving_.begin(context, 1min)) return;
-  Memory memory{.pause = pause_};
+  Memory memory{.pause = pause_, .has_conditions = has_conditions()};
   for (const Time time : not_ready_) memory.not_ready.push_back(context.wall - (context.now - time));
   unsaved_ = false;
   context.ask(SaveMemory{memory}, "", 10s, [this](Context&, const Result<Done>& saved) {

@@ -42,6 +42,8 @@ bool has_looked(const Context& context, CheckName check) {
   for (const CheckStatus& status : context.previous.checks) {
     if (status.name != check || !serves_kubelet(context.node, status.runtime)) continue;
     if (status.verdict == Verdict::unknown || status.idle) return false;
+    // The streak of the other checks may be that of another pod.
+    if (status.streak > 0 && (check == CheckName::list || check == CheckName::kubelet)) return false;
     looked = true;
   }
   return looked;
@@ -73,21 +75,31 @@ Remains find_remains(const NodeView& node, std::string_view pod_uid) {
       remains.ids.push_back(record.id);
       remains.pod = record.pod;
     };
-    for (const Sandbox& sandbox : runtime.inventory.sandboxes)
+    for (const Sandbox& sandbox : runtime.inventory.sandboxes) {
       count(sandbox, remains.sandboxes, sandbox.ready);
+      if (sandbox.pod_uid == pod_uid && sandbox.ready) remains.sandbox_ready = true;
+    }
     for (const Container& container : runtime.inventory.containers) {
-      count(container, remains.containers, container.state == ContainerState::running);
+      const bool running = container.state == ContainerState::running;
+      count(container, remains.containers, running);
+      if (container.pod_uid != pod_uid) continue;
+      remains.container_names.insert(container.name);
+      if (running) remains.running_containers[container.name] = container.id;
     }
   }
   return remains;
 }
 
-std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid, const Remains& remains) {
+std::optional<Cause> find_blocker(const Context& context, std::string_view pod_uid) {
   if (const Finding* fault = find_pod_fault(context, pod_uid)) return cause_from(*fault);
   if (const Finding* outage = find_runtime_outage(context)) return cause_from(*outage);
   if (const Finding* kubelet = find_critical(context, {Reason::KubeletUnresponsive}))
     return cause_from(*kubelet);
-  if (auto stopped = find_stopped_daemon(context)) return stopped;
+  return find_stopped_daemon(context);
+}
+
+std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid, const Remains& remains) {
+  if (auto blocker = find_blocker(context, pod_uid)) return blocker;
   if (remains.blocked) {
     return Cause{.text = remains.blocked->description + ", where no signal can end it",
                  .remedy = cat("see in /proc/", remains.blocked->pid,
@@ -101,6 +113,17 @@ std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid
   const Finding* shared = find_critical(context, {Reason::DiskFull, Reason::PidsLow, Reason::FdsLow,
                                                   Reason::DaemonStarved, Reason::PlegStalled});
   return shared != nullptr ? std::optional(cause_from(*shared)) : std::nullopt;
+}
+
+bool has_shim_answered(const Context& context, const Remains& remains, Time since) {
+  if (remains.running == 0) return true;
+  for (const Runtime& runtime : context.node.runtimes) {
+    for (const std::string& id : remains.ids) {
+      const auto answer = runtime.shim_answered_at.find(id);
+      if (answer != runtime.shim_answered_at.end() && answer->second >= since) return true;
+    }
+  }
+  return false;
 }
 
 bool only_finalizers_hold(const Context& context, const ApiPod& pod, const Remains& remains) {
@@ -117,6 +140,7 @@ Finding stuck_finding(const Context& context, const ApiPod& pod, const Remains& 
       pod.uid, pod.name,
       cat(pod.name, " is still terminating ", Duration(overdue), " after its grace period"), remains);
   finding.since = pod.deleted_at;
+  finding.goal = Goal::pod_ends;
   if (!pod.finalizers.empty()) finding.evidence.push_back("finalizers: " + join(pod.finalizers, ", "));
   return finding;
 }
@@ -129,16 +153,20 @@ void blame_finalizers(const ApiPod& pod, Finding& finding) {
   finding.remedy = cat("check that the controller behind ", names, " is running, and read its log");
 }
 
-void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& remains, Finding& finding) {
+void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& remains, bool shim_answered,
+                    Finding& finding) {
   std::vector<std::string> ruled_out;
   std::vector<std::string> unchecked;
   const auto sort = [&](bool looked, const char* what) {
     (looked ? ruled_out : unchecked).emplace_back(what);
   };
   sort(has_looked(context, CheckName::list), "an unresponsive runtime");
-  sort(has_looked(context, CheckName::tasks),
-       "a wedged shim, a hung runc, a ghost container, a hung CNI plugin");
-  sort(has_looked(context, CheckName::mounts), "a busy volume or rootfs, a hung mount");
+  const bool tasks = has_looked(context, CheckName::tasks);
+  const Runtime* runtime = kubelet_runtime(context.node);
+  sort(tasks && shim_answered, "a wedged shim, a hung runc, a ghost container");
+  sort(tasks && runtime != nullptr && !runtime->runs_cni_plugin, "a hung CNI plugin");
+  sort(has_looked(context, CheckName::mounts) && remains.volumes_known && remains.volumes.empty(),
+       "a busy volume or rootfs, a hung mount");
   sort(remains.processes_known, "a process in state D");
   sort(has_looked(context, CheckName::kubelet), "an unresponsive kubelet");
   // With a grace period left in the object, it is the kubelet that the API server waits for.

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "clients/kubernetes/credential_plugin.h"
 #include "clients/kubernetes/formats.h"
 #include "clients/kubernetes/watch.h"
 #include "policy/time_span.h"
@@ -71,7 +72,26 @@ struct Watches {
   std::shared_ptr<Watch> pods;
   std::shared_ptr<Watch> node;
   std::shared_ptr<ReadinessLog> readiness;
+  kubernetes::Collection statuses;
 };
+
+std::string reduce_status(const Json& pod) {
+  return pod["metadata"]["deletionTimestamp"].is_null() ? "" : wire::encode(parse_pod_status(pod));
+}
+
+// Whole pods are large, so they are not watched, and are listed only while one is past its grace period.
+void add_statuses(const kubernetes::Collection& collection, ClusterView& view, Deadline deadline) {
+  const auto is_overdue = [](const ApiPod& pod) {
+    return pod.deleted_at && *pod.deleted_at < boot_time_now();
+  };
+  if (!view.pods_problem.empty() || !view.pods || std::ranges::none_of(*view.pods, is_overdue)) return;
+  Watch whole_pods(collection);
+  whole_pods.list(deadline);
+  const Watch::Snapshot listed = whole_pods.snapshot(0);
+  view.pods_problem = listed.problem;
+  for (const auto& [uid, bytes] : listed.objects.value_or(Watch::Objects{}))
+    view.statuses[uid] = wire::decode<PodStatus>(bytes).value_or({});
+}
 
 Result<Watches> make_watches(const ClusterProbe& request) {
   const auto target = resolve(request.target);
@@ -83,20 +103,24 @@ Result<Watches> make_watches(const ClusterProbe& request) {
     readiness->add(node);
     return wire::encode(node);
   };
+  const std::string pods = "/api/v1/pods?fieldSelector=spec.nodeName%3D" + name;
   return Watches{
-      request.target, request.pause_annotation,
-      std::make_shared<Watch>(kubernetes::Collection{
-          target->kubeconfig, "/api/v1/pods?fieldSelector=spec.nodeName%3D" + name, true, reduce_pod}),
+      request.target,
+      request.pause_annotation,
+      std::make_shared<Watch>(kubernetes::Collection{target->kubeconfig, pods, true, reduce_pod}),
       std::make_shared<Watch>(kubernetes::Collection{
           target->kubeconfig, "/api/v1/nodes?fieldSelector=metadata.name%3D" + name, false, reduce_node}),
-      readiness};
+      readiness,
+      {target->kubeconfig, pods, false, reduce_status}};
 }
 
 class RunningWatches {
  public:
   Result<Watches> get(const ClusterProbe& request) {
     const std::lock_guard lock(mutex_);
-    if (watches_ && watches_->target == request.target &&
+    if (watches_ && watches_->target.kubeconfig == request.target.kubeconfig &&
+        watches_->target.node_name == request.target.node_name &&
+        watches_->target.name_is_fixed == request.target.name_is_fixed &&
         watches_->pause_annotation == request.pause_annotation) {
       return *watches_;
     }
@@ -150,7 +174,8 @@ Pause read_pause(std::string_view value) {
 }
 
 ApiNode parse_node(const Json& object, std::string_view pause_annotation) {
-  ApiNode node{.pause = parse_pause(object["metadata"]["annotations"][pause_annotation])};
+  ApiNode node{.pause = parse_pause(object["metadata"]["annotations"][pause_annotation]),
+               .version = object["metadata"]["resourceVersion"].text()};
   for (const Json& condition : object["status"]["conditions"].items()) {
     node.conditions.push_back({condition["type"].text(), condition["status"].text(),
                                condition["reason"].text(), shorten(condition["message"].text(), 1000),
@@ -161,6 +186,7 @@ ApiNode parse_node(const Json& object, std::string_view pause_annotation) {
 
 Result<ClusterView> view_cluster(const ClusterProbe& request, Deadline job_deadline) {
   const Deadline deadline(job_deadline.left() * 9 / 10);
+  kubernetes::use_environment_of(request.target.kubelet);
   const auto watches = request.watch ? running().get(request) : make_watches(request);
   if (!watches) return watches.error();
   if (request.watch) {
@@ -191,6 +217,7 @@ Result<ClusterView> view_cluster(const ClusterProbe& request, Deadline job_deadl
     // Neither a pod nor the Node shows that the name is right.
     view.pods_problem = "no pod is listed, and the node cannot be read: " + view.node_problem;
   }
+  if (request.confirm || !request.watch) add_statuses(watches->statuses, view, deadline);
   return view;
 }
 

@@ -40,9 +40,15 @@ class MetricsScanner {
   std::string line_;
 };
 
-std::string loopback_for(const std::string& address) {
-  if (address.empty() || address == "0.0.0.0") return "127.0.0.1";
-  return address == "::" ? "::1" : address;
+// Go listens on both IPv4 and IPv6 for either wildcard, and the node may have only one of the two.
+Result<HttpResponse> get(const HealthzProbe& probe, Deadline deadline) {
+  const HttpRequest request{.target = probe.path, .body_limit = 65536};
+  const bool wildcard = probe.address.empty() || probe.address == "0.0.0.0" || probe.address == "::";
+  auto response =
+      http_request({.host = wildcard ? "127.0.0.1" : probe.address, .port = probe.port}, request, deadline);
+  if (!wildcard || !response.failed_with(ErrorKind::refused)) return response;
+  auto second = http_request({.host = "::1", .port = probe.port}, request, deadline);
+  return second || second.failed_with(ErrorKind::timeout) ? second : response;
 }
 
 // The lines of the form "[-]syncloop failed: reason withheld".
@@ -58,8 +64,7 @@ std::string failed_parts(std::string_view body) {
 
 Result<HealthzReply> probe_healthz(const HealthzProbe& request, Deadline deadline) {
   const Time started = boot_time_now();
-  const auto response = http_request({.host = loopback_for(request.address), .port = request.port},
-                                     {.target = request.path, .body_limit = 65536}, deadline);
+  const auto response = get(request, deadline);
   if (!response) return response.error();
   const bool ok = response->status == 200;
   return HealthzReply{ok, ok ? "" : cat("HTTP ", response->status, ": ", failed_parts(response->body)),

@@ -20,7 +20,7 @@ Result<Memory> load_memory(const std::string& path) {
   if ((*document)["version"].integer() != format_version) {
     return Error{ErrorKind::invalid, cat(path, ": its format is not version ", format_version)};
   }
-  Memory memory;
+  Memory memory{.has_conditions = (*document)["has_conditions"].boolean()};
   if (const Json& pause = (*document)["pause"]; !pause.is_null()) {
     memory.pause = read_pause(pause.text());
     if (memory.pause->length)
@@ -36,6 +36,7 @@ Result<Done> save_memory(const std::string& path, const Memory& memory) {
   Json not_ready = Json::array();
   for (const WallTime time : memory.not_ready) not_ready.push(format_utc(time));
   Json document = Json::object().set("version", format_version).set("not_ready", not_ready);
+  if (memory.has_conditions) document.set("has_conditions", true);
   if (memory.pause) document.set("pause", memory.pause->value);
   if (memory.pause && memory.pause->until) document.set("pause_until", format_utc(*memory.pause->until));
   if (auto made = make_folder(folder_of(path), 0700); !made) return made;

@@ -5,4 +5,5 @@ sources += files(
   'memory.cpp',
   'node_api.cpp',
   'pod_remains.cpp',
+  'pod_status.cpp',
 )

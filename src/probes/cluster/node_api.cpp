@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "clients/kubernetes/api.h"
+#include "clients/kubernetes/credential_plugin.h"
 #include "clients/kubernetes/formats.h"
 #include "host/file.h"
 #include "host/host_name.h"
@@ -33,6 +34,7 @@ Result<Done> write(const ApiTarget& target, HttpRequest request, const char* typ
 }  // namespace
 
 Result<ApiTarget> resolve(ApiTarget target) {
+  kubernetes::use_environment_of(target.kubelet);
   if (target.kubeconfig.empty()) {
     const auto* found =
         std::ranges::find_if(usual_kubeconfigs, [](const char* path) { return exists(path); });
@@ -69,11 +71,12 @@ Result<Done> patch_conditions(const PatchConditions& request, Deadline deadline)
   for (const std::string& type : request.remove) {
     conditions.push(Json::object().set("type", type).set("$patch", "delete"));
   }
+  Json patch = Json::object().set("status", Json::object().set("conditions", conditions));
+  patch.set("metadata", Json::object().set_unless_empty("resourceVersion", request.node_version));
   // A strategic merge joins conditions by their type, and so leaves everyone else's alone.
   return write(*target,
                {.method = "PATCH", .target = cat("/api/v1/nodes/", escape_url(target->node_name), "/status")},
-               "application/strategic-merge-patch+json",
-               Json::object().set("status", Json::object().set("conditions", conditions)), deadline);
+               "application/strategic-merge-patch+json", patch, deadline);
 }
 
 Result<Done> post_event(const PostEvent& request, Deadline deadline) {

@@ -31,6 +31,20 @@ std::vector<std::string> list_volumes(const std::string& pod_folder) {
   return volumes;
 }
 
+// Each path is ROOT/pods/UID/volumes/PLUGIN/NAME, or one below it.
+void add_open_volumes(const PodFoldersProbe& request, PodFoldersProbe::Reply& folders) {
+  if (request.kubelet_pid == 0 || folders.empty()) return;
+  const std::string prefix = request.root_dir + "/pods/";
+  for (const std::string& fd : list_folder(proc_path(request.kubelet_pid, "fd")).value_or({})) {
+    const std::string path = read_proc_link(request.kubelet_pid, "fd/" + fd);
+    if (!path.starts_with(prefix)) continue;
+    const auto parts = split(std::string_view(path).substr(prefix.size()), "/");
+    if (parts.size() < 4 || parts[1] != "volumes") continue;
+    if (const auto folder = folders.find(std::string(parts[0])); folder != folders.end())
+      folder->second.open_volume = parts[3];
+  }
+}
+
 const std::string* find_owner(int pid, const std::set<std::string>& uids) {
   std::string cgroups = read_file(proc_path(pid, "cgroup")).value_or("");
   std::ranges::replace(cgroups, '_', '-');  // As the systemd driver writes a uid.
@@ -67,6 +81,7 @@ Result<PodFoldersProbe::Reply> read_pod_folders(const PodFoldersProbe& request, 
     const std::string path = cat(request.root_dir, "/pods/", uid);
     folders[uid] = {name_from_logs(*log_folders, uid), exists(path + "/containers"), list_volumes(path)};
   }
+  add_open_volumes(request, folders);
   return folders;
 }
 

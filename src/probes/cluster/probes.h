@@ -24,6 +24,7 @@ Result<BlockedProcessProbe::Reply> find_blocked_processes(const BlockedProcessPr
 Result<Memory> load_memory(const std::string& path);
 Result<Done> save_memory(const std::string& path, const Memory& memory);
 
+PodStatus parse_pod_status(const Json& pod);
 Pause read_pause(std::string_view value);
 ApiNode parse_node(const Json& object, std::string_view pause_annotation);
 

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -16,6 +17,7 @@
 #include "clients/kubernetes/watch.h"
 #include "host/fd.h"
 #include "host/file.h"
+#include "kubelet/settings.h"
 #include "probes/cluster/probes.h"
 
 namespace watchdog::kubernetes {
@@ -162,6 +164,42 @@ TEST_F(Files, APluginThatMisbehavesIsBoundedAndReaped) {
   EXPECT_FALSE(deadline.passed());
 }
 
+TEST_F(Files, APluginsComplaintIsQuotedWithoutItsSecrets) {
+  const std::string message = run_plugin(
+                                  "#!/bin/sh\necho 'the role has expired' >&2\n"
+                                  "echo 'token: k8s-aws-v1.aHR0cHM6Ly9zdHM password=hunter2' >&2\n"
+                                  "echo '{\"status\":{\"token\":\"short\"}}'\nexit 3\n")
+                                  .error()
+                                  .message;
+  EXPECT_THAT(message, HasSubstr("exited with 3: the role has expired"));
+  EXPECT_THAT(message, Not(testing::ContainsRegex("k8s-aws|hunter2|short")));
+}
+
+TEST_F(Files, TheFlagsOfAKubeletCountEvenIfItsFileCannotBeRead) {
+  const KubeletSettings settings =
+      discover_kubelet_settings({"--config=" + write("kubelet.yaml", "{"), "--kubeconfig=/k"}, "/");
+  EXPECT_THAT(settings.error, HasSubstr("kubelet.yaml"));
+  EXPECT_EQ(settings.kubeconfig, "/k");
+  EXPECT_EQ(settings.healthz_port, 0);
+}
+
+TEST_F(Files, TheKubeletInsideK3sIsFoundWhereK3sPutsIt) {
+  const std::string config = write("config.yaml", cat("data-dir: ", folder_, "\n"));
+  EXPECT_EQ(discover_k3s_settings({}, config).healthz_address, "::");
+  EXPECT_EQ(discover_k3s_settings({}, config).kubeconfig, folder_ + "/agent/kubelet.kubeconfig");
+
+  write("agent/etc/kubelet.conf.d/00-k3s-defaults.conf",
+        "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nhealthzBindAddress: ::1\n"
+        "runtimeRequestTimeout: 5m0s\n");
+  write("config.yaml.d/10-port.yaml", "kubelet-arg+: [healthz-port=20248, config=/copied]\n");
+  const KubeletSettings settings = discover_k3s_settings({}, config);
+  EXPECT_EQ(settings.healthz_address, "::1");
+  EXPECT_EQ(settings.healthz_port, 20248);
+  EXPECT_EQ(settings.runtime_request_timeout, 5min);
+  EXPECT_EQ(discover_k3s_settings({"k3s", "agent", "--kubelet-arg", "healthz-port=0"}, config).healthz_port,
+            0);
+}
+
 // Answers each connection with the next body, and a clock that is far from ours.
 class ScriptedServer {
  public:
@@ -290,10 +328,13 @@ TEST_F(Files, PodFoldersShowTheVolumesThatAreLeft) {
   write("pods/a/volumes/kubernetes.io~secret/token/key", "");
   write("pods/a/containers/app/log", "");
   write("pods/b/etc-hosts", "");
-  const auto folders = cluster::read_pod_folders({.root_dir = folder_, .skip = {"b"}}, Deadline(60s));
+  const Fd walked(
+      open(cat(folder_, "/pods/a/volumes/kubernetes.io~secret/token").c_str(), O_RDONLY | O_CLOEXEC));
+  const auto folders = cluster::read_pod_folders({folder_, {"b"}, getpid()}, Deadline(60s));
   ASSERT_EQ(folders->size(), 1);
   EXPECT_TRUE(folders->at("a").has_run);
   EXPECT_THAT(folders->at("a").volumes, ElementsAre("token"));
+  EXPECT_EQ(folders->at("a").open_volume, "token");
 }
 
 }  // namespace

@@ -110,10 +110,12 @@ struct Cluster : Simulation {
     });
   }
 
-  std::string condition(const std::string& type) const {
+  NodeCondition whole_condition(const std::string& type) const {
     const auto match = std::ranges::find(api_node.conditions, type, &NodeCondition::type);
-    return match == api_node.conditions.end() ? "absent" : match->status;
+    return match == api_node.conditions.end() ? NodeCondition{.status = "absent"} : *match;
   }
+
+  std::string condition(const std::string& type) const { return whole_condition(type).status; }
 
   std::vector<Finding>& findings = Neighbours::findings;
   NodeView& view = Neighbours::view;
@@ -121,6 +123,7 @@ struct Cluster : Simulation {
   bool api_up = true;
   bool black_holed = false;  // The watch notices nothing, but a new request gets no answer.
   std::vector<ApiPod> pods;
+  std::map<std::string, PodStatus> statuses;
   ApiNode api_node{.conditions = {{"Ready", "True"}}};
   std::vector<Event> events;
   int lists = 0;
@@ -128,6 +131,7 @@ struct Cluster : Simulation {
   Result<HealthzReply> healthz = HealthzReply{.ok = true};
   Duration healthz_delay{};
   bool answers_pings = false;
+  bool answers_on_main_port = false;
   UnitState unit{.load_state = "loaded", .active_state = "active", .main = {100, 1}, .since_start = 24h};
   bool may_read_metrics = false;
   std::optional<Time> last_relist;
@@ -142,7 +146,8 @@ struct Cluster : Simulation {
       lists += request.confirm ? 1 : 0;
       if (black_holed && request.confirm) api_up = false;
       if (!api_up) return ClusterView{.pods_problem = "refused", .node_problem = "refused"};
-      return ClusterView{.pods = pods, .node = api_node, .readiness = {api_node.conditions[0]}};
+      return ClusterView{
+          .pods = pods, .node = api_node, .readiness = {api_node.conditions[0]}, .statuses = statuses};
     });
     on<StopWatching>([](const auto&) -> Result<Done> { return Done{}; });
     on<PatchConditions>([this](const PatchConditions& patch) -> Result<Done> {
@@ -161,6 +166,8 @@ struct Cluster : Simulation {
 
   void serve_kubelet() {
     on<HealthzProbe>([this](const HealthzProbe& request) -> Result<HealthzReply> {
+      if (answers_on_main_port && request.port == 10250) return HealthzReply{.complaint = "HTTP 400"};
+      if (request.port == 10250 && healthz_delay == 0s) return Error{ErrorKind::refused, "refused"};
       if (answers_pings && request.path == "/healthz/ping") return HealthzReply{.ok = true};
       reply_after(healthz_delay);
       return healthz;

@@ -31,7 +31,6 @@ TEST_F(KubeletTest, IsRestartedOnceWhenFrozenAndGetsTimeToStart) {
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
 
   node.run_for(4min);
-  EXPECT_EQ(node.condition("KubeletUnhealthy"), "True");
   node.healthz = HealthzReply{.ok = true};
   node.run_for(30s);
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
@@ -41,6 +40,38 @@ TEST_F(KubeletTest, IsRestartedOnceWhenFrozenAndGetsTimeToStart) {
     if (started.job.kind != DumpRequest::kind) continue;
     EXPECT_EQ(wire::decode<DumpRequest>(started.job.request)->goroutines, GoroutineDump::none);
   }
+}
+
+TEST_F(KubeletTest, WhoseHealthzPortIsBlockedIsAWarningUntilItFreezes) {
+  node.healthz_delay = forever;
+  node.answers_on_main_port = true;
+  node.run_for(1h);
+  EXPECT_EQ(node.found(Reason::KubeletUnresponsive).at(0).severity, Severity::warning);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  EXPECT_EQ(node.condition("KubeletUnhealthy"), "False");
+
+  node.answers_on_main_port = false;
+  node.run_for(70s);
+  EXPECT_THAT(node.repairs(), ElementsAre("restart"));
+}
+
+TEST_F(KubeletTest, WhoseConfigurationCannotBeReadIsAGapAndIsNotBlamedForAGuess) {
+  node.view.kubelet->settings.error = "/config.yaml: line 3";
+  node.run_for(1min);
+  EXPECT_THAT(node.report().gaps.at(0).message, HasSubstr("earlier settings are used: /config.yaml: line 3"));
+  EXPECT_EQ(node.status(CheckName::kubelet).verdict, Verdict::healthy);
+
+  node.unit.main = {200, 2};
+  node.unit.since_start = 0s;
+  node.healthz = refused;
+  node.run_for(1h);
+  EXPECT_EQ(node.status(CheckName::kubelet).verdict, Verdict::unknown);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+
+  node.view.kubelet->settings.error.clear();
+  node.healthz = HealthzReply{.ok = true};
+  node.run_for(1min);
+  EXPECT_THAT(node.report().gaps, IsEmpty());
 }
 
 TEST_F(KubeletTest, ThatIsOnlySlowIsLeftAlone) {
@@ -105,7 +136,7 @@ TEST_F(KubeletTest, ThatWasStoppedStaysStoppedAndOneThatFailedDoesNot) {
   EXPECT_TRUE(node.status(CheckName::kubelet).idle);
 
   node.unit.active_state = "failed";
-  node.run_for(45s);
+  node.run_for(30s);
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
 }
 

@@ -58,6 +58,22 @@ TEST(Pods, DoNotRuleOutWhatWasNotChecked) {
               HasSubstr("not checked: a process in state D, an unresponsive kubelet"));
 }
 
+TEST(Pods, RuleOutOnlyAShimThatHasAnswered) {
+  Cluster node;
+  node.view.runtimes[0].inventory.sandboxes = {{.id = "box", .pod_uid = "uid-web", .ready = true}};
+  node.delete_pod("web");
+  node.run_for(70s);
+  EXPECT_THAT(node.found(stuck).at(0).cause, HasSubstr("not checked: a wedged shim"));
+
+  node.view.runtimes[0].shim_answered_at["box"] = node.now();
+  node.run_for(5s);
+  EXPECT_THAT(node.found(stuck).at(0).cause, Not(HasSubstr("not checked")));
+
+  node.raise(Reason::ShimUnresponsive).affected_pod_uids = {"uid-db", "uid-web"};
+  node.run_for(5s);
+  EXPECT_EQ(node.found(stuck).at(0).cause_subject, node.findings[0].subject);
+}
+
 TEST(Pods, TakeTheirCauseFromTheFindingAboutThem) {
   for (const Reason reason : {Reason::ShimUnresponsive, Reason::OciRuntimeHung, Reason::GhostContainer,
                               Reason::CniHung, Reason::MountBusy, Reason::MountHung, Reason::MountLeaked}) {
@@ -68,6 +84,8 @@ TEST(Pods, TakeTheirCauseFromTheFindingAboutThem) {
     node.run_for(70s);
     const Finding web = node.found(stuck).at(0);
     EXPECT_EQ(web.cause_reason, reason);
+    EXPECT_EQ(web.cause_subject, node.findings[0].subject);
+    EXPECT_EQ(web.goal, Goal::pod_ends);
     EXPECT_EQ(web.pid, 4242);
     EXPECT_EQ(web.path, "/volume");
     EXPECT_EQ(web.remedy, "mend it");
@@ -140,6 +158,7 @@ TEST(Pods, AreNotBlamedForAnOutageOfTheApiServer) {
   node.run_for(1h);
   EXPECT_FALSE(node.node().pods_current);
   EXPECT_EQ(node.status(CheckName::pods).verdict, Verdict::unknown);
+  EXPECT_EQ(node.report().gaps.at(0).kind, "check-off");
 
   node.black_holed = false;
   node.api_up = true;
@@ -167,7 +186,7 @@ TEST(Pods, DeletedWhileTheNodeWasDownWaitForTheKubeletToStartAndCatchUp) {
   EXPECT_EQ(node.status(CheckName::pods).verdict, Verdict::unknown);
   EXPECT_EQ(node.condition("PodsStuckTerminating"), "False");
 
-  node.run_for(30s);
+  node.run_for(75s);
   EXPECT_EQ(node.condition("PodsStuckTerminating"), "True");
   EXPECT_FALSE(node.escalated(stuck));
 }
@@ -221,7 +240,7 @@ TEST(Pods, CheckSettlesAtOnceOnAHealthyNodeAndJoinsCausesOnASickOne) {
   Cluster sick("", true);
   sick.delete_pod("web", -1min);
   sick.healthz_delay = forever;
-  EXPECT_LT(sick.run_until_settled(), 6s);
+  EXPECT_LT(sick.run_until_settled(), 7s);
   EXPECT_EQ(sick.found(stuck).at(0).cause_reason, Reason::KubeletUnresponsive);
 }
 

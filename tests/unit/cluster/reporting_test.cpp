@@ -15,11 +15,13 @@ TEST(Conditions, AreWrittenOnceOnAHealthyNode) {
   EXPECT_THAT(node.events, IsEmpty());
 }
 
-TEST(Conditions, FollowAnIncidentAcrossOurRestart) {
+TEST(Conditions, FollowAFaultThatLastsAcrossOurRestart) {
   Cluster node;
   node.run_for(1min);
   node.freeze_runtime();
-  node.run_for(2s);
+  node.run_for(40s);
+  EXPECT_EQ(node.condition(runtime_condition), "False");
+  node.run_for(10s);
   EXPECT_EQ(node.condition(runtime_condition), "True");
   node.restart_watchdog();
   node.run_for(1min);
@@ -39,7 +41,48 @@ TEST(Conditions, AreSetOnlyByTheReasonsMarkedForThem) {
   node.run_for(1min);
   EXPECT_EQ(node.condition(runtime_condition), "False");
   EXPECT_EQ(node.condition("PodsStuckTerminating"), "False");
-  EXPECT_EQ(node.condition("ReservationPressure"), "True");
+  EXPECT_EQ(node.condition("ReservationPressure"), "False");
+}
+
+TEST(Conditions, NameOnlyAPodThatIsStillStuck) {
+  Cluster node;
+  for (const char* name : {"one", "two", "three"}) node.delete_pod(name);
+  node.run_for(2min);
+  const NodeCondition first = node.whole_condition("PodsStuckTerminating");
+  EXPECT_THAT(first.message, testing::ContainsRegex("default/one .*and 2 more"));
+  node.pods.erase(node.pods.begin(), node.pods.begin() + 2);
+  node.run_for(15s);
+  const NodeCondition later = node.whole_condition("PodsStuckTerminating");
+  EXPECT_THAT(later.message, HasSubstr("default/three"));
+  EXPECT_THAT(later.message, Not(HasSubstr("more")));
+  EXPECT_EQ(later.since, first.since);
+}
+
+TEST(Conditions, ThatAnotherProgramWritesAreLeftToIt) {
+  Cluster node;
+  node.run_for(1min);
+  std::erase_if(node.api_node.conditions, [](const auto& old) { return old.type == runtime_condition; });
+  node.api_node.conditions.push_back({runtime_condition, "False", "ContainerRuntimeIsHealthy", "it is well"});
+  node.freeze_runtime();
+  node.run_for(1h);
+  EXPECT_EQ(node.whole_condition(runtime_condition).message, "it is well");
+  EXPECT_EQ(node.condition("RuntimeWatchdog" + runtime_condition), "True");
+  EXPECT_EQ(node.report().gaps.at(0).kind, "condition-taken");
+  EXPECT_EQ(node.count(PatchConditions::kind), 3);
+}
+
+TEST(Conditions, AreRemovedWhenThePolicyNoLongerWrites) {
+  for (const char* policy : {"[Watchdog]\nMode=observe\n", "[Kubernetes]\nAccess=off\n"}) {
+    Cluster node;
+    node.freeze_runtime();
+    node.run_for(2min);
+    ASSERT_EQ(node.condition(runtime_condition), "True");
+    node.set_policy(policy);
+    node.restart_watchdog();
+    node.run_for(20s);
+    EXPECT_THAT(node.api_node.conditions, SizeIs(1)) << policy;
+    EXPECT_FALSE(node.memory.has_conditions);
+  }
 }
 
 TEST(Conditions, StarvationCountsOnlyWhenItFailsADaemonThatPodsNeed) {
@@ -89,7 +132,7 @@ TEST(Access, InObserveModeNothingIsWrittenUnlessThePolicySaysSo) {
   EXPECT_EQ(node.condition(runtime_condition), "True");
 
   node.set_policy("[Kubernetes]\nAccess=off\n");
-  node.run_for(10s);
+  node.run_for(30s);
   const std::size_t probes = node.count(ClusterProbe::kind);
   node.run_for(1h);
   EXPECT_EQ(node.count(StopWatching::kind), 1);
@@ -135,6 +178,18 @@ TEST(Events, KeepToTheirBudgetAndLeaveRoomForWhatIsCritical) {
   for (int pod = 0; pod < 100; ++pod) node.delete_pod(cat(pod));
   node.run_for(8min);
   EXPECT_LE(node.events.size(), 30);
+}
+
+TEST(Events, OfVictimsLeaveRoomForThoseOfTheirCause) {
+  Cluster node;
+  node.freeze_runtime();
+  for (int pod = 0; pod < 100; ++pod) node.delete_pod(cat(pod));
+  node.run_for(3min);
+  node.pods.clear();
+  node.run_for(10s);
+  node.thaw_runtime();
+  node.run_for(1min);
+  EXPECT_EQ(node.events.back().reason, "IncidentEnded");
 }
 
 TEST(Events, WaitOutAnOutage) {
