@@ -35,7 +35,10 @@ def test_conditions_follow_a_frozen_containerd_as_far_as_access_allows(k8s_node,
     node.watchdog.start()
     node.holds_for(pace(5, 20), lambda: cluster.conditions(node)[RUNTIME]["status"] == "True", "the condition")
     assert cluster.conditions(node)[RUNTIME]["lastTransitionTime"] == raised["lastTransitionTime"]
+    node.signal(node.watchdog.pid(), "KILL")
+    node.holds_for(pace(5, 20), lambda: cluster.conditions(node)[RUNTIME]["status"] == "True", "the condition")
     node.watchdog.stop()
+    assert our_conditions(node) == set()
     node.thaw(containerd)
     node.watchdog.start()
     cluster.wait_for_condition(node, RUNTIME, "False")
@@ -45,24 +48,46 @@ def test_conditions_follow_a_frozen_containerd_as_far_as_access_allows(k8s_node,
     renamed = {"RuntimeWedged", "PodsStuckTerminating", "ReservationPressure"}
     node.wait_until(lambda: our_conditions(node) == renamed, what="the conditions to be renamed and dropped")
 
+    node.wait_until(lambda: node.ok("grep has_conditions /var/lib/runtime-watchdog/cluster.json"), what="the record")
     node.watchdog.start("[Kubernetes]\nAccess=off")
-    cluster.wait_for_check(node, "pods", "healthy")
+    node.wait_until(lambda: not our_conditions(node), what="the conditions to be removed")
+    node.wait_until(lambda: cluster.check_status(node, "pods").get("detail", "").endswith("(Access=off)"))
+    node.watchdog.start()
     node.holds_for(pace(3, 15), lambda: not connections_to_the_api_server(node), "no connection")
-    node.watchdog.stop()
-    assert node.watchdog.cli("clear-conditions") == ""
-    assert our_conditions(node) == renamed
 
-    node.watchdog.set_policy("")
+    node.watchdog.start(write)
     node.freeze(containerd)
-    node.watchdog.cli("clear-conditions")
-    assert our_conditions(node) == set()
+    cluster.wait_for_condition(node, RUNTIME, "True")
+    node.watchdog.set_policy(pace.policy(cluster.QUICK, OBSERVE))
+    node.sh("systemctl reload runtime-watchdog")
+    node.wait_until(lambda: not our_conditions(node), what="observe mode to remove the conditions")
     assert "Ready" in cluster.conditions(node)
 
     events = cluster.events(node)
-    node.watchdog.start(pace.policy(cluster.QUICK, OBSERVE))
+    node.watchdog.start()
     node.watchdog.wait_for_finding("RuntimeUnresponsive")
     cluster.wait_for_check(node, "pods", "healthy")
     node.holds_for(pace(3, 15), lambda: not our_conditions(node) and cluster.events(node) == events, "no write")
+
+
+@pytest.mark.takes(40)
+def test_a_condition_that_node_problem_detector_writes_is_left_to_it(k8s_node, pace):
+    node = k8s_node
+    write = pace.policy(cluster.QUICK, OBSERVE + "[Kubernetes]\nAccess=write\n")
+    node.watchdog.start(write)
+    cluster.wait_for_condition(node, RUNTIME, "False")
+    theirs = {"type": RUNTIME, "status": "False", "reason": "ContainerRuntimeIsHealthy", "message": "it is well"}
+    cluster.patch(node, f"{cluster.NODE}/status", {"status": {"conditions": [theirs]}}, "strategic-merge")
+    before = cluster.conditions(node)[RUNTIME]
+    node.freeze("containerd")
+    cluster.wait_for_condition(node, f"RuntimeWatchdog{RUNTIME}", "True")
+    assert f"another program writes the node condition {RUNTIME}" in cluster.gaps(node)
+
+    # A restart that fails is a stop.
+    node.watchdog.set_policy("[Nonsense]")
+    assert not node.ok("systemctl restart runtime-watchdog")
+    node.wait_until(lambda: not our_conditions(node), what="the conditions to be removed")
+    assert cluster.conditions(node)[RUNTIME] == before
 
 
 @pytest.mark.takes(80)

@@ -6,6 +6,7 @@ import time
 import pytest
 from faults import cluster
 from harness import REPOSITORY
+from harness.control import Ending
 
 QUICK = cluster.QUICK + "[Check kubelet]\nPeriodSec=2s\nTimeoutSec=3s\n"
 
@@ -44,6 +45,72 @@ def test_a_frozen_kubelet_is_restarted_and_a_stopped_one_is_not(k8s_node, pace):
     assert len(node.watchdog.incidents("KubeletUnresponsive")) == 1
     node.watchdog.set_policy(pace.policy("[Rule PodStuckTerminating]\nAfterSec=5s"))
     assert node.watchdog.check().findings("PodStuckTerminating", cause="the kubelet is not running")
+
+
+@pytest.mark.both_profiles
+@pytest.mark.takes(90)
+def test_a_kubelet_is_restarted_only_if_it_is_frozen_and_no_pod_notices(k8s_pair, pace):
+    grace = pace(30, 180)
+
+    def healthz_port_is_taken(node):
+        """A restart would begin the pod's grace period anew."""
+        node.sh("systemctl stop kubelet")
+        listen = "import socket, time; held = socket.create_server(('127.0.0.1', 10248)); time.sleep(900)"
+        node.spawn("squatter", f'exec python3 -c "{listen}"')
+        node.wait_until(lambda: node.sh("ss -Hltn sport = :10248"), what="the port to be taken")
+        node.sh("systemctl start kubelet")
+        node.pods("web")
+        cluster.start_pod(node, "slow", "trap '' TERM; sleep 3600", grace)
+        assert not cluster.kubelet_answers(node)
+        kubelet, began = node.main_pid("kubelet"), time.monotonic()
+        node.delete_pod("slow")
+        if node is k8s_pair.watched:
+            node.watchdog.start(pace.policy(QUICK))
+            node.watchdog.wait_for_finding("KubeletUnresponsive", severity="warning")
+        node.wait_until(lambda: not node.pod("slow"), grace + 120, "the pod to go")
+        return Ending({"same kubelet": node.main_pid("kubelet") == kubelet}, time.monotonic() - began)
+
+    def kubelet_freezes(node):
+        """On the node without a watchdog, it goes on when the other node's has been replaced."""
+        node.sh("systemctl stop squatter")
+        node.wait_until(lambda: cluster.kubelet_answers(node), what="the kubelet to get its port")
+        container, began = node.container_pid("web"), time.monotonic()
+        frozen = node.freeze("kubelet")
+        k8s_pair.watched.watchdog.wait_for_incident("KubeletUnresponsive", "recovered", 240)
+        if node is k8s_pair.control:
+            node.thaw(frozen)
+        node.wait_until(lambda: cluster.kubelet_answers(node), what="the kubelet")
+        seconds = time.monotonic() - began
+        node.pods("next")
+        restarts = node.pod("web")["status"]["containerStatuses"][0]["restartCount"]
+        return Ending({"restarts": restarts, "runs": node.alive(container)}, seconds)
+
+    k8s_pair.compare(healthz_port_is_taken)
+    assert k8s_pair.watched.watchdog.incidents() == []
+    k8s_pair.compare(kubelet_freezes)
+    assert k8s_pair.watched.watchdog.actions() == ["dump", "restart"]
+
+
+@pytest.mark.takes(60)
+def test_healthz_is_found_at_any_address_and_a_configuration_that_cannot_be_read_is_tried_again(k8s_node, pace):
+    node = k8s_node
+    config = "/etc/kubernetes/kubelet.yaml"
+    node.sh(f"cp {config} /run/kubelet.yaml")
+    for address, url in [("0.0.0.0", "127.0.0.1"), ("10.87.0.1", "10.87.0.1"), ("::1", "[::1]")]:
+        lines = f'healthzBindAddress: "{address}"\nhealthzPort: 20248'
+        node.sh(f"cat /run/kubelet.yaml - >{config}; systemctl restart kubelet", stdin=lines)
+        node.wait_until(lambda: node.ok(f"curl -gsf -m 3 http://{url}:20248/healthz"), what="the kubelet")
+        node.wait_until(lambda: node.watchdog.check("--only", "kubelet").code == 0, what=f"check to find {address}")
+
+    node.sh(f"mv {config} /run/kubelet.yaml")
+    node.watchdog.start(pace.policy(QUICK))
+    node.wait_until(lambda: config in cluster.gaps(node), what="the gap")
+    assert cluster.check_status(node, "kubelet")["verdict"] == "unknown"
+    cluster.wait_for_condition(node, "PodsStuckTerminating", "False")
+    service = node.watchdog.pid()
+    node.sh(f"mv /run/kubelet.yaml {config}")
+    cluster.wait_for_check(node, "kubelet", "healthy")
+    assert config not in cluster.gaps(node) and node.watchdog.pid() == service
 
 
 def pleg_metric(node, name):

@@ -2,7 +2,7 @@
 
 import pytest
 from faults import cluster
-from harness.node import PODS
+from harness.node import IMAGE, PODS
 
 SOON = cluster.QUICK + "[Rule PodStuckTerminating]\nAfterSec=5s\n"
 STUCK = "PodStuckTerminating"
@@ -59,12 +59,84 @@ def test_a_pod_with_no_trace_and_no_cause_says_what_was_ruled_out_and_escalates(
     for suspect in ["ruled out", "shim", "runc", "ghost", "CNI", "busy volume", "state D", "kubelet", "finalizer"]:
         assert suspect in finding["cause"]
     assert uid in finding["remedy"]
-    assert cluster.wait_for_condition(node, "PodsStuckTerminating", "True")["reason"] == STUCK
     node.wait_until(lambda: cluster.events(node, "IncidentEscalated", "Pod"), what="the escalation's event")
     assert node.pod("web") is not None
     assert node.watchdog.actions() == []
+    assert cluster.conditions(node)["PodsStuckTerminating"]["status"] == "False", "no other node would do better"
 
-    node.sh(f"lab-api '{PODS}/web?gracePeriodSeconds=0' -X DELETE")
+
+@pytest.mark.takes(90)
+def test_a_pod_that_is_deleted_while_the_kubelet_works_on_it_says_what_it_waits_for(k8s_node, pace):
+    node = k8s_node
+    registry = cluster.start_slow_registry(node)
+    cluster.hold_cni(node)
+    node.watchdog.start(pace.policy(SOON))
+    hook = {"exec": {"command": ["sh", "-c", "until [ -e /dev/shm/go ]; do sleep 2; done"]}}
+    stubborn = ["sh", "-c", "trap '' TERM; sleep 3600"]
+    cluster.create_pod(node, "hook", 20, {"command": stubborn, "lifecycle": {"postStart": hook}})
+    cluster.create_pod(node, "pull", app={"image": "127.0.0.1:5000/large:1", "imagePullPolicy": "IfNotPresent"})
+    node.wait_until(lambda: node.ok("test -e /run/pulling"), what="the pull")
+    init = [{"name": "first", "image": IMAGE, "imagePullPolicy": "Never", "command": ["true"]}]
+    init.append({"name": "second", "image": "127.0.0.1:5000/setup:1"})
+    cluster.create_pod(node, "queued", spec={"initContainers": init})
+    cluster.start_pod(node, "network")
+    node.wait_until(lambda: "terminated" in str(node.pod("queued")["status"]), what="the first init container")
+    hook_pid = int(node.wait_until(lambda: node.sh("pgrep -of '^sh -c until'", check=False), what="the hook"))
+    node.sh("touch /run/lab/cni/ADD-sandbox /run/lab/cni/DEL-network")
+    cluster.create_pod(node, "sandbox")
+    node.wait_until(lambda: node.ok("test -e /run/lab/cni/ADD-sandbox.held"), what="the sandbox to be begun")
+
+    waits = {"hook": "postStart", "pull": "large:1", "queued": "setup:1", "sandbox": "sandbox", "network": "network"}
+    for name in waits:
+        node.delete_pod(name)
+
+    def says(findings, name, what):
+        found = [one for one in findings if one["pod"] == f"default/{name}" and one["severity"] == "warning"]
+        return found and (what in found[0]["cause"] or "plugin" in found[0]["cause"])
+
+    def all_are_explained(findings):
+        return all(says(findings, name, what) for name, what in waits.items())
+
+    node.wait_until(lambda: all_are_explained(node.watchdog.findings(STUCK)), what="each wait to be named")
+    node.wait_until(lambda: all_are_explained(node.watchdog.check("--only", "pods").findings(STUCK)), what="check")
+    node.sh("rm /run/lab/cni/ADD-sandbox /run/lab/cni/DEL-network")
+    node.holds_for(pace(10, 120), lambda: node.pod("hook") and node.pod("pull"), "the waits")
+
+    node.sh(f"touch /proc/{hook_pid}/root/dev/shm/go")
+    node.signal(registry, "KILL")
+    node.wait_until(lambda: not any(map(node.pod, waits)), what="the pods to go")
+    assert node.watchdog.incidents() == []
+    assert cluster.conditions(node)["PodsStuckTerminating"]["status"] == "False"
+
+
+@pytest.mark.takes(90)
+def test_stopped_shims_are_the_cause_and_the_condition_follows_the_pods_that_are_left(k8s_node, pace):
+    node = k8s_node
+    node.pods("one", "two", "three")
+    shims = {name: node.shim_pid(name) for name in ("one", "two")}
+    node.watchdog.start(pace.policy(SOON + "[Check tasks]\nPeriodSec=4s\nTimeoutSec=3s"))
+    node.watchdog.cli("pause")
+    for name, shim in shims.items():
+        node.freeze(shim)
+        node.delete_pod(name)
+
+    def message():
+        return cluster.conditions(node).get("PodsStuckTerminating", {}).get("message", "")
+
+    for name in shims:
+        finding = node.watchdog.wait_for_finding(STUCK, 240, pod=f"default/{name}", severity="critical")
+        assert "shim" in finding["cause"] and "ruled out" not in finding["cause"]
+    node.wait_until(lambda: "(and 1 more)" in message(), what="the condition to count both")
+    victims = [victim["pod"] for one in node.watchdog.incidents("ShimUnresponsive") for victim in one["victims"]]
+    assert {"default/one", "default/two"} <= set(victims)
+    assert node.watchdog.incidents(STUCK) == []
+
+    blamed, other = ("one", "two") if message().startswith("runtime-watchdog: default/one") else ("two", "one")
+    node.thaw(shims[blamed])
+    node.wait_until(lambda: not node.pod(blamed), what=f"{blamed} to go")
+    node.wait_until(lambda: f"default/{other}" in message() and "more)" not in message(), what="the message")
+    assert f"default/{blamed}" not in message()
+    node.thaw(shims[other])
     cluster.wait_for_condition(node, "PodsStuckTerminating", "False")
 
 
@@ -98,6 +170,53 @@ def test_a_process_in_state_d_and_a_busy_volume_are_named_as_causes(k8s_node, pa
         assert node.alive(holder)
     finally:
         node.signal(server, "KILL")
+
+
+@pytest.mark.both_profiles
+@pytest.mark.takes(40)
+def test_a_credential_plugin_runs_as_it_does_for_the_kubelet_and_its_complaint_is_shown(k8s_node, pace):
+    node = k8s_node
+    node.write(
+        "/etc/lab/plugin",
+        r"""
+        #!/usr/bin/python3
+        import base64, json, mmap, os, re, sys
+        mmap.mmap(-1, 4096, prot=mmap.PROT_WRITE | mmap.PROT_EXEC)
+        assert os.environ["LAB_ROLE"] == 'a "$b" c' and sys.argv[1] == "${HOME} $$ %n"
+        if os.path.exists("/run/expired"):
+            sys.exit("the role has expired: k8s-aws-v1.aHR0cHM6Ly9zdHM")
+        pems = re.findall(r"client-(?:certificate|key)-data: (\S+)", open("/etc/lab/certificates").read())
+        certificate, key = (base64.b64decode(pem).decode() for pem in pems)
+        status = {"clientCertificateData": certificate, "clientKeyData": key}
+        version = "client.authentication.k8s.io/v1beta1"
+        print(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
+        """,
+        mode=0o755,
+    )
+    node.sh("cp /etc/kubernetes/kubelet.conf /etc/lab/certificates")
+    node.write(
+        "/etc/kubernetes/kubelet.conf",
+        """
+        current-context: lab
+        contexts: [{name: lab, context: {cluster: lab, user: lab}}]
+        clusters: [{name: lab, cluster: {server: "https://10.87.0.1:6443", certificate-authority: pki/ca.crt}}]
+        users:
+        - name: lab
+          user:
+            exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: /etc/lab/plugin, args: ["${HOME} $$ %n"]}
+        """,
+    )
+    node.write("/run/systemd/system/kubelet.service.d/role.conf", """[Service]\nEnvironment='LAB_ROLE=a "$b" c'\n""")
+    node.sh("systemctl daemon-reload; systemctl restart kubelet")
+    node.pods("web")
+
+    node.sh("touch /run/expired")
+    node.watchdog.start(pace.policy(cluster.QUICK))
+    node.wait_until(lambda: "exited with 1: the role has expired" in cluster.gaps(node), what="the complaint")
+    assert "k8s-aws" not in str(node.watchdog.status()) + node.watchdog.journal()
+    node.sh("rm /run/expired")
+    cluster.wait_for_condition(node, "KubeletUnhealthy", "False")
+    node.wait_until(lambda: "API server" not in cluster.gaps(node), what="the gap to close")
 
 
 @pytest.mark.takes(30)

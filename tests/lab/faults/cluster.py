@@ -17,6 +17,8 @@ QUICK = """
     TimeoutSec=3s
     [Check pods]
     PeriodSec=1s
+    [Kubernetes]
+    ConditionAfterSec=2s
     """
 
 
@@ -41,8 +43,8 @@ def events(node: Node, reason: str | None = None, kind: str | None = None) -> li
     ]
 
 
-def patch(node: Node, path: str, change: Json) -> None:
-    header = "Content-Type: application/merge-patch+json"
+def patch(node: Node, path: str, change: Json, kind: str = "merge") -> None:
+    header = f"Content-Type: application/{kind}-patch+json"
     node.sh(shlex.join(["lab-api", path, "-X", "PATCH", "-H", header, "-d", json.dumps(change)]))
 
 
@@ -50,18 +52,23 @@ def annotate(node: Node, pause: str | None) -> None:
     patch(node, NODE, {"metadata": {"annotations": {"runtime-watchdog/pause": pause}}})
 
 
-def start_pod(node: Node, name: str, script: str = "", grace: int = 2, volume: Json | None = None, **metadata) -> Json:
-    """Starts a pod, with the volume at /data if one is given, and returns it once it runs."""
-    container: Json = {"name": "app", "image": IMAGE, "imagePullPolicy": "Never"}
-    spec: Json = {"nodeName": "lab-node", "terminationGracePeriodSeconds": grace, "containers": [container]}
-    if script:
-        container["command"] = ["sh", "-c", script]
-    if volume:
-        container["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
-        spec["volumes"] = [{"name": "data", **volume}]
+def create_pod(
+    node: Node, name: str, grace: int = 2, app: Json | None = None, spec: Json | None = None, **metadata: object
+) -> None:
+    """Does not wait. `app` and `spec` are laid over its container and its spec."""
+    container = {"name": "app", "image": IMAGE, "imagePullPolicy": "Never", **(app or {})}
+    spec = {"nodeName": "lab-node", "terminationGracePeriodSeconds": grace, "containers": [container], **(spec or {})}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **metadata}, "spec": spec}
     header = "Content-Type: application/json"
     node.sh(shlex.join(["lab-api", "/api/v1/namespaces/default/pods", "-H", header, "-d", json.dumps(pod)]))
+
+
+def start_pod(node: Node, name: str, script: str = "", grace: int = 2, volume: Json | None = None, **metadata) -> Json:
+    """Starts a pod, with the volume at /data if one is given, and returns it once it runs."""
+    app: Json = {"command": ["sh", "-c", script]} if script else {}
+    if volume:
+        app["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
+    create_pod(node, name, grace, app, {"volumes": [{"name": "data", **volume}]} if volume else {}, **metadata)
     node.wait_until(lambda: node.pod(name)["status"]["phase"] == "Running", 300, f"{name} to run")
     return node.pod(name)
 
@@ -87,6 +94,10 @@ def check_status(node: Node, name: str) -> Json:
 
 def wait_for_check(node: Node, name: str, verdict: str) -> None:
     node.wait_until(lambda: check_status(node, name).get("verdict") == verdict, what=f"{name} to be {verdict}")
+
+
+def gaps(node: Node) -> str:
+    return "\n".join(gap["message"] for gap in node.watchdog.status().get("gaps", []))
 
 
 def reconfigure_kubelet(node: Node, line: str) -> None:
@@ -123,6 +134,45 @@ def refuse_the_kubelets_deletes(node: Node, pod: str) -> None:
           rules: [{{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}}]
         """
     )
+
+
+SLOW_REGISTRY = """
+import http.server, pathlib, time
+class Slow(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "application/vnd.oci.image.manifest.v1+json")
+        self.send_header("Docker-Content-Digest", "sha256:" + "a" * 64)
+        self.send_header("Content-Length", "900")
+        self.end_headers()
+        pathlib.Path("/run/pulling").touch()
+        for _ in range(900 if self.command == "GET" else 0):
+            self.wfile.write(b" ")
+            time.sleep(1)
+    do_HEAD = do_GET
+http.server.ThreadingHTTPServer(("127.0.0.1", 5000), Slow).serve_forever()
+"""
+
+
+def start_slow_registry(node: Node) -> int:
+    """It serves a byte a second on port 5000, and makes /run/pulling when it is asked. Returns its pid."""
+    node.write("/run/registry.py", SLOW_REGISTRY)
+    server = node.spawn("registry", "exec python3 /run/registry.py")
+    node.wait_until(lambda: node.sh("ss -Hltn sport = :5000"), what="the registry")
+    return server
+
+
+def hold_cni(node: Node) -> None:
+    """From now on, a call for a pod waits while /run/lab/cni/COMMAND-POD exists, and makes that name plus .held."""
+    node.sh("mkdir -p /usr/lib/cni/real /run/lab/cni; cp /usr/lib/cni/bridge /usr/lib/cni/real/")
+    script = """
+        #!/bin/sh
+        pod=${CNI_ARGS##*K8S_POD_NAME=}
+        hold=/run/lab/cni/$CNI_COMMAND-${pod%%;*}
+        while [ -e "$hold" ]; do : >"$hold.held"; sleep 2; done
+        exec /usr/lib/cni/real/bridge
+    """
+    node.write("/usr/lib/cni/bridge", script, mode=0o755)
 
 
 # A reader whose request the server has taken waits in state D once it is killed, until the server ends.
