@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 # A finding or a repair: the watchdog's JSON, or {"daemon": UNIT} from a peer, which can name nothing finer.
@@ -27,6 +27,7 @@ class Truth:
     daemon: str = ""  # The daemon at fault, if one is.
     repair: str = ""  # The one action that can help,
     repeats: int = 1  # and how often.
+    restart_if_failed: bool = False  # Whether one restart of `daemon` is right once that action has failed.
     own_restarts: set[str] = field(default_factory=set)  # The units that the event restarts itself.
 
     def is_named_by(self, claim: Claim) -> bool:
@@ -66,12 +67,14 @@ def is_wrong(claim: Claim, truths: list[Truth]) -> bool:
 
 def needless_repairs(repairs: list[Claim], restarted: set[str], truths: list[Truth]) -> list[Claim]:
     """`repairs` is what the contender owns up to, and `restarted` the daemons whose process has changed."""
-    needless = []
+    needless, truths = [], list(truths)
     used: Counter[int] = Counter()
     for repair in repairs:
         for index, truth in enumerate(truths):
             if repair["action"] == truth.repair and truth.explains(repair) and used[index] < truth.repeats:
                 used[index] += 1
+                if truth.restart_if_failed and repair["result"] == "failed":
+                    truths.append(replace(truth, repair="restart", restart_if_failed=False))
                 break
         else:
             needless.append(repair)

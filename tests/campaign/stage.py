@@ -16,7 +16,8 @@ CHURN = f"""
         timeout 60 lab-pods churn-$turn || true
         # A connection would start a Docker that was stopped on purpose.
         if ((turn % 3 == 0)) && systemctl is-active -q docker; then
-            timeout 30 docker run -d --rm {IMAGE} sleep 5 || true
+            timeout 30 docker container prune -f --filter label=churn || true
+            timeout 30 docker run -d --label churn {IMAGE} sleep 5 || true
         fi
         sleep 15
         until lab-api /api/v1/namespaces/default/pods/churn-$turn -X DELETE 2>&1 | grep -E '"kind": *"Pod"|404'; do

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "core/daemon/unit.h"
 #include "core/tasks/records.h"
 #include "core/tasks/shim_sweep.h"
 
@@ -16,7 +17,8 @@ struct Ghost {
   Streak sightings;
   Time due;
   bool last_look_failed = false;
-  std::optional<Time> rootfs_busy_at;
+  std::string rootfs_holder;
+  Time unexplained_since;  // The first sighting, or else the last time that we could name what it waits for.
 };
 
 // Asks one runtime for the status of what it lists, and keeps asking about those that have none.
@@ -27,9 +29,16 @@ class GhostWatch {
 
   const std::map<std::string, Ghost>& candidates() const { return candidates_; }
   const std::string& error() const { return error_; }
+  const TaskService& task_service() const { return task_service_; }
+  const std::optional<UnitState>& unit() const { return unit_; }  // Known only while there are candidates.
+  std::optional<TaskExit> exit_of(const Ghost& ghost) const;
   bool undecided(const Context& context) const;
 
  private:
+  void follow_containerd(Context& context, const Runtime& runtime, const ShimSweep& sweep);
+  void save_exits(Context& context, const Runtime& docker, const ShimSweep& sweep, Duration period);
+  void follow_unit(Context& context, const Runtime& runtime);
+  void find_rootfs_holders(Context& context, const Runtime& runtime);
   void plan_round(const Context& context, const Runtime& runtime, const ShimSweep& sweep);
   void ask(Context& context, const CheckPolicy& settings, const Runtime& runtime, ShimSweep& sweep);
   void record(const Context& context, const Record& asked, RecordLook look, Time asked_at);
@@ -40,15 +49,23 @@ class GhostWatch {
   std::optional<Time> round_started_;
   Time suspects_asked_;
   std::size_t rounds_ = 0;
+  int quick_rounds_ = 0;  // How many of the next rounds come early and leave nothing out.
   bool asking_ = false;
   std::string error_;
+
+  TaskService task_service_;
+  std::optional<ProcessId> containerd_;    // The one under Docker, when it last answered.
+  std::map<std::string, TaskExit> exits_;  // Of containers that are still listed as running.
+  std::optional<UnitState> unit_;
+  Cadence exit_probe_;
+  Cadence unit_probe_;
+  Cadence holder_search_;
 };
 
+bool is_down(const Runtime& runtime);
 // A container that is being removed looks like a ghost for a moment, so even `check` looks twice.
 bool is_confirmed(const Context& context, const Ghost& ghost);
 // So does one whose shim blocks while it deletes the task, and an earlier look at that shim cannot tell.
 bool awaits_its_shim(const Context& context, const ShimSweep& sweep, const Ghost& ghost);
-// containerd cannot delete a task whose root file system is busy, and lists it as running until it has.
-bool may_wait_for_its_rootfs(const Context& context, const Runtime& runtime, const Ghost& ghost);
 
 }  // namespace watchdog::tasks

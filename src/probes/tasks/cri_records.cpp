@@ -2,14 +2,11 @@
 
 #include "clients/cri.h"
 #include "clients/grpc_connection.h"
-#include "containerd_tasks.pb.h"
 #include "cri.pb.h"
 #include "probes/tasks/record_store.h"
 
 namespace watchdog::tasks {
 namespace {
-
-constexpr std::string_view container_store = "/containerd.services.containers.v1.Containers/";
 
 // dockershim, containerd 1.5 and CRI-O's storage say so only in words.
 bool says_missing(const Error& error) {
@@ -69,48 +66,8 @@ class CriRecords : public RecordStore {
     return running;
   }
 
-  Result<ActionReply> remove(const Record& record, RecordState /*state*/, Deadline deadline) override {
-    const Result<cri::Empty> removed = remove_through_cri(record, deadline);
-    if (removed) return ActionReply{"removed its record"};
-    if (endpoint_.kind != RuntimeKind::containerd || record.sandbox || !says_missing(removed.error())) {
-      return removed.error();
-    }
-    return remove_with_placeholder(record, deadline);
-  }
-
  private:
   std::string method(std::string_view name) const { return cri_method(endpoint_.cri, name); }
-
-  Result<cri::Empty> remove_through_cri(const Record& record, Deadline deadline) const {
-    cri::IdRequest request;
-    request.set_id(record.id);
-    return connection_.call<cri::Empty>(method(record.sandbox ? "RemovePodSandbox" : "RemoveContainer"),
-                                        request, deadline);
-  }
-
-  // Older containerd cannot forget a container that its database has lost: RemoveContainer first reads the
-  // entry that it is about to delete. An empty entry of the same id lets it finish.
-  Result<ActionReply> remove_with_placeholder(const Record& record, Deadline deadline) const {
-    shim::CreateContainerRequest create;
-    create.mutable_container()->set_id(record.id);
-    create.mutable_container()->mutable_runtime()->set_name("io.containerd.runc.v2");
-    create.mutable_container()->mutable_spec()->set_name(
-        "types.containerd.io/opencontainers/runtime-spec/1/Spec");
-    const auto created =
-        connection_.call<cri::Empty>(cat(container_store, "Create"), create, deadline, "k8s.io");
-    if (!created) return created.error();
-
-    const Result<cri::Empty> removed = remove_through_cri(record, deadline.at_most(deadline.left() / 2));
-    if (removed)
-      return ActionReply{"gave containerd's database an empty entry for it, and removed its record"};
-    shim::IdRequest undo;
-    undo.set_id(record.id);
-    const auto undone =
-        connection_.call<cri::Empty>(cat(container_store, "Delete"), undo, deadline, "k8s.io");
-    return Error{
-        removed.error().kind,
-        cat(removed.error().message, undone ? "" : "; an empty entry is left in containerd's database")};
-  }
 
   Endpoint endpoint_;
   GrpcConnection connection_;
@@ -122,6 +79,22 @@ Result<std::unique_ptr<RecordStore>> open_cri_records(const Endpoint& endpoint, 
   Result<GrpcConnection> connection = GrpcConnection::open(endpoint.socket, deadline);
   if (!connection) return connection.error();
   return std::unique_ptr<RecordStore>(std::make_unique<CriRecords>(endpoint, std::move(*connection)));
+}
+
+Result<ActionReply> remove_cri_record(const RemoveRequest& request, Deadline deadline) {
+  const Result<GrpcConnection> connection = GrpcConnection::open(request.endpoint.socket, deadline);
+  if (!connection) return connection.error();
+  if (!CriRecords(request.endpoint, *connection)
+           .statuses({&request.record, 1}, deadline)[0]
+           .failed_with(ErrorKind::not_found))
+    return Error{ErrorKind::failed, "its status has changed, so it was left alone"};
+  cri::IdRequest id;
+  id.set_id(request.record.id);
+  const std::string method =
+      cri_method(request.endpoint.cri, request.record.sandbox ? "RemovePodSandbox" : "RemoveContainer");
+  if (const auto removed = connection->call<cri::Empty>(method, id, deadline); !removed)
+    return removed.error();
+  return ActionReply{"removed its record"};
 }
 
 }  // namespace watchdog::tasks

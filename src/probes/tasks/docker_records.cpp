@@ -11,6 +11,20 @@ namespace {
 // After this long an inspect is waited for on a thread of its own, beside the next ones.
 constexpr Duration quick_answer = 200ms;
 
+bool has_process(std::string_view state) {
+  return state == "running" || state == "paused";
+}
+
+ExitPolicy exit_policy_of(const Json& container) {
+  const Json& policy = container["HostConfig"]["RestartPolicy"];
+  const std::string name = policy["Name"].text();
+  const std::int64_t max_retries = policy["MaximumRetryCount"].integer();
+  const bool always = name == "always" || name == "unless-stopped";
+  const bool retries_left = max_retries == 0 || container["RestartCount"].integer() < max_retries;
+  return {always, always || (name == "on-failure" && retries_left),
+          container["HostConfig"]["AutoRemove"].boolean()};
+}
+
 class DockerRecords : public RecordStore {
  public:
   explicit DockerRecords(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
@@ -36,21 +50,8 @@ class DockerRecords : public RecordStore {
     if (!containers) return containers.error();
     std::map<std::string, bool> running;
     for (const Json& each : containers->items())
-      running[each["Id"].text()] = each["State"].text() == "running";
+      running[each["Id"].text()] = has_process(each["State"].text());
     return running;
-  }
-
-  // Removing a Docker container also deletes what it wrote. One that only lost its process is stopped
-  // instead.
-  Result<ActionReply> remove(const Record& record, RecordState state, Deadline deadline) override {
-    const bool stop = state == RecordState::no_process;
-    const HttpRequest request{.method = stop ? "POST" : "DELETE",
-                              .target = cat("/containers/", record.id, stop ? "/kill" : "?force=1")};
-    const Result<std::string> reply = ask_docker(endpoint_, request, deadline);
-    if (!reply) return reply.error();
-    return ActionReply{
-        stop ? "had Docker mark it as exited; its files are kept, and no restart policy starts it"
-             : "removed its record"};
   }
 
  private:
@@ -60,8 +61,9 @@ class DockerRecords : public RecordStore {
     if (!container) return container.error();
     const Json& state = (*container)["State"];
     if (state["Status"].text() == "exited") return RecordStatus{ContainerState::exited};
-    if (state["Status"].text() != "running") return RecordStatus{};
-    return RecordStatus{ContainerState::running, static_cast<int>(state["Pid"].integer())};
+    if (!has_process(state["Status"].text())) return RecordStatus{};
+    return RecordStatus{ContainerState::running, static_cast<int>(state["Pid"].integer()),
+                        exit_policy_of(*container)};
   }
 
   Endpoint endpoint_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "host/file.h"
 #include "probes/tasks/culprits.h"
@@ -22,12 +23,14 @@ RecordLook look_of(const Result<RecordStatus>& status, ProcessId daemon) {
     return {.state = RecordState::no_status, .detail = shorten(status.error().message, detail_limit)};
   }
   if (!status) return {RecordState::failed};
-  if (status->state == ContainerState::exited)
-    return {RecordState::no_process, 0, "its status says that it has exited"};
+  if (status->state == ContainerState::exited) return {RecordState::exited};
   // The daemon's pids mean nothing to us unless it shares our PID namespace.
   if (status->pid > 0 && !exists(proc_path(status->pid, "")) && daemon.pid > 0 &&
       is_host_process(daemon.pid)) {
-    return {RecordState::no_process, status->pid, cat("there is no pid ", status->pid)};
+    return {.state = RecordState::no_process,
+            .pid = status->pid,
+            .detail = cat("there is no pid ", status->pid),
+            .on_exit = status->on_exit};
   }
   return {RecordState::sound};
 }
@@ -43,11 +46,41 @@ Result<Done> compare_with_list(const StatusProbe& probe, RecordStore& store, std
   if (!listed) return listed.error();
   for (std::size_t index = 0; index < looks.size(); ++index) {
     const auto entry = listed->find(probe.records[index].id);
-    if (entry == listed->end() || (looks[index].state == RecordState::no_process && !entry->second)) {
+    const bool ended =
+        looks[index].state == RecordState::no_process || looks[index].state == RecordState::exited;
+    if (entry == listed->end() || (ended && !entry->second)) {
       looks[index] = {RecordState::sound};
     }
   }
   return Done{};
+}
+
+// Docker's API does not tell that a `docker stop` is under way, which overrides the restart policy.
+bool is_being_stopped(const std::string& docker_root, const std::string& id) {
+  if (!is_container_id(id)) return false;
+  const std::string config = read_file(cat(docker_root, "/containers/", id, "/config.v2.json")).value_or("");
+  return Json::parse(config).value_or({})["HasBeenManuallyStopped"].boolean();
+}
+
+void add_causes(const StatusProbe& probe, RecordStore& store, std::vector<RecordLook>& looks,
+                Deadline deadline) {
+  add_task_states(probe, looks, deadline);
+  std::optional<std::string> waits_for;
+  for (std::size_t index = 0; index < looks.size(); ++index) {
+    RecordLook& look = looks[index];
+    if (look.state == RecordState::no_status) {
+      const Record plain{probe.records[index].id, probe.records[index].sandbox};
+      const Result<RecordStatus> status = store.statuses({&plain, 1}, deadline)[0];
+      if (!status && !status.failed_with(ErrorKind::not_found)) look.state = RecordState::failed;
+      look.plain_status_works = static_cast<bool>(status);
+    } else if (probe.endpoint.kind == RuntimeKind::docker &&
+               (look.state == RecordState::silent || look.state == RecordState::no_process)) {
+      if (!waits_for) waits_for = docker_waits_for(probe.daemon.pid);
+      look.waits_for = *waits_for;
+      if (look.state == RecordState::no_process && is_being_stopped(probe.root_dir, probe.records[index].id))
+        look.on_exit = {.auto_remove = look.on_exit.auto_remove};
+    }
+  }
 }
 
 Result<std::vector<RecordLook>> look_at_records(const StatusProbe& probe, Deadline deadline) {
@@ -70,25 +103,17 @@ Result<std::vector<RecordLook>> look_at_records(const StatusProbe& probe, Deadli
   if (const Result<Done> compared = compare_with_list(probe, **store, looks, deadline); !compared) {
     return compared.error();
   }
+  add_causes(probe, **store, looks, deadline.at_most(probe.patience));
   return looks;
-}
-
-// The last look may be seconds old, and Docker starts a container again under the same id.
-Result<ActionReply> remove_record(const RemoveRequest& request, Deadline deadline) {
-  const auto store = open_records(request.endpoint, deadline);
-  if (!store) return store.error();
-  const Result<RecordStatus> status = (*store)->statuses({&request.record, 1}, deadline).front();
-  if (look_of(status, request.daemon).state != request.state) {
-    return Error{ErrorKind::failed, "its status has changed, so it was left alone"};
-  }
-  return (*store)->remove(request.record, request.state, deadline);
 }
 
 }  // namespace
 
 void add_record_handlers(Handlers& handlers) {
   handlers.add<StatusProbe>(look_at_records);
-  handlers.add<RemoveRequest>(remove_record);
+  handlers.add<ExitProbe>(read_exits);
+  handlers.add<RemoveRequest>(remove_cri_record);
+  handlers.add<ReplayExitRequest>(replay_exit);
 }
 
 }  // namespace watchdog::tasks

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from faults import cluster, mounts, tasks
+from faults import cluster, mounts, ghosts, tasks
 from harness import wait_until
 from score import Truth
 from stage import BYSTANDER_CONTAINERS, BYSTANDER_PODS
@@ -158,14 +158,16 @@ class HungCniOfDeletedPod(HungCni):
 class Ghost(Event):
     repairable = True
     needs = keeps = {CONTAINERD}
-    seconds = 100
+    breaks = {CONTAINERD, SAME_CONTAINERD}
+    seconds = 130
 
     def prepare(self) -> None:
         self.pod = self.own_pod()
         self.container = tasks.finished_container(self.node, self.tag)
 
     def cause(self) -> None:
-        self.truth = Truth({"reason": "GhostContainer", "pod": self.pod, "container": self.container}, repair="remove")
+        culprit = {"reason": "GhostContainer", "pod": self.pod, "container": self.container}
+        self.truth = Truth(culprit, daemon="containerd", repair="remove", restart_if_failed=True)
         self.node.sh(f"ctr -n k8s.io containers rm {self.container}")
 
     def is_present(self) -> bool:
@@ -173,28 +175,23 @@ class Ghost(Event):
 
 
 class DockerGhost(Event):
-    repairable = ours_only = True
+    repairable = True
     needs = breaks = EVERYTHING
     seconds = 100
 
     def prepare(self) -> None:
         self.start_container()
         self.pid = self.node.container_pid(self.container)
-        self.node.sh(f"docker kill {self.tag}; docker wait {self.tag}")
-        proxy = tasks.start_proxy(self.node, "docker", "/run/docker.sock")
-        self.afterwards(f"sleep 15; systemctl stop docker-proxy; rm {proxy}")
-        self.add_policy(f"[Runtime docker]\nEndpoint=unix://{proxy}\nUnit=docker.service\n")
 
     def cause(self) -> None:
-        self.truth = Truth({"reason": "GhostContainer", "container": self.container}, repair="remove")
-        self.node.write(f"/run/lab/ghosts/{self.container}", str(self.pid))
+        culprit = {"reason": "GhostContainer", "container": self.container}
+        self.truth = Truth(culprit, repair="remove", own_restarts={"containerd"})
+        with ghosts.docker_misses_events(self.node):
+            self.node.signal(self.pid, "KILL")
+            ghosts.wait_for_stopped_tasks(self.node, self.container)
 
     def is_present(self) -> bool:
-        return self.node.ok(f"test -e /run/lab/ghosts/{self.container}")
-
-    def clean_up(self) -> None:
-        self.remove_policy()
-        super().clean_up()
+        return self.node.sh(f"docker inspect -f '{{{{.State.Status}}}}' {self.tag}") == "running"
 
 
 class LeakedShim(Event):

@@ -159,12 +159,3 @@ def set_frozen(node: Node, pid: int, frozen: bool) -> None:
         fi
         """
     )
-
-
-def start_proxy(node: Node, protocol: str, socket: str) -> str:
-    """Puts ghost_proxy.py in front of a daemon, and returns the proxy's socket."""
-    put_scripts(node)
-    proxy = f"/run/lab/{protocol}-proxy.sock"
-    node.spawn(f"{protocol}-proxy", f"exec python3 /run/lab/ghost_proxy.py {protocol} {proxy} {socket}")
-    wait_until(lambda: node.ok(f"test -S {proxy}"), what="the proxy")
-    return proxy

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "busy_node.h"
+#include "core/daemon/unit.h"
+#include "core/mounts/jobs.h"
 
 namespace watchdog::tasks {
 namespace {
@@ -11,23 +13,241 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::SizeIs;
 
-const std::string may_kill_shims = "[Rule ShimUnresponsive]\nDisruptiveAfterSec=0\n";
-
 Outcome outcome(const BusyNode& node) {
   return node.incidents().at(0).outcome;
 }
 
-TEST(Ghost, WithNoStatusOrNoProcessIsNamedWithItsPodAndRemoved) {
-  for (const RecordState state : {RecordState::no_status, RecordState::no_process}) {
-    BusyNode node(5);
-    node.run_for(1min);
-    node.pods[2].record = state;
-    node.pods[2].process_alive = false;
-    node.run_for(150s);
-    EXPECT_THAT(node.removed, ElementsAre(node.pods[2].container()));
-    EXPECT_EQ(node.incidents().at(0).diagnosis.pod_uid, node.pods[2].uid());
-    EXPECT_EQ(outcome(node), Outcome::recovered);
+// Five pods under a daemon whose unit can be restarted. The test says what each container's status shows.
+class GhostNode : public BusyNode {
+ public:
+  explicit GhostNode(const std::string& policy = "") : BusyNode(5, policy) {
+    runtime().unit = "containerd.service";
+    runtime().own_main_process = true;
+    on<UnitProbe>([](const UnitProbe&) -> Result<UnitState> {
+      return UnitState{.load_state = "loaded",
+                       .active_state = "active",
+                       .sub_state = "running",
+                       .kill_mode = "process",
+                       .main = daemon};
+    });
+    on<StatusProbe>([this](const StatusProbe& probe) -> Result<StatusProbe::Reply> {
+      StatusProbe::Reply reply;
+      for (const Record& record : probe.records)
+        reply.push_back(looks.contains(record.id) ? looks[record.id] : RecordLook{RecordState::sound});
+      return reply;
+    });
+    on<RemoveRequest>([](const RemoveRequest&) -> Result<ActionReply> {
+      return Error{ErrorKind::not_found, "get container info: not found"};
+    });
+    on<RestartRequest>([this](const RestartRequest&) -> Result<ActionReply> {
+      looks.clear();
+      return ActionReply{};
+    });
+    on<ReplayExitRequest>([this](const ReplayExitRequest& request) -> Result<ActionReply> {
+      replayed.push_back(request);
+      looks.erase(request.id);
+      if (!docker_restarts)
+        std::ranges::find(runtime().inventory.containers, request.id, &Container::id)->state =
+            ContainerState::exited;
+      return ActionReply{};
+    });
+    on<mounts::HolderSearch>([this](const mounts::HolderSearch&) -> Result<mounts::HolderSearch::Reply> {
+      if (busy_rootfs.empty()) return mounts::HolderSearch::Reply{};
+      const mounts::Holder scanner{.occupant = {.process = {77, 1}, .command = "clamd"}};
+      return mounts::HolderSearch::Reply{{{.purpose = {.container = busy_rootfs}}, {scanner}}};
+    });
   }
+
+  // The first runtime becomes a Docker, above a containerd of its own.
+  void use_docker() {
+    node().runtimes.push_back({.name = "lower",
+                               .endpoint = {.socket = "/run/lower.sock", .cri = CriApi::none},
+                               .process = {400, 1},
+                               .health = Health::answering});
+    runtime().endpoint.kind = RuntimeKind::docker;
+    runtime().depends_on = "lower";
+    runtime().live_restore = true;
+  }
+  Runtime& containerd() { return node().runtimes.back(); }
+
+  void show(std::size_t pod, RecordLook look) {
+    pods[pod].process_alive = false;
+    looks[pods[pod].container()] = std::move(look);
+  }
+
+  std::map<std::string, RecordLook> looks;
+  std::vector<ReplayExitRequest> replayed;
+  std::string busy_rootfs;
+  bool docker_restarts = true;
+};
+
+RecordLook exited_with(std::uint32_t code, ExitPolicy on_exit = {}) {
+  return {.state = RecordState::no_process,
+          .pid = 42,
+          .task = TaskState::stopped,
+          .exit = TaskExit{42, code},
+          .on_exit = on_exit};
+}
+
+constexpr ExitPolicy always{.restart_on_success = true, .restart_on_failure = true};
+constexpr ExitPolicy on_failure{.restart_on_failure = true};
+
+TEST(Ghost, WithNoStatusIsNamedWithItsPodAndRemoved) {
+  BusyNode node(5);
+  node.run_for(1min);
+  node.pods[2].record = RecordState::no_status;
+  node.pods[2].process_alive = false;
+  node.run_for(150s);
+  EXPECT_THAT(node.removed, ElementsAre(node.pods[2].container()));
+  EXPECT_EQ(node.incidents().at(0).diagnosis.pod_uid, node.pods[2].uid());
+  EXPECT_EQ(outcome(node), Outcome::recovered);
+}
+
+TEST(Ghost, ThatCannotBeRemovedIsClearedByARestartUnlessThePolicyLeavesThatOut) {
+  GhostNode node;
+  GhostNode remove_only("[Rule GhostContainer]\nActions=remove\n");
+  for (GhostNode* each : {&node, &remove_only}) {
+    each->show(2, {RecordState::no_status});
+    each->run_for(3min);
+  }
+  EXPECT_THAT(node.records(), ElementsAre("remove:failed", "restart:done"));
+  EXPECT_EQ(outcome(node), Outcome::recovered);
+  EXPECT_EQ(remove_only.count("restart"), 0);
+  EXPECT_EQ(outcome(remove_only), Outcome::escalated);
+}
+
+TEST(Ghost, IsNotClearedByARestartThatWouldLoseAnotherExitCode) {
+  for (const RecordLook& other :
+       {exited_with(0), RecordLook{.state = RecordState::no_status, .plain_status_works = true}}) {
+    GhostNode node;
+    node.runtime().inventory.containers[2].state = ContainerState::exited;
+    node.show(2, {RecordState::no_status});
+    node.show(3, other);
+    node.run_for(3min);
+    EXPECT_THAT(node.records(), ElementsAre("remove:failed", "restart:held"));
+  }
+}
+
+TEST(Ghost, KeepsItsRecordWhileItsPodLivesAndIsRecoveredOnlyWhenThePodIsGone) {
+  GhostNode node;
+  node.show(2, {.state = RecordState::no_status, .plain_status_works = true});
+  node.run_for(30min);
+  EXPECT_EQ(node.finding().severity, Severity::warning);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.delete_pod(node.pods[2], 0s);
+  node.run_for(2s);
+  EXPECT_EQ(node.finding().goal, Goal::pod_ends);
+  node.run_for(10min);
+  EXPECT_EQ(node.count("restart"), 1);
+  EXPECT_NE(outcome(node), Outcome::recovered);
+}
+
+TEST(PendingExit, IsAWarningWhileTheRootfsIsBusyAndForContainerdsBackOffAfterwards) {
+  GhostNode node;
+  node.show(2, exited_with(0));
+  node.busy_rootfs = node.pods[2].container();
+  node.run_for(1h);
+  EXPECT_THAT(node.finding().message, HasSubstr("waits for pid 77 (clamd)"));
+  node.busy_rootfs.clear();
+  node.run_for(5min + 30s);
+  EXPECT_EQ(node.finding().severity, Severity::warning);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST(PendingExit, ThatOutlastsTheRetriesIsCriticalButNeverRepairedByDefault) {
+  for (const TaskState task :
+       {TaskState::unknown, TaskState::running, TaskState::stopped, TaskState::absent}) {
+    GhostNode node;
+    node.show(2, {.state = RecordState::no_process, .task = task});
+    node.run_for(5min);
+    EXPECT_EQ(node.finding().severity, Severity::warning);
+    node.run_for(1h);
+    EXPECT_THAT(node.records(), Contains("restart:observed"));
+    EXPECT_THAT(node.repairs(), IsEmpty());
+    node.set_policy("[Rule GhostContainer]\nAllowRisky=yes\n");
+    node.run_for(1min);
+    EXPECT_THAT(node.repairs(), ElementsAre("restart"));
+  }
+}
+
+TEST(MissedExit, IsReplayedForEachContainerHoweverManyThereAre) {
+  GhostNode node;
+  node.use_docker();
+  for (std::size_t pod = 0; pod < 5; ++pod) node.show(pod, exited_with(3, always));
+  node.run_for(2min);
+  ASSERT_THAT(node.replayed, SizeIs(5));
+  EXPECT_EQ(node.replayed[0].tasks.socket, "/run/lower.sock");
+  for (const Incident& incident : node.incidents()) EXPECT_EQ(incident.outcome, Outcome::recovered);
+}
+
+TEST(MissedExit, IsRecoveredOnlyIfAContainerThatShouldRunDoes) {
+  for (const std::uint32_t code : {0U, 3U}) {
+    GhostNode node;
+    node.use_docker();
+    node.docker_restarts = false;
+    node.show(2, exited_with(code, on_failure));
+    node.run_for(10min);
+    EXPECT_THAT(node.replayed, SizeIs(1));
+    EXPECT_EQ(outcome(node) == Outcome::recovered, code == 0);
+  }
+}
+
+TEST(MissedExit, IsFoundSoonAfterARestartOfContainerdWithTheCodeThatItsShimTold) {
+  GhostNode node("[Check tasks]\nPeriodSec=1h\n");
+  node.use_docker();
+  node.on<ExitProbe>([&](const ExitProbe&) -> Result<ExitProbe::Reply> {
+    return ExitProbe::Reply{{node.pods[2].container(), {42, 7}}};
+  });
+  node.run_for(1min);
+  EXPECT_EQ(node.count(ExitProbe::kind), 0);
+  node.containerd().health = Health::failing;
+  node.show(2, {.state = RecordState::no_process, .pid = 42, .task = TaskState::absent});
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  node.containerd().health = Health::answering;
+  node.containerd().process = {401, 2};
+  node.run_for(30s);
+  ASSERT_THAT(node.replayed, SizeIs(1));
+  EXPECT_EQ(node.replayed[0].exit.value().code, 7);
+}
+
+TEST(MissedExit, IsNoneWhileTheEventMayBeQueuedBehindASlowReader) {
+  GhostNode node;
+  node.use_docker();
+  RecordLook look = exited_with(0, always);
+  look.waits_for = "pid 77 (docker) to read";
+  node.show(2, look);
+  node.run_for(30min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.containerd().process = {401, 2};
+  node.run_for(1min);
+  EXPECT_THAT(node.replayed, SizeIs(1));
+}
+
+TEST(DockerGhost, IsNotRepairedByDefaultWhereThatMayDeleteAWritableLayer) {
+  for (const RecordLook& look : {exited_with(0, {.auto_remove = true}), RecordLook{RecordState::no_status},
+                                 RecordLook{RecordState::exited}}) {
+    GhostNode node;
+    node.use_docker();
+    node.show(2, look);
+    node.run_for(30min);
+    EXPECT_THAT(node.records(), Contains(testing::EndsWith(":observed")));
+    EXPECT_THAT(node.repairs(), IsEmpty());
+    EXPECT_THAT(node.replayed, IsEmpty());
+  }
+}
+
+TEST(DockerGhost, WhoseLockIsHeldIsCriticalOnlyOnceNoHolderCanBeNamed) {
+  GhostNode node;
+  node.use_docker();
+  node.show(2, {.state = RecordState::silent, .waits_for = "pid 77 (docker) to read"});
+  node.run_for(1h);
+  EXPECT_THAT(node.finding().message, HasSubstr("waits for pid 77"));
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.show(2, {RecordState::silent});
+  node.run_for(3min);
+  EXPECT_EQ(node.finding().severity, Severity::critical);
+  EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
 TEST(Ghost, WhoseProcessStillRunsIsOnlyReported) {
@@ -61,7 +281,7 @@ TEST(Ghost, AStatusThatNeverAnswersIsNamedAfterTwoMinutesUnlessTheShimExplainsIt
 TEST(Ghost, MostOfTheListAtOnceIsOneFindingAndNothingIsRemoved) {
   BusyNode node(5);
   for (FakePod& pod : node.pods) {
-    pod.record = RecordState::no_process;
+    pod.record = RecordState::no_status;
     pod.process_alive = false;
   }
   node.run_for(5min);
@@ -92,39 +312,26 @@ TEST(Ghost, AContainerWhoseShimHasJustBlockedIsNone) {
   }
 }
 
-// Stands in for the mounts check, which needs a few looks from the end of the grace period.
-// The holder lets go after 5 minutes.
+// Stands in for the mounts check.
 class BusyRootfsCheck : public Check {
  public:
   CheckName name() const override { return CheckName::mounts; }
   void advance(Context& /*context*/) override {}
   bool settled(const Context& /*context*/) const override { return true; }
-  void report(const Context& context, Report& report) const override {
-    const FakePod pod{.number = 2};
-    const std::optional<Time> deleted_at = context.node.pods.at(pod.uid()).deleted_at;
-    if (!deleted_at || context.now < *deleted_at + 20s || context.now > *deleted_at + 5min) return;
+  void report(const Context& /*context*/, Report& report) const override {
     report.findings.push_back(make_finding(Reason::MountBusy, "mount/rootfs", "it is busy", ""));
-    report.findings.back().container = pod.container();
+    report.findings.back().container = FakePod{.number = 2}.container();
   }
 };
 
-TEST(Ghost, OfADeletedPodIsRemovedUnlessContainerdWaitsForItsRootfs) {
+TEST(PendingExit, IsLeftToTheMountsCheckWhenThatNamesItsRootfs) {
   BusyNode node(5, "", false, RuntimeKind::containerd,
                 [](Modules& modules) { modules.checks.push_back(std::make_unique<BusyRootfsCheck>()); });
-  node.run_for(1min);
-  for (FakePod* pod : {&node.pods[2], &node.pods[3]}) {
-    node.delete_pod(*pod, 30s);
-    pod->record = RecordState::no_process;
-    pod->process_alive = false;
-  }
-  node.run_for(5min);
-  EXPECT_THAT(node.removed, ElementsAre(node.pods[3].container()));
+  node.pods[2].record = RecordState::no_process;
+  node.pods[2].process_alive = false;
+  node.run_for(20min);
   EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountBusy));
-  node.run_for(5min + 30s);
-  EXPECT_THAT(node.removed, SizeIs(1));
-  EXPECT_THAT(node.reasons(), IsEmpty());
-  node.run_for(2min);
-  EXPECT_THAT(node.removed, SizeIs(2));
+  EXPECT_THAT(node.removed, IsEmpty());
 }
 
 TEST(Ghost, IsNoneOnceItHasLeftTheList) {

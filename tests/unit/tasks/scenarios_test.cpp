@@ -510,7 +510,7 @@ TEST(FrozenCgroup, IsAWarningThatRepairsNothing) {
 TEST(Crio, KillAndRemoveAreOnlyObserved) {
   BusyNode node(5, "", false, RuntimeKind::crio);
   node.pods[1].runc_since = node.pods[2].plugin_since = node.now();
-  node.pods[3].record = RecordState::no_process;
+  node.pods[3].record = RecordState::no_status;
   node.run_for(6min);
   EXPECT_THAT(node.reasons(), SizeIs(3));
   EXPECT_THAT(node.records(), testing::IsSupersetOf({"kill:observed", "remove:observed"}));
