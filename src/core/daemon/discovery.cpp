@@ -113,9 +113,15 @@ void Discovery::merge(Context& context, Discovered found) {
 
   // A kubelet keeps the settings that it started with, whatever its files say now.
   const bool same_kubelet = found.kubelet && node.kubelet && found.kubelet->process == node.kubelet->process;
-  if (same_kubelet) {
+  if (same_kubelet && (node.kubelet->settings.error.empty() || node.kubelet->process.pid == 0)) {
     node.kubelet->unit = found.kubelet->unit;
   } else if (found.kubelet && (found.kubelet->process.pid != 0 || !node.kubelet)) {
+    // Until its files can be read again, the last good settings are the best guess.
+    KubeletSettings& settings = found.kubelet->settings;
+    if (!settings.error.empty() && node.kubelet && node.kubelet->arguments == found.kubelet->arguments) {
+      node.kubelet->settings.error = settings.error;
+      settings = node.kubelet->settings;
+    }
     node.kubelet = std::move(found.kubelet);
   } else if (node.kubelet) {
     node.kubelet->process = {};

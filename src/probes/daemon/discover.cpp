@@ -47,9 +47,8 @@ Kubelet describe_kubelet(ProcessId process, std::string unit, std::vector<std::s
   Kubelet kubelet{.process = process, .unit = std::move(unit), .embedded = embedded};
   if (!command.empty() && !embedded) kubelet.arguments.assign(command.begin() + 1, command.end());
   kubelet.working_dir = read_link(proc_path(process.pid, "cwd")).value_or("/");
-  // If its files cannot be read, a guessed port could only make a healthy kubelet look dead.
-  kubelet.settings =
-      read_kubelet_settings(kubelet.arguments, kubelet.working_dir).value_or({.healthz_port = 0});
+  kubelet.settings = embedded ? discover_k3s_settings(Systemd(Deadline(1s)).start_command(kubelet.unit))
+                              : discover_kubelet_settings(kubelet.arguments, kubelet.working_dir);
   if (embedded && exists(k3s_socket)) kubelet.settings.runtime_socket = k3s_socket;
   return kubelet;
 }
@@ -192,6 +191,10 @@ Result<Discovered> Discoverer::discover(const DiscoverRequest& request, Deadline
 void Discoverer::scan_processes() {
   std::erase_if(daemons_, [](const Runtime& runtime) { return !is_alive(runtime.process); });
   if (kubelet_ && !is_alive(kubelet_->process)) kubelet_.reset();
+  if (kubelet_ && !kubelet_->settings.error.empty()) {
+    kubelet_ = describe_kubelet(kubelet_->process, kubelet_->unit,
+                                read_arguments(kubelet_->process.pid).value_or({}), kubelet_->embedded);
+  }
   // Twice, because the first look may fall between a fork and its exec.
   constexpr int enough_looks = 2;
   std::map<int, int> looks;
