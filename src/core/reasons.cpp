@@ -55,7 +55,8 @@ constexpr std::array<ReasonInfo, 32> reasons{{
     {MountTableGrowing, "MountTableGrowing", C::mounts, warning, K::none, "", "",
      "A mount table grows without bound."},
     {PodStuckTerminating, "PodStuckTerminating", C::pods, critical, K::pods, "", "",
-     "A pod is still there after its grace period; a warning if only a finalizer holds it."},
+     "A pod is still there after its grace period; a warning while it only waits, as for a pull or a "
+     "finalizer."},
     {PlegStalled, "PlegStalled", C::kubelet, critical, K::none, "", "",
      "The kubelet has not relisted its containers for too long."},
     {KubeletUnresponsive, "KubeletUnresponsive", C::kubelet, critical, K::kubelet, "dump restart", "restart",
@@ -63,7 +64,7 @@ constexpr std::array<ReasonInfo, 32> reasons{{
     {NodeFlapping, "NodeFlapping", C::kubelet, warning, K::none, "", "", "The node keeps going NotReady."},
     {ReservationMissing, "ReservationMissing", C::resources, warning, K::none, "", "",
      "Nothing is reserved, for kube or for system."},
-    {ReservationExceeded, "ReservationExceeded", C::resources, warning, K::reservation, "", "",
+    {ReservationExceeded, "ReservationExceeded", C::resources, warning, K::none, "", "",
      "The daemons have long used nearly all that is reserved for them, or more."},
     {DaemonStarved, "DaemonStarved", C::resources, critical, K::reservation, "", "",
      "A daemon waits for CPU, memory or I/O; a warning until a check fails."},
