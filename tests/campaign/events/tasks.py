@@ -148,7 +148,7 @@ class HungCni(Event):
 
 
 class HungCniOfDeletedPod(HungCni):
-    seconds = 80
+    seconds = 120
 
     def cause(self) -> None:
         super().cause()
