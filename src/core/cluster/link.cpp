@@ -66,7 +66,7 @@ void Link::probe(Context& context, const ApiTarget& target) {
               [this, lists, started = context.now](Context& later, const Result<ClusterView>& view) {
                 cadence_.finish();
                 if (view.failed_with(ErrorKind::not_found) && !later.node.kubelet &&
-                    !later.policy.is_set(kubeconfig_key)) {
+                    later.policy.text(kubeconfig_key).empty()) {
                   no_kubeconfig_ = true;
                   watching_ = false;
                   target_.reset();

@@ -56,7 +56,7 @@ std::optional<Cause> find_stopped_daemon(const Context& context) {
     return Cause{.text = runtime->name + " has been stopped", .remedy = "start " + runtime->unit};
   }
   // Kubeconfig= may stand in for a kubelet that runs where discovery does not look.
-  if (node.kubelet ? node.kubelet->process.pid == 0 : !context.policy.is_set(kubeconfig_key)) {
+  if (node.kubelet ? node.kubelet->process.pid == 0 : context.policy.text(kubeconfig_key).empty()) {
     return Cause{.text = "the kubelet is not running", .remedy = "start " + kubelet_unit(node)};
   }
   return std::nullopt;

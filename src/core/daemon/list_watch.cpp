@@ -210,7 +210,7 @@ void ListWatch::missed(Context& context, Runtime& runtime, const Error& error) {
   }
   // A socket that was typed or guessed, and has never been seen, may simply be the wrong one.
   const bool unconfirmed =
-      context.policy.is_set(keys::runtime_endpoint, runtime.name) || runtime.process.pid == 0;
+      !context.policy.text(keys::runtime_endpoint, runtime.name).empty() || runtime.process.pid == 0;
   if (!crashed && !runtime.listed_at && unconfirmed && error.kind == ErrorKind::not_found) {
     return suspend(context, runtime, Health::unknown,
                    cat("its socket has never been seen, so check the policy's Endpoint=: ", error.message));
