@@ -152,7 +152,7 @@ def set_frozen(node: Node, pid: int, frozen: bool) -> None:
     """Freezes or thaws a process's cgroup behind the runtime's back."""
     node.sh(
         f"""
-        if path=$(grep -oP ':freezer:\\K.*' /proc/{pid}/cgroup); then
+        if [[ -d /sys/fs/cgroup/freezer ]] && path=$(grep -oP ':freezer:\\K.*' /proc/{pid}/cgroup); then
             echo {"FROZEN" if frozen else "THAWED"} >/sys/fs/cgroup/freezer$path/freezer.state
         else
             echo {int(frozen)} >/sys/fs/cgroup$(grep -oP '^0::\\K.*' /proc/{pid}/cgroup)/cgroup.freeze
