@@ -167,17 +167,6 @@ bool Systemd::is_stopping() {
   return read_text(get(manager_path, "Manager", "SystemState").get()) == "stopping";
 }
 
-bool Systemd::has_had_job(const std::string& unit) {
-  bool seen = false;
-  sd_bus_message* received = nullptr;
-  while (!failure_ && !deadline_.passed() && sd_bus_process(bus_.get(), &received) > 0) {
-    const Message message(std::exchange(received, nullptr), sd_bus_message_unref);
-    if (!message || sd_bus_message_is_signal(message.get(), manager_interface, "JobNew") <= 0) continue;
-    if (sd_bus_message_skip(message.get(), "uo") >= 0 && read_text(message.get()) == unit) seen = true;
-  }
-  return seen;
-}
-
 std::vector<LoadedUnit> Systemd::loaded_units(const std::vector<std::string>& names) {
   const Message call = new_call(manager_path, manager_interface, "ListUnitsByPatterns", {});
   if (call) {

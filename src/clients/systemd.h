@@ -50,8 +50,6 @@ class Systemd {
   std::vector<std::string> stream_paths(const std::string& socket_unit);  // Its ListenStream= files.
 
   bool is_stopping();
-  // Whether the unit has had a job since this was last asked. Only the private socket tells.
-  bool has_had_job(const std::string& unit);
   // Those that systemd has in memory, which include all that are enabled, running or failed.
   std::vector<LoadedUnit> loaded_units(const std::vector<std::string>& names);
 

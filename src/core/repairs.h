@@ -33,7 +33,8 @@ struct KillRequest {
   ProcessId process;
 };
 
-// Does nothing if the unit has meanwhile been stopped, been given a job or got another main process.
+// Does nothing if the unit has meanwhile been stopped, been given a job or got another main process. Once
+// begun, it is finished by a transient service, whatever becomes of the watchdog.
 struct RestartRequest {
   static constexpr std::string_view kind = "restart";
   static constexpr Lane lane = Lane::sockets;

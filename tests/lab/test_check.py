@@ -2,7 +2,7 @@
 
 import pytest
 
-from faults.daemons import THROUGH_PROXY, start_proxy, turn_off_cri, watch, wedge
+from faults.daemons import THROUGH_PROXY, drop_in, start_proxy, turn_off_cri, watch, wedge
 
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups runtime-watchdog"
 
@@ -46,6 +46,36 @@ def test_a_second_containerd_is_named_by_its_unit_and_an_impostor_is_ignored(nod
     node.wait_until(lambda: node.sh("pgrep -cx dockerd") == "2", what="the impostor")
     expected = dict.fromkeys(["containerd", "docker", "containerd/k3s.service"], "healthy")
     node.wait_until(lambda: verdicts(node.watchdog.check("--only", "list").json) == expected, what="all three")
+
+
+def test_a_containerd_is_probed_while_the_unit_around_it_is_still_activating(node):
+    node.write("/run/k3s/config.toml", 'version = 2\nroot = "/run/k3s/root"\nstate = "/run/k3s/containerd"\n')
+    start = "containerd -c /run/k3s/config.toml -a /run/k3s/containerd/containerd.sock & wait"
+    node.sh(f"systemd-run --no-block -u k3s -p Type=notify -p TimeoutStartSec=0 sh -c 'unset NOTIFY_SOCKET; {start}'")
+    node.wait_until(lambda: node.ok("ctr -a /run/k3s/containerd/containerd.sock version"), what="its containerd")
+    node.watchdog.start("[Watchdog]\nStartAllowanceSec=1s\n")
+    node.wait_until(lambda: verdicts(node.watchdog.status()).get("containerd/k3s.service") == "healthy", what="a probe")
+    assert node.unit_property("k3s", "ActiveState") == "activating"
+    assert node.watchdog.incidents() == []
+
+
+def test_a_daemon_that_could_not_be_restarted_is_shown_and_changes_no_exit_code(node):
+    def gaps():
+        report = node.watchdog.check("--only", "list")
+        assert report.code == 0
+        return [gap["message"] for gap in report.json.get("gaps", []) if gap["kind"] == "cannot-restart"]
+
+    assert gaps() == []
+    for unit_text, cause in (
+        ("[Unit]\nRefuseManualStart=yes\n", "RefuseManualStart="),
+        ("[Service]\nExecStart=\nExecStart=/opt/being-upgraded\n", "/opt/being-upgraded, which is missing"),
+    ):
+        drop_in(node, "containerd", unit_text)
+        (gap,) = gaps()
+        assert gap.startswith("containerd would not be restarted") and cause in gap
+    node.sh("systemctl mask containerd")
+    watch(node, "")
+    node.wait_until(lambda: "containerd.service is masked" in node.watchdog.cli("status"), what="the gap")
 
 
 @pytest.mark.takes(40)

@@ -2,9 +2,10 @@
 
 import pytest
 
-from faults.daemons import QUICK, crash_docker, drop_in, results, set_live_restore, watch, wedge
+from faults.daemons import QUICK, crash_docker, drop_in, end_and_wait_for_restart, results, set_live_restore, watch, wedge
 
 
+@pytest.mark.both_profiles
 @pytest.mark.takes(40)
 def test_frozen_containerd_comes_back_and_docker_that_requires_it_is_untouched(k8s_node, pace):
     node = k8s_node
@@ -41,12 +42,16 @@ def test_docker_works_after_its_containerd_is_restarted(node, pace, tie):
     assert node.alive(container)
 
 
+@pytest.mark.both_profiles
 def test_frozen_dockerd_with_live_restore_comes_back(node, pace):
     container = node.container_pid(node.docker_run("web"))
     containerd = node.main_pid("containerd")
+    # Containers that have the socket mounted would be left with the old file.
+    node.sh("ln /run/docker.sock /run/mounted.sock")
     watch(node, pace.policy(QUICK))
     frozen = wedge(node, "docker")
     incident = node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", runtime="docker")
+    assert node.ok("docker -H unix:///run/mounted.sock ps")
     assert results(incident) == ["dump:done", "restart:done"]
     assert node.sh("docker ps --format '{{.Names}}'") == "web"
     assert node.main_pid("docker") != frozen and node.main_pid("containerd") == containerd
@@ -70,6 +75,25 @@ def test_without_live_restore_the_restart_is_the_operators_choice(node, pace):
     node.sh("systemctl reload runtime-watchdog")
     node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered")
     assert node.ok("docker ps") and node.main_pid("docker") != frozen
+
+
+@pytest.mark.takes(40)
+def test_a_deleted_socket_that_systemd_holds_is_made_anew_by_one_restart(node, pace):
+    container = node.container_pid(node.docker_run("web"))
+    watch(node, pace.policy(QUICK))
+    node.sh("rm /run/docker.sock; systemctl restart docker.service")
+    assert not node.ok("docker ps"), "a restart of the service alone does not help"
+
+    incident = node.watchdog.wait_for_incident("RuntimeDown", "recovered", runtime="docker")
+    assert results(incident) == ["dump:done", "restart:done"]
+    assert "restarted docker.socket" in incident["actions"][1]["detail"]
+    assert node.sh("docker ps --format '{{.Names}}'") == "web" and node.alive(container)
+
+    set_live_restore(node, False, apply="reload")
+    dockerd = node.main_pid("docker")
+    node.sh("rm /run/docker.sock")
+    assert "live-restore off" in node.watchdog.wait_for_incident("RuntimeDown", "escalated")["escalation_cause"]
+    assert node.main_pid("docker") == dockerd and node.alive(container)
 
 
 def test_a_kill_mode_that_takes_the_shims_along_holds_the_restart(node, pace):
@@ -121,3 +145,13 @@ def test_a_crash_loop_is_named_and_a_unit_at_its_start_limit_is_brought_back(nod
     node.sh("systemctl reload runtime-watchdog")
     node.watchdog.wait_for_incident("RuntimeDown", "recovered", runtime="docker")
     assert node.ok("docker ps")
+
+
+def test_a_daemon_that_is_killed_again_and_again_is_a_crash_loop(node, pace):
+    # Each restart is over before the next probe, so only the journal tells how the process ended.
+    drop_in(node, "containerd", "[Service]\nRestartSec=0\n")
+    watch(node, "")
+    for _ in range(3):
+        assert node.watchdog.findings("RuntimeCrashLooping") == []
+        end_and_wait_for_restart(node, "containerd", "KILL")
+    node.watchdog.wait_for_finding("RuntimeCrashLooping", runtime="containerd")

@@ -4,7 +4,10 @@ import time
 
 import pytest
 
-from faults.daemons import QUICK, THROUGH_PROXY, delay_containerds_start, drop_in, results, start_proxy, watch, wedge
+from faults.daemons import (
+    QUICK, THROUGH_PROXY, delay_containerds_start, drop_in, end_and_wait_for_restart, results, set_live_restore,
+    start_proxy, wait_for_term, watch, wedge,
+)
 
 
 @pytest.mark.takes(35)
@@ -44,6 +47,35 @@ def test_a_slow_start_and_an_operators_restart(node, pace, service_type):
     node.sh("systemctl restart docker")
     node.watchdog.wait_until_healthy()
     assert node.main_pid("containerd") == new
+    assert node.watchdog.incidents() == []
+
+
+@pytest.mark.takes(40)
+def test_exits_that_someone_asked_for_are_no_crash_loop(node, pace):
+    watch(node, pace.policy(QUICK))
+    for delay, signals in ((2, ["HUP", "HUP", "HUP"]), (0, ["HUP", "TERM", "INT"])):
+        drop_in(node, "containerd", f"[Unit]\nStartLimitIntervalSec=0\n[Service]\nRestartSec={delay}\n")
+        for signal in signals:
+            end_and_wait_for_restart(node, "containerd", signal)
+    assert node.unit_property("containerd", "NRestarts") == "6"
+    node.watchdog.wait_until_healthy()
+
+    drop_in(node, "containerd", "[Service]\nRestartSec=1h\n")
+    node.signal(node.main_pid("containerd"), "HUP")
+    node.wait_until(lambda: node.unit_property("containerd", "SubState") == "auto-restart", what="the exit")
+    assert node.watchdog.check("--only", "list").reasons == []
+    assert node.watchdog.incidents() == []
+
+
+@pytest.mark.takes(40)
+def test_a_slow_shutdown_is_left_to_end(node, pace):
+    set_live_restore(node, False)
+    seconds = pace(12, 40)
+    saving = f"trap 'sleep {seconds}; exit 7' TERM; sleep 999 & wait"
+    node.docker_run("db", "sh", "-c", saving, options="--stop-timeout 120")
+    watch(node, pace.policy(QUICK, "[Rule RuntimeDown]\nDisruptiveAfterSec=0\n[Rule RuntimeUnresponsive]\nDisruptiveAfterSec=0\n"))
+    end_and_wait_for_restart(node, "docker", "TERM")
+    assert node.sh("docker inspect -f '{{.State.ExitCode}}' db") == "7"
     assert node.watchdog.incidents() == []
 
 
@@ -87,7 +119,7 @@ def test_pause_holds_across_our_restart_until_resume(node, pace):
 def test_a_stop_in_the_middle_of_our_restart_wins(node, pace):
     watch(node, pace.policy(QUICK, "[Watchdog]\nTermGraceSec=1min\n"))
     frozen = wedge(node, "containerd")
-    node.wait_until(lambda: node.ok(f"grep 'ShdPnd.*4000' /proc/{frozen}/status"), what="our TERM")
+    wait_for_term(node, frozen)
     node.sh("systemctl stop containerd")
     node.wait_until(lambda: "restart" in node.watchdog.actions(), what="our restart to end")
     assert "another job" in node.watchdog.incidents()[0]["actions"][-1]["detail"]

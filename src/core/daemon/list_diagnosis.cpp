@@ -119,10 +119,10 @@ void add_offers(const Context& context, const Runtime& runtime, const ListHistor
 void add_lesser_findings(const Context& context, const Runtime& runtime, const ListHistory& history,
                          Report& report) {
   const Policy& policy = context.policy;
-  if (std::ssize(history.exits) >= policy.number(keys::crash_count)) {
+  if (std::ssize(history.crashes) >= policy.number(keys::crash_count)) {
     report.findings.push_back(
         about(runtime, Reason::RuntimeCrashLooping, "crashes",
-              cat(runtime.name, " has exited ", history.exits.size(), " times, and nobody asked it to"),
+              cat(runtime.name, " has exited ", history.crashes.size(), " times, and nobody asked it to"),
               cat(read_its_log(runtime), " for the cause; a restart cannot help")));
   }
   if (!history.slowness.empty() && !history.standing) {

@@ -10,7 +10,7 @@ struct ListHistory {
   std::optional<UnitState> unit;
   std::string detail;  // Why it is not being judged: it is stopped, starting, or could not be probed.
   std::optional<Time> starting_since;
-  std::vector<Time> exits;  // That nobody asked for.
+  std::vector<Time> crashes;  // Exits that nobody asked for.
 
   int streak = 0;
   Time first_miss;  // When that probe began.

@@ -10,10 +10,21 @@ namespace watchdog {
 namespace {
 
 constexpr Duration unit_timeout = 2s;
+constexpr Duration journal_timeout = 5s;
 // While a daemon starts or proves its recovery, every second counts for the node.
 constexpr Duration eager_period = 500ms;
 constexpr Duration eagerness_lasts = 20s;
 constexpr Duration docker_info_period = 1min;
+
+bool awaits_restart_after_failure(const UnitState& unit) {
+  return unit.sub_state.starts_with("auto-restart") && unit.result != "success";
+}
+
+// k3s and RKE2 start containerd first, and tell systemd READY=1 only once the cluster's API server answers.
+bool serves_before_its_unit_is_ready(const Runtime& runtime, const UnitState& unit) {
+  return !runtime.own_main_process && runtime.process.pid != 0 && unit.main.pid != 0 &&
+         unit.sub_state.starts_with("start");
+}
 
 }  // namespace
 
@@ -37,7 +48,7 @@ void ListWatch::advance(Context& context, Runtime& runtime) {
     }
   }
   const Duration crash_window = context.policy.duration(keys::crash_window);
-  std::erase_if(history_.exits, [&](Time exit) { return context.now > exit + crash_window; });
+  std::erase_if(history_.crashes, [&](Time crash) { return context.now > crash + crash_window; });
   if (std::optional<Finding> outage = diagnose_outage(context, runtime, history_)) {
     history_.standing = std::move(outage);
     history_.standing->escalate_now.clear();
@@ -66,7 +77,7 @@ void ListWatch::on_unit(Context& context, Runtime& runtime, Result<UnitState> un
       context.now - unit->since_start <= *born_ + 1s) {
     unit->stop_requested = true;
   }
-  count_exits(context, *unit);
+  count_crashes(context, runtime.unit, *unit);
   if (last_unit_ && last_unit_->main != unit->main) forget_process(runtime, unit->main.pid != 0);
   born_ = context.now - unit->since_start;
   history_.unit = last_unit_ = *unit;
@@ -77,6 +88,7 @@ void ListWatch::on_unit(Context& context, Runtime& runtime, Result<UnitState> un
     case UnitPhase::stopped:
       return suspend(context, runtime, Health::stopped, cat(runtime.unit, " is stopped on purpose"));
     case UnitPhase::starting:
+      if (serves_before_its_unit_is_ready(runtime, *unit)) return list(context, runtime, false);
       if (!history_.starting_since && unit->active_state == "activating") history_.starting_since = born_;
       return suspend(context, runtime, Health::starting,
                      cat(runtime.unit, " is ", unit->active_state, " (", unit->sub_state, ")"));
@@ -95,18 +107,38 @@ void ListWatch::on_unit(Context& context, Runtime& runtime, Result<UnitState> un
   }
 }
 
-void ListWatch::count_exits(const Context& context, const UnitState& unit) {
-  constexpr std::uint32_t most_counted = 1000;
-  const UnitPhase phase = phase_of(unit);
-  std::uint32_t exits = 0;
+// NRestarts= also counts the exits that systemd takes for clean: status 0, SIGHUP, SIGINT and SIGTERM.
+// Someone asked for those, so a restart is a crash only if a failure is known to have come before it.
+void ListWatch::count_crashes(Context& context, const std::string& unit_name, const UnitState& unit) {
+  constexpr std::uint32_t max_counted = 1000;
+  const auto add = [this](const Context& now, std::uint32_t count) {
+    history_.crashes.insert(history_.crashes.end(), count, now.now);
+  };
+  const bool crashed = phase_of(unit) == UnitPhase::crashed;
+  std::uint32_t restarts = 0;
+  Duration within = context.policy.duration(keys::crash_window);
   if (last_unit_) {
-    exits = unit.restarts > last_unit_->restarts ? unit.restarts - last_unit_->restarts : 0;
-    if (exits == 0 && phase == UnitPhase::crashed && phase_of(*last_unit_) != phase) exits = 1;
-  } else if (phase == UnitPhase::crashed || unit.sub_state.starts_with("auto-restart")) {
-    // systemd does not say when they were, so earlier exits count only for a daemon that is down now.
-    exits = unit.restarts;
+    restarts = unit.restarts - std::min(unit.restarts, last_unit_->restarts);
+    within = std::min(within, context.now - unit_read_at_);
+    const bool seen_to_fail = restarts > 0 ? awaits_restart_after_failure(*last_unit_)
+                                           : crashed && phase_of(*last_unit_) != UnitPhase::crashed;
+    if (seen_to_fail) add(context, 1);
+    if (seen_to_fail && restarts > 0) --restarts;
+  } else if (crashed || awaits_restart_after_failure(unit)) {
+    // What came before we were started matters only for a daemon that is down now.
+    restarts = unit.restarts;
   }
-  history_.exits.insert(history_.exits.end(), std::min(exits, most_counted), context.now);
+  unit_read_at_ = context.now;
+  if (restarts == 0) return;
+  // A failure that still waits for its restart is counted when that comes.
+  const std::uint32_t pending = awaits_restart_after_failure(unit) && last_unit_ ? 1 : 0;
+  ++journal_reads_;
+  ask(context, UnitFailuresProbe{unit_name, within, std::min(restarts, max_counted) + pending},
+      journal_timeout,
+      [this, add, pending](Context& later, Runtime& /*own*/, const Result<std::uint32_t>& failures) {
+        --journal_reads_;
+        add(later, std::max(failures.value_or(0), pending) - pending);
+      });
 }
 
 void ListWatch::forget_process(Runtime& runtime, bool has_successor) {
@@ -253,7 +285,7 @@ void ListWatch::suspend(Context& context, Runtime& runtime, Health health, std::
   superseded_ = round_;
   history_.standing.reset();
   history_.starting_since.reset();
-  history_.exits.clear();
+  history_.crashes.clear();
 }
 
 void ListWatch::ping(Context& context, const Runtime& runtime) {

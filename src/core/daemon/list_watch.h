@@ -15,7 +15,7 @@ class ListWatch : public std::enable_shared_from_this<ListWatch> {
   void advance(Context& context, Runtime& runtime);
 
   const ListHistory& history() const { return history_; }
-  bool settled() const { return cadence_.has_finished() && !info_.running(); }
+  bool settled() const { return cadence_.has_finished() && !info_.running() && journal_reads_ == 0; }
   // True once, after something has happened that discovery should look into.
   bool take_news() { return std::exchange(news_, false); }
 
@@ -27,7 +27,7 @@ class ListWatch : public std::enable_shared_from_this<ListWatch> {
   void ask(Context& context, const Request& request, Duration timeout, OnReply on_reply);
 
   void on_unit(Context& context, Runtime& runtime, Result<UnitState> unit);
-  void count_exits(const Context& context, const UnitState& unit);
+  void count_crashes(Context& context, const std::string& unit_name, const UnitState& unit);
   void forget_process(Runtime& runtime, bool has_successor);
   void list(Context& context, Runtime& runtime, bool guarded);
   void on_list(Context& context, Runtime& runtime, Round round, Time began, Result<ListReply> reply);
@@ -43,6 +43,8 @@ class ListWatch : public std::enable_shared_from_this<ListWatch> {
   std::string name_;
   ListHistory history_;
   std::optional<UnitState> last_unit_;  // Unlike the history's, it outlasts a probe that fails.
+  Time unit_read_at_;
+  int journal_reads_ = 0;
   Cadence cadence_;
   Cadence info_;
   bool news_ = false;

@@ -3,6 +3,7 @@ core_sources += files(
   'list_diagnosis.cpp',
   'list_watch.cpp',
   'module.cpp',
+  'restart_gaps.cpp',
   'restart_offer.cpp',
   'unit.cpp',
 )

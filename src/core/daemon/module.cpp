@@ -4,6 +4,7 @@
 #include "core/daemon/discovery.h"
 #include "core/daemon/keys.h"
 #include "core/daemon/list_watch.h"
+#include "core/daemon/restart_gaps.h"
 #include "core/modules.h"
 
 namespace watchdog {
@@ -24,6 +25,7 @@ class ListCheck final : public Check {
       if (watch->take_news()) discovery_.refresh();
     }
     discovery_.advance(context);
+    gaps_.advance(context);
   }
 
   void report(const Context& context, Report& report) const override {
@@ -33,6 +35,7 @@ class ListCheck final : public Check {
       if (watch != watches_.end())
         report_runtime(context, runtime, watch->second->history(), discovery_.thorough_at(), report);
     }
+    gaps_.report(context, report);
     const auto& runtimes = context.node.runtimes;
     if (std::all_of(runtimes.begin(), runtimes.end(),
                     [](const Runtime& runtime) { return runtime.health == Health::stopped; })) {
@@ -41,7 +44,7 @@ class ListCheck final : public Check {
   }
 
   bool settled(const Context& context) const override {
-    return discovery_.settled() && watches_.size() == context.node.runtimes.size() &&
+    return discovery_.settled() && gaps_.settled() && watches_.size() == context.node.runtimes.size() &&
            std::all_of(watches_.begin(), watches_.end(),
                        [](const auto& entry) { return entry.second->settled(); });
   }
@@ -56,6 +59,7 @@ class ListCheck final : public Check {
   }
 
   Discovery discovery_;
+  RestartGaps gaps_;
   std::map<std::string, std::shared_ptr<ListWatch>> watches_;
 };
 

@@ -11,4 +11,11 @@ Offer offer_runtime_restart(const Context& context, const Runtime& runtime, cons
 // The same for the kubelet of NodeView.
 Offer offer_kubelet_restart(const Context& context, const Kubelet& kubelet, const UnitState& unit);
 
+// What would keep that offer from being taken if the daemon froze now, although the policy asks for a
+// restart.
+std::optional<Gap> find_restart_gap(const Context& context, const Runtime& runtime,
+                                    const Result<UnitState>& unit);
+std::optional<Gap> find_restart_gap(const Context& context, const Kubelet& kubelet,
+                                    const Result<UnitState>& unit);
+
 }  // namespace watchdog

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/text.h"
 #include "clients/systemd.h"
 #include "host/file.h"
@@ -53,6 +55,15 @@ std::vector<std::string> find_tied_units(Systemd& systemd, const std::string& na
   return tied;
 }
 
+// A package upgrade may have removed it for a moment.
+std::string find_missing_program(Systemd& systemd, const std::string& name) {
+  const std::vector<std::string> command = systemd.start_command(name);
+  const bool missing = !command.empty() && command[0].starts_with('/') && !exists(command[0]) &&
+                       systemd.text(name, "Service", "RootDirectory").empty() &&
+                       systemd.text(name, "Service", "RootImage").empty();
+  return missing ? command[0] : "";
+}
+
 }  // namespace
 
 Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
@@ -64,6 +75,12 @@ Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
   unit.sub_state = systemd.text(name, "Unit", "SubState");
   const auto main_pid = static_cast<int>(systemd.number(name, "Service", "MainPID"));
   if (unit.job.empty()) unit.job = systemd.job_type(name);
+  // Our own restart counts as a job from its first signal on, also if it was begun before we were started.
+  const std::string ours = restart_service_of(name);
+  if (unit.job.empty() && std::ranges::count(systemd.names(name, "ConsistsOf"), ours) > 0) {
+    const std::string state = systemd.text(ours, "Unit", "ActiveState");
+    if (state == "active" || state == "activating") unit.job = "restart";
+  }
   unit.result = systemd.text(name, "Service", "Result");
   unit.type = systemd.text(name, "Service", "Type");
   unit.kill_mode = systemd.text(name, "Service", "KillMode");
@@ -76,6 +93,7 @@ Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
   const std::string freezer = systemd.text(name, "Unit", "FreezerState");  // From systemd 246.
   systemd.forgive_unknown_property();
   unit.frozen = !freezer.empty() && freezer != "running";
+  unit.missing_program = find_missing_program(systemd, name);
   unit.tied = find_tied_units(systemd, name);
   unit.other_processes = count_other_processes(systemd.text(name, "Service", "ControlGroup"), main_pid > 0);
   unit.system_stopping = systemd.is_stopping();

@@ -24,6 +24,11 @@ def wedge(node: Node, unit: str) -> int:
     return pid
 
 
+def wait_for_term(node: Node, pid: int) -> None:
+    """A stopped process keeps the signal pending."""
+    wait_until(lambda: node.ok(f"grep 'ShdPnd.*4...$' /proc/{pid}/status"), what="our TERM")
+
+
 def drop_in(node: Node, unit: str, text: str) -> None:
     node.write(f"/etc/systemd/system/{unit}.service.d/test.conf", text)
     node.sh("systemctl daemon-reload")
@@ -38,6 +43,12 @@ def set_live_restore(node: Node, on: bool, apply: str = "restart") -> None:
     node.sh(f"""sed -i -E 's/("live-restore": )[a-z]+/\\1{value}/' /etc/docker/daemon.json""")
     node.sh(f"systemctl {apply} docker")
     wait_until(lambda: node.sh("docker info -f '{{.LiveRestoreEnabled}}'") == value, what="Docker to take the setting")
+
+
+def end_and_wait_for_restart(node: Node, unit: str, signal: str) -> None:
+    old = node.main_pid(unit)
+    node.signal(old, signal)
+    wait_until(lambda: node.main_pid(unit) not in (0, old) and node.ok(ANSWERS[unit]), what=f"systemd to start {unit}")
 
 
 def crash_docker(node: Node) -> None:

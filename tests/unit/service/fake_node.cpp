@@ -1,5 +1,6 @@
 #include "fake_node.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "core/repairs.h"
@@ -29,6 +30,11 @@ FakeNode::FakeNode(const std::string& policy, bool once) : Simulation({add_daemo
     return found;
   });
   on<UnitProbe>([this](const UnitProbe& probe) { return unit_of(by_unit(probe.unit)); });
+  on<UnitFailuresProbe>([this](const UnitFailuresProbe& probe) {
+    const auto count = std::ranges::count_if(by_unit(probe.unit).logged_failures,
+                                             [&](Time failure) { return failure + probe.within >= now(); });
+    return std::min(static_cast<std::uint32_t>(count), probe.max_count);
+  });
   on<ListProbe>([this](const ListProbe& probe) { return list(probe); });
   on<PingProbe>([this](const PingProbe& probe) -> Result<Done> {
     FakeDaemon& daemon = at(probe.endpoint);
@@ -50,6 +56,8 @@ FakeNode::FakeNode(const std::string& policy, bool once) : Simulation({add_daemo
 void FakeNode::start_anew(FakeDaemon& daemon) {
   daemon.runtime.process = daemon.unit.main = {++last_pid_, 1};
   daemon.unit.active_state = "active";
+  daemon.unit.sub_state = "running";
+  daemon.unit.result = "success";
   daemon.started = now();
   daemon.ready_at = now() + daemon.start_takes;
   daemon.frozen_until = {};
@@ -57,6 +65,11 @@ void FakeNode::start_anew(FakeDaemon& daemon) {
 }
 
 void FakeNode::crash(FakeDaemon& daemon) {
+  daemon.logged_failures.push_back(now());
+  exit_cleanly(daemon);
+}
+
+void FakeNode::exit_cleanly(FakeDaemon& daemon) {
   start_anew(daemon);
   ++daemon.unit.restarts;
 }
@@ -76,6 +89,7 @@ UnitState FakeNode::unit_of(const FakeDaemon& daemon) const {
   unit.since_start = now() - daemon.started;
   if (now() < daemon.ready_at && unit.active_state == "active" && unit.type == "notify") {
     unit.active_state = "activating";
+    unit.sub_state = "start";
     unit.job = "start";
   }
   return unit;

@@ -21,6 +21,7 @@ struct FakeDaemon {
   ListReply list;
   bool status_hangs = false;
   bool live_restore = true;
+  std::vector<Time> logged_failures;
   int connections = 0;
   int restarts = 0;  // By the watchdog.
 };
@@ -32,6 +33,8 @@ class FakeNode : public Simulation {
 
   void freeze(FakeDaemon& daemon, Duration length = forever) { daemon.frozen_until = now() + length; }
   void start_anew(FakeDaemon& daemon);
+  // systemd starts the daemon again at once. Only a crash is logged as a failure.
+  void exit_cleanly(FakeDaemon& daemon);
   void crash(FakeDaemon& daemon);
   static void stop(FakeDaemon& daemon);
   void run_until_restarted(FakeDaemon& daemon, Duration limit = 10min);

@@ -189,6 +189,107 @@ TEST_F(ListCheck, ThreeCrashesInFiveMinutesAreALoop) {
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
+TEST_F(ListCheck, CleanExitsAreNoLoopAndDoNotAddToOne) {
+  node.crash(node.containerd);
+  for (int exit = 0; exit < 10; ++exit) {
+    node.run_for(12s);
+    node.exit_cleanly(node.containerd);
+  }
+  node.crash(node.containerd);
+  node.run_for(1min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST_F(ListCheck, ACrashThatIsSeenAndLoggedCountsOnceAndNeedsNoJournal) {
+  for (const bool logged : {true, false}) {
+    for (int crash = 0; crash < 3; ++crash) {
+      EXPECT_THAT(node.reasons(), IsEmpty());
+      FakeNode::stop(node.containerd);
+      node.containerd.unit.active_state = "activating";
+      node.containerd.unit.sub_state = "auto-restart";
+      node.containerd.unit.result = "oom-kill";
+      node.containerd.started = node.now();
+      if (logged) node.containerd.logged_failures.push_back(node.now());
+      node.run_for(6s);
+      node.exit_cleanly(node.containerd);
+      node.run_for(20s);
+    }
+    EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeCrashLooping));
+    node.run_for(10min);
+  }
+}
+
+TEST_F(ListCheck, AContainerdIsProbedWhileTheUnitAroundItIsStillActivating) {
+  node.docker.installed = false;
+  node.containerd.runtime.own_main_process = false;
+  node.start_anew(node.containerd);
+  node.containerd.unit.active_state = "activating";
+  node.containerd.unit.sub_state = "start";
+  node.containerd.unit.job = "start";
+  node.run_for(1h);
+  EXPECT_EQ(node.status_of(node.containerd).verdict, Verdict::healthy);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+
+  node.freeze(node.containerd);
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeUnresponsive));
+  EXPECT_EQ(node.containerd.restarts, 0);
+}
+
+TEST_F(ListCheck, KillingCrioIsDisruptiveAndStartingADeadOneIsNot) {
+  FakeNode crio;
+  crio.docker.installed = false;
+  crio.containerd.runtime.endpoint.kind = RuntimeKind::crio;
+  crio.run_for(1min);
+  crio.freeze(crio.containerd);
+  crio.run_for(1min);
+  ASSERT_THAT(crio.records(), ElementsAre("dump:done", "restart:held"));
+  EXPECT_THAT(crio.incidents()[0].escalation_cause, HasSubstr("may repair or wipe"));
+
+  FakeNode::stop(crio.containerd);
+  crio.containerd.unit.active_state = "failed";
+  crio.run_for(1min);
+  EXPECT_EQ(crio.containerd.restarts, 1);
+}
+
+TEST_F(ListCheck, ADaemonThatCouldNotBeRestartedIsAGapAndStillHealthy) {
+  EXPECT_THAT(node.report().gaps, IsEmpty());
+  const FakeDaemon well = node.containerd;
+  const auto expect_gap = [&](const std::string& message, const std::string& remedy) {
+    node.run_for(2min);
+    ASSERT_EQ(node.report().gaps.size(), 1U) << message;
+    EXPECT_EQ(node.report().gaps[0].kind, "cannot-restart");
+    EXPECT_THAT(node.report().gaps[0].message, HasSubstr(message));
+    EXPECT_THAT(node.report().gaps[0].remedy, HasSubstr(remedy));
+    EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
+    node.containerd = well;
+  };
+  node.containerd.unit.load_state = "masked";
+  expect_gap("is masked", "systemctl status containerd.service");
+  node.containerd.unit.refuses_restart = true;
+  expect_gap("RefuseManualStart=", "systemctl cat containerd.service");
+  node.containerd.unit.missing_program = "/usr/bin/containerd";
+  expect_gap("/usr/bin/containerd, which is missing", "systemctl cat");
+  node.containerd.unit.kill_mode = "mixed";
+  expect_gap("KillMode=mixed", "KillMode=process");
+  node.containerd.runtime.unit.clear();
+  expect_gap("no systemd service owns it", "Unit= in [Runtime containerd]");
+  node.kubelet = Kubelet{.process = {7, 1}};
+  expect_gap("the kubelet would not be restarted", "run it as a service");
+}
+
+TEST_F(ListCheck, WhatThePolicyAllowsOrDoesNotAskForIsNoGap) {
+  node.docker.live_restore = false;
+  node.run_for(2min);
+  ASSERT_EQ(node.report().gaps.size(), 1U);
+  EXPECT_THAT(node.report().gaps[0].remedy, HasSubstr("live-restore"));
+  for (const std::string setting : {"DisruptiveAfterSec=1min", "Actions=dump"}) {
+    node.set_policy("[Rule RuntimeUnresponsive]\n" + setting);
+    node.run_for(10s);
+    EXPECT_THAT(node.report().gaps, IsEmpty());
+  }
+}
+
 TEST_F(ListCheck, AnOperatorsRestartsAreNoLoop) {
   for (int restart = 0; restart < 10; ++restart) {
     node.start_anew(node.containerd);
