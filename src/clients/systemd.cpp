@@ -233,6 +233,8 @@ void Systemd::start_transient(const TransientService& service) {
   set("OOMScoreAdjust", "i", -999);
   set("NoNewPrivileges", "b", 1);
   set("StandardOutputFileDescriptor", "h", service.output);
+  // The fd wins over StandardOutput=, but if both settings were "journal", errors would go to the fd too.
+  set("StandardOutput", "s", "null");
   set("StandardError", "s", "journal");
 
   check(sd_bus_message_open_container(call.get(), 'r', "sv"));
