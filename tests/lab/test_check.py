@@ -51,7 +51,7 @@ def test_a_second_containerd_is_named_by_its_unit_and_an_impostor_is_ignored(nod
 def test_a_containerd_is_probed_while_the_unit_around_it_is_still_activating(node):
     node.write("/run/k3s/config.toml", 'version = 2\nroot = "/run/k3s/root"\nstate = "/run/k3s/containerd"\n')
     start = "containerd -c /run/k3s/config.toml -a /run/k3s/containerd/containerd.sock & wait"
-    node.sh(f"systemd-run --no-block -u k3s -p Type=notify -p TimeoutStartSec=0 sh -c 'unset NOTIFY_SOCKET; {start}'")
+    node.sh(f"systemd-run --no-block -u k3s -p Type=notify -p TimeoutStartSec=infinity sh -c 'unset NOTIFY_SOCKET; {start}'")
     node.wait_until(lambda: node.ok("ctr -a /run/k3s/containerd/containerd.sock version"), what="its containerd")
     node.watchdog.start("[Watchdog]\nStartAllowanceSec=1s\n")
     node.wait_until(lambda: verdicts(node.watchdog.status()).get("containerd/k3s.service") == "healthy", what="a probe")

@@ -69,6 +69,7 @@ def test_exits_that_someone_asked_for_are_no_crash_loop(node, pace):
 
 @pytest.mark.takes(40)
 def test_a_slow_shutdown_is_left_to_end(node, pace):
+    drop_in(node, "docker", "[Service]\nRestart=always\n")
     set_live_restore(node, False)
     seconds = pace(12, 40)
     saving = f"trap 'sleep {seconds}; exit 7' TERM; sleep 999 & wait"
