@@ -35,7 +35,7 @@ _runtime_watchdog() {
     esac
 
     case $command in
-        '') options+=' check run status incidents policy pause resume reserve bundle clear-conditions' ;;
+        '') options+=' check run status incidents policy pause resume reload reserve bundle clear-conditions' ;;
         check) options+=' --format --only --exec' ;;
         run) options+=' --dry-run' ;;
         reserve) options+=' --kubelet-config --kubelet-args' ;;

@@ -6,7 +6,7 @@
 namespace watchdog {
 
 void add_check_command(Commands& commands);
-// run, status, incidents, pause and resume.
+// run, status, incidents, pause, resume and reload.
 void add_service_commands(Commands& commands);
 
 inline int exit_code_for(const Json& report) {

@@ -15,6 +15,8 @@ namespace watchdog {
 namespace {
 
 constexpr Duration default_pause = 1h;
+// A service that has just started may first wait for a slow disk.
+constexpr Duration pause_timeout = 35s;
 
 int fail_with(const Error& error, int otherwise) {
   if (error.kind == ErrorKind::denied)
@@ -34,8 +36,11 @@ int run(const Arguments& arguments) {
 int status(const Arguments& arguments) {
   const Result<Json> view = query_status();
   if (!view) {
-    Json unknown =
-        Json::object().set("verdict", "unknown").set("checks", Json::array()).set("findings", Json::array());
+    Json unknown = Json::object()
+                       .set("verdict", "unknown")
+                       .set("checks", Json::array())
+                       .set("findings", Json::array())
+                       .set("gaps", Json::array());
     if (arguments.has("json")) print(unknown.set("error", view.error().message).dump(2) + "\n");
     return fail(exit_code::cannot_tell, view.error().message);
   }
@@ -61,16 +66,30 @@ int incidents(const Arguments& arguments) {
 }
 
 // With no service to ask, the pause goes into its state, and holds from its start.
-Result<Json> pause_in_saved_state(std::optional<Duration> length) {
-  const Result<Fd> lock = take_instance_lock();
-  if (!lock) return lock.error();
-  const Result<LoadReply> main = run_job(LoadState{}, 3s);
+Result<Json> pause_in_saved_state(Duration length) {
+  const Result<LoadReply> main = run_job(LoadState{}, 10s);
   const Result<LoadReply> spare = run_job(LoadSpareState{}, 3s);
-  if (!main) return main.error();
-  Snapshot snapshot{.state = newest_state(main, spare, boot_time_now()), .taken = boot_time_now()};
-  snapshot.state.paused_until = length ? std::optional(snapshot.taken + *length) : std::nullopt;
-  if (const Result<Done> saved = run_job(SaveState{snapshot}, 10s); !saved) return saved.error();
-  return Json::object();
+  const Time now = boot_time_now();
+  Snapshot snapshot{.state = newest_state(main, spare, now, wall_time_now())};
+  snapshot.state.paused_until = now + length;
+  snapshot.taken = now;
+  const Result<Done> saved = main ? run_job(SaveState{snapshot}, 10s) : main.error();
+  if (saved) return Json::object();
+  if (!run_job(SaveSpareState{snapshot}, 3s)) return saved.error();
+  return Json::object().set("state_error", saved.error().message);
+}
+
+Result<Json> save_pause(const char* command, Duration length) {
+  const Json request = Json::object().set("command", command).set("microseconds", length.count());
+  Result<Json> reply = ask_service(request, pause_timeout);
+  for (int attempt = 0; attempt < 3 && reply.failed_with(ErrorKind::not_found); ++attempt) {
+    // No lock is held, so that a start is never blocked. A service that has started meanwhile may have read
+    // the state too early, and is told as well.
+    Result<Json> saved = pause_in_saved_state(length);
+    if (!service_is_running()) return saved;
+    reply = ask_service(request, pause_timeout);
+  }
+  return reply;
 }
 
 int set_pause(const Arguments& arguments, std::optional<Duration> length) {
@@ -78,23 +97,33 @@ int set_pause(const Arguments& arguments, std::optional<Duration> length) {
   if (geteuid() != 0)
     return fail(exit_code::no_permission,
                 cat("no permission: only root may ", command, " repairs; try sudo"));
-  Result<Json> reply =
-      ask_service(Json::object().set("command", command).set("microseconds", length.value_or(0s).count()));
-  if (reply.failed_with(ErrorKind::not_found)) reply = pause_in_saved_state(length);
+  const Result<Json> reply = save_pause(command, length.value_or(0s));
   if (!reply) return fail_with(reply.error(), exit_code::problem);
 
+  const std::string& state_error = (*reply)["state_error"].text();
   const std::string& other = (*reply)["still_paused_by"].text();
   if (arguments.has("json")) {
     Json json = Json::object().set("paused", length || !other.empty());
     if (length) json.set("paused_seconds", *length / 1s);
-    print(json.dump(2) + "\n");
-  } else if (length) {
+    if (length && !(*reply)["under_way"].items().empty()) json.set("too_late_for", (*reply)["under_way"]);
+    print(json.set_unless_empty("state_error", state_error).dump(2) + "\n");
+    return exit_code::ok;
+  }
+  if (length) {
     print(cat("Repairs are paused for ", *length,
               ". Checks go on. `runtime-watchdog resume` ends the pause.\n"));
+    for (const Json& action : (*reply)["under_way"].items()) {
+      const Json& target = action[action["unit"].is_null() ? "subject" : "unit"];
+      print(cat("It is too late for one repair, which is under way and will be finished: ",
+                printable(cat(action["action"].text(), " of ", target.text())), " (incident ",
+                printable(action["incident"].text()), ").\n"));
+    }
   } else {
     print(other.empty() ? "Repairs are not paused now.\n"
                         : cat("Repairs are still paused, by ", printable(other), ".\n"));
   }
+  if (!state_error.empty())
+    print(cat("This is saved only in /run so far, where a reboot loses it: ", printable(state_error), ".\n"));
   return exit_code::ok;
 }
 
@@ -109,6 +138,17 @@ int pause(const Arguments& arguments) {
 
 int resume(const Arguments& arguments) {
   return set_pause(arguments, std::nullopt);
+}
+
+int reload(const Arguments& arguments) {
+  if (arguments.has("policy"))
+    return fail(exit_code::usage, "the service reloads the policy that it was started with");
+  const Result<Json> reply = ask_service(Json::object().set("command", "reload"), 15s);
+  if (!reply) return fail_with(reply.error(), exit_code::problem);
+  const std::string& error = (*reply)["policy_error"].text();
+  if (arguments.has("json")) print(Json(*reply).set("reloaded", error.empty()).dump(2) + "\n");
+  return error.empty() ? exit_code::ok
+                       : fail(exit_code::bad_policy, cat(error, "\nthe last good policy stays in force"));
 }
 
 }  // namespace
@@ -127,6 +167,8 @@ void add_service_commands(Commands& commands) {
   commands.push_back(
       {"pause", "[DURATION]", "Hold all repairs for maintenance, for 1 hour by default.", {}, 4, pause});
   commands.push_back({"resume", "", "End a pause.", {}, 0, resume});
+  commands.push_back(
+      {"reload", "", "Have the service apply its policy again, and wait until it has.", {}, 0, reload});
 }
 
 }  // namespace watchdog

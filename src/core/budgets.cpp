@@ -20,6 +20,8 @@ Budget reboot_budget(const Policy& policy) {
 BudgetUse use_of(const State& state, const std::string& name, Budget budget, Time now) {
   BudgetUse use{.name = name, .limit = budget.count, .window = budget.window};
   if (budget.count == 0) use.refills_in = forever;
+  if (state.lost_at && now < *state.lost_at + budget.window)
+    use.lost_for = *state.lost_at + budget.window - now;
   const auto found = state.spent.find(name);
   if (found == state.spent.end()) return use;
   const std::vector<Time>& times = found->second;

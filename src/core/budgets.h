@@ -8,6 +8,8 @@ namespace watchdog {
 
 // No more uses than this are remembered for one budget.
 inline constexpr std::int64_t largest_budget = 1000;
+// Each hand-over to systemd restarts us, so even unrelated incidents may not make a loop of it.
+inline constexpr Budget notify_budget{5, 1h};
 
 std::string budget_name(Action action, Reason reason, const std::string& unit);
 Budget reboot_budget(const Policy& policy);

@@ -33,6 +33,8 @@ class Context {
   bool once = false;
   // As of the last step, every check passed and nothing was under way.
   bool calm = false;
+  // True in the first step after a reload. A time that was planned from the old policy must be planned again.
+  bool policy_changed = false;
   const Policy& policy;
   NodeView& node;
   const Report& previous;  // Every check's findings as of the last step.

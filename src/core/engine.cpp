@@ -1,6 +1,7 @@
 #include "core/engine.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "core/budgets.h"
@@ -14,7 +15,6 @@ Engine::Engine(Modules modules, Policy first_policy, EngineOptions options)
       modules_(std::move(modules)),
       options_(std::move(options)) {
   once = options_.once;
-  desk_.can_notify = options_.can_notify;
 }
 
 void Engine::deliver(JobId id, Result<std::string> reply, Time arrived) {
@@ -42,16 +42,21 @@ Effects Engine::step(Time time, WallTime wall_time) {
     wake_at(now + (had_replies ? 0ms : 20ms));
   } else {
     if (loaded() && !stopping_) {
-      responder_.advance(*this, report_);
+      if (!notifier_.triggered()) responder_.advance(*this, report_);
+      effects_.notify = notifier_.advance(*this);
+    }
+    save_counters();
+    if (loaded() && !stopping_) {
       const Overview overview{report_, state(), desk_.tally, budgets(), !pause_reason().empty()};
       for (const auto& reporter : modules_.reporters) reporter->advance(*this, overview);
     }
     desk_.keeper.advance(*this);
+    log_new_gaps();
   }
+  policy_changed = false;
   calm = all_is_well();
   if (!calm) wake_at(now + alert_tick);
   effects_.log = std::exchange(desk_.log, {});
-  effects_.notify = std::exchange(desk_.notify, false);
   return std::exchange(effects_, {});
 }
 
@@ -78,11 +83,63 @@ void Engine::gather_report() {
       }
     }
   }
+  if (!once) add_own_gaps(report.gaps);
   report_ = std::move(report);
+}
+
+void Engine::add_own_gaps(std::vector<Gap>& gaps) const {
+  gaps.insert(gaps.end(), service_gaps_.begin(), service_gaps_.end());
+  if (const std::string& problem = desk_.keeper.problem(); loaded() && !problem.empty()) {
+    gaps.push_back(
+        {"state-unwritable", cat("the state cannot be saved, so there is no reboot: ", problem),
+         "make /var/lib/runtime-watchdog writable; until then, a reboot of the node loses a pause"});
+  }
+  const Duration window = std::max<Duration>(reboot_budget(policy_).window, 1h);
+  const bool damaged = state().damaged_at > now - window;
+  if (state().lost_at > now - window) {
+    gaps.push_back(
+        {"state-lost",
+         cat(damaged ? state().damage : "the saved state could not be read, and may hold a pause",
+             "; budgets count as spent for reboots and disruptive repairs"),
+         "run `runtime-watchdog pause` if repairs should be paused and are not, and check the disk"});
+  } else if (damaged) {
+    gaps.push_back(
+        {"state-damaged", state().damage, "find out what else writes to the file, and check the disk"});
+  }
+  if (!notifier_.hold().empty()) {
+    gaps.push_back({"notify-held", cat("an escalation waits to be handed to systemd: ", notifier_.hold()),
+                    "read it with `runtime-watchdog incidents`"});
+  }
+}
+
+void Engine::log_new_gaps() {
+  std::set<std::string> current;
+  for (const Gap& gap : report_.gaps) {
+    // A count or an age that changes does not make it a new gap.
+    std::string key = gap.kind + gap.message;
+    std::erase_if(key, [](char letter) { return letter >= '0' && letter <= '9'; });
+    if (!current.insert(key).second || logged_gaps_.contains(key)) continue;
+    desk_.log.push_back({.level = LogLevel::warning,
+                         .message = cat("Gap ", gap.kind, ": ", gap.message, ". Remedy: ", gap.remedy),
+                         .fields = {{"GAP", gap.kind}, {"REMEDY", gap.remedy}}});
+  }
+  logged_gaps_ = std::move(current);
+}
+
+// Each count comes with a change of an incident, so no save of its own is needed.
+void Engine::save_counters() {
+  auto& counters = desk_.keeper.state().counters;
+  for (const auto& [reason, count] : std::exchange(desk_.tally.incidents, {}))
+    counters[cat("incidents/", name_of(reason))] += count;
+  for (const auto& [reason, count] : std::exchange(desk_.tally.escalations, {}))
+    counters[cat("escalations/", name_of(reason))] += count;
+  for (const auto& [action, count] : std::exchange(desk_.tally.actions, {}))
+    counters[cat("actions/", name_of(action.first), "/", name_of(action.second))] += count;
 }
 
 void Engine::set_policy(Policy new_policy) {
   policy_ = std::move(new_policy);
+  policy_changed = true;
   responder_.policy_changed();
   // What a check that no longer runs has left behind must not hold or allow a repair.
   if (!runs(CheckName::resources)) view_.shortages.clear();
@@ -99,9 +156,9 @@ void Engine::set_policy(Policy new_policy) {
   }
 }
 
-void Engine::pause(std::optional<Time> until) {
+StateKeeper::Revision Engine::pause(Time until) {
   desk_.keeper.state().paused_until = until;
-  desk_.keeper.changed();
+  return desk_.keeper.changed();
 }
 
 bool Engine::settled() const {
@@ -152,7 +209,13 @@ std::vector<BudgetUse> Engine::budgets() const {
 
   std::vector<BudgetUse> uses;
   uses.reserve(limits.size());
-  for (const auto& [name, budget] : limits) uses.push_back(use_of(state(), name, budget, now));
+  for (const auto& [name, budget] : limits) {
+    BudgetUse& use = uses.emplace_back(use_of(state(), name, budget, now));
+    if (name != name_of(Action::reboot) || !use.lost_for) continue;
+    // Every reboot is disruptive.
+    use.used = std::max(use.used, use.limit);
+    use.refills_in = std::max(use.refills_in, std::exchange(use.lost_for, std::nullopt));
+  }
   return uses;
 }
 

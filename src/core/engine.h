@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/modules.h"
+#include "core/response/notifier.h"
 #include "core/response/responder.h"
 
 namespace watchdog {
@@ -14,7 +15,7 @@ struct Effects {
   std::vector<std::pair<JobId, Job>> jobs;
   std::vector<LogRecord> log;
   Time wake;
-  bool notify = false;
+  bool notify = false;  // Send WATCHDOG=trigger, and call acknowledge_notify() when systemd answers.
 };
 
 struct EngineOptions {
@@ -35,8 +36,11 @@ class Engine final : private Context {
   Effects step(Time time, WallTime wall_time);
 
   void set_policy(Policy new_policy);
-  // Until that time; with nothing, repairs resume. Needs loaded().
-  void pause(std::optional<Time> until);
+  // Until that time; with one that has passed, repairs resume. Needs loaded().
+  StateKeeper::Revision pause(Time until);
+  void acknowledge_notify() { notifier_.acknowledge(*this); }
+  // What only the supervisor knows to be wrong. It shows from the next step.
+  void set_service_gaps(std::vector<Gap> gaps) { service_gaps_ = std::move(gaps); }
   // For our own shutdown: what is under way ends, and nothing new starts.
   void stop_repairing() { stopping_ = true; }
 
@@ -53,7 +57,7 @@ class Engine final : private Context {
   const Policy& current_policy() const { return policy_; }
   const Report& report() const { return report_; }
   const State& state() const { return desk_.keeper.state(); }
-  const std::string& state_problem() const { return desk_.keeper.problem(); }
+  const StateKeeper& keeper() const { return desk_.keeper; }
   NodeView& view() { return view_; }
   const NodeView& view() const { return view_; }
   std::vector<BudgetUse> budgets() const;
@@ -76,6 +80,9 @@ class Engine final : private Context {
   bool runs(CheckName check) const;
   bool all_is_well() const;
   void gather_report();
+  void add_own_gaps(std::vector<Gap>& gaps) const;
+  void log_new_gaps();
+  void save_counters();
 
   Policy policy_;
   NodeView view_;
@@ -84,6 +91,9 @@ class Engine final : private Context {
   EngineOptions options_;
   Desk desk_;
   Responder responder_{desk_};
+  Notifier notifier_{desk_, options_.can_notify};
+  std::vector<Gap> service_gaps_;
+  std::set<std::string> logged_gaps_;
 
   bool stopping_ = false;
   JobId last_job_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,6 +12,11 @@ namespace watchdog {
 
 enum class Outcome { open, recovered, cleared, escalated };
 enum class ActionResult { done, failed, held, observed };
+
+// In the order of their enums.
+inline constexpr std::array goal_names{"none", "pod-ends", "pod-starts", "container-runs"};
+inline constexpr std::array outcome_names{"open", "recovered", "cleared", "escalated"};
+inline constexpr std::array result_names{"done", "failed", "held", "observed"};
 
 struct ActionRecord {
   std::string action;  // As written in the policy.
@@ -64,6 +70,7 @@ struct Incident {
   std::optional<ActionRecord> attempt;  // The action under way, as it is to be recorded if we die meanwhile.
   std::vector<Victim> victims;          // The first few.
   std::size_t victim_count = 0;
+  std::optional<ActionRecord> notification;  // A notify that has not been handed to systemd yet.
 };
 
 // All that outlives the process. Each Time is on the current boot's clock, so earlier boots are negative.
@@ -71,8 +78,13 @@ struct State {
   std::uint64_t incident_count = 0;
   std::vector<Incident> incidents;                 // Oldest first.
   std::map<std::string, std::vector<Time>> spent;  // By budget, such as "restart/containerd.service".
-  std::optional<Time> paused_until;
-  std::optional<Time> lost_at;  // When earlier state was found unreadable.
+  std::optional<Time> paused_until;                // After `resume` it is in the past.
+  std::optional<Time> lost_at;                     // When earlier state was found unreadable.
+  std::optional<Time>
+      damaged_at;  // When a state file was last found damaged, whether or not anything was lost.
+  std::string damage;
+  std::map<std::string, std::uint64_t> counters;  // For the metrics, such as "actions/restart/done".
+  std::string unknown;  // The JSON that this release could not read whole. It is written back.
 };
 
 std::string_view name_of(Goal goal);

@@ -17,7 +17,7 @@ struct Histogram {
   Duration sum{};
 };
 
-// Counts since the process started.
+// The engine moves the counts to State::counters in each step, so that they outlive the process.
 struct Tally {
   std::map<std::pair<CheckName, std::string>, Histogram> latencies;  // By check and runtime.
   std::map<std::pair<Action, ActionResult>, std::uint64_t> actions;
@@ -31,6 +31,7 @@ struct BudgetUse {
   std::int64_t limit = 0;
   Duration window{};
   std::optional<Duration> refills_in;  // Only while it is spent.
+  std::optional<Duration> lost_for;    // After a loss of state, it counts as spent for what is disruptive.
 };
 
 }  // namespace watchdog

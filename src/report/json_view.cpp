@@ -71,6 +71,7 @@ Json budgets_json(const std::vector<BudgetUse>& budgets) {
     Json json = Json::object().set("name", use.name).set("used", use.used).set("limit", use.limit);
     json.set("window_seconds", use.window / 1s);
     if (use.refills_in && use.limit > 0) json.set("refills_in_seconds", *use.refills_in / 1s);
+    if (use.lost_for) json.set("disruptive_refills_in_seconds", *use.lost_for / 1s);
     array.push(std::move(json));
   }
   return array;
@@ -91,10 +92,14 @@ Json report_json(const Report& report, bool with_evidence) {
       findings.push(std::move(json));
     }
   }
+  Json gaps = Json::array();
+  for (const Gap& gap : report.gaps)
+    gaps.push(Json::object().set("kind", gap.kind).set("message", gap.message).set("remedy", gap.remedy));
   return Json::object()
       .set("verdict", name_of(overall_verdict(report)))
       .set("checks", std::move(checks))
-      .set("findings", std::move(findings));
+      .set("findings", std::move(findings))
+      .set("gaps", std::move(gaps));
 }
 
 Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool with_evidence) {
@@ -120,10 +125,18 @@ Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool
   }
   json.set("holds", std::move(holds))
       .set("incidents", std::move(open))
-      .set("budgets", budgets_json(engine.budgets()));
-  json.set("policy_files", Json::array_of(facts.policy_files))
-      .set_unless_empty("policy_error", facts.policy_error);
-  json.set_unless_empty("state_error", engine.state_problem());
+      .set("budgets", engine.loaded() ? budgets_json(engine.budgets()) : Json::array());
+  json.set("policy_files", Json::array_of(facts.policy_files));
+  // The error quotes the policy, which may hold a token.
+  if (!facts.policy_error.empty())
+    json.set("policy_error", with_evidence ? facts.policy_error : "only root is shown why");
+  std::string state_error =
+      engine.loaded() ? engine.keeper().problem()
+                      : "the saved state is still being read, so the pause and the budgets are not known";
+  for (const Gap& gap : engine.report().gaps) {
+    if (state_error.empty() && gap.kind.starts_with("state-")) state_error = gap.message;
+  }
+  json.set_unless_empty("state_error", state_error);
   if (facts.stuck_workers > 0) json.set("stuck_workers", facts.stuck_workers);
   return json;
 }
@@ -147,6 +160,7 @@ std::string status_line(const Engine& engine, const ServiceFacts& facts) {
   if (!engine.pause_reason().empty()) parts.emplace_back("repairs paused");
   if (!engine.holds().empty()) parts.emplace_back("a repair is held");
   if (!facts.policy_error.empty()) parts.emplace_back("the new policy was refused");
+  if (!engine.report().gaps.empty()) parts.push_back(count_of(engine.report().gaps.size(), "gap"));
   return printable(join(parts, "; "));
 }
 

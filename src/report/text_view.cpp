@@ -67,6 +67,7 @@ std::string verdict_text(const Json& report, bool colour) {
     parts.emplace_back("not every check could tell, see the notes above");
   if (critical > 0) parts.push_back(count_of(critical, "critical finding"));
   if (findings.size() > critical) parts.push_back(count_of(findings.size() - critical, "warning"));
+  if (const std::size_t gaps = report["gaps"].items().size()) parts.push_back(count_of(gaps, "gap"));
   Table table(colour);
   table.add({report["verdict"].text(), parts.empty() ? "no findings" : join(parts, "; ")});
   return table.text();
@@ -87,9 +88,9 @@ std::string service_text(const Json& status, bool colour) {
     table.add({"paused",
                cat(status["paused"].text(), left.is_null() ? "" : cat(", for another ", seconds_in(left)))});
   }
-  if (!status["state_error"].is_null())
-    table.add(
-        {"warning", cat("the state cannot be saved, so there is no reboot: ", status["state_error"].text())});
+  // Once it has been read, and there are budgets, a problem with the state is among the gaps.
+  if (status["budgets"].items().empty() && !status["state_error"].is_null())
+    table.add({"warning", status["state_error"].text()});
   if (!status["stuck_workers"].is_null())
     table.add(
         {"warning", cat("killed workers that the kernel still holds: ", status["stuck_workers"].integer())});
@@ -103,9 +104,13 @@ std::string budgets_text(const Json& budgets) {
   table.add({"BUDGET", "USED", "WINDOW"});
   for (const Json& budget : budgets.items()) {
     const Json& refills = budget["refills_in_seconds"];
+    const Json& disruptive = budget["disruptive_refills_in_seconds"];
+    std::vector<std::string> notes;
+    if (!refills.is_null()) notes.push_back(cat("spent for another ", seconds_in(refills)));
+    if (!disruptive.is_null())
+      notes.push_back(cat("nothing disruptive for another ", seconds_in(disruptive)));
     table.add({budget["name"].text(), cat(budget["used"].integer(), " of ", budget["limit"].integer()),
-               format_duration(seconds_in(budget["window_seconds"])),
-               refills.is_null() ? "" : cat("spent for another ", seconds_in(refills))});
+               format_duration(seconds_in(budget["window_seconds"])), join(notes, "; ")});
   }
   return table.text();
 }
@@ -115,6 +120,12 @@ std::string budgets_text(const Json& budgets) {
 std::string report_text(const Json& report, bool colour) {
   std::vector<std::string> blocks{checks_text(report, colour)};
   for (const Json& finding : report["findings"].items()) blocks.push_back(finding_text(finding, colour));
+  for (const Json& gap : report["gaps"].items()) {
+    Table table(colour);
+    table.add({"gap", cat(gap["kind"].text(), "  ", gap["message"].text())});
+    table.add({"", cat("remedy    ", gap["remedy"].text())});
+    blocks.push_back(table.text());
+  }
   blocks.push_back(verdict_text(report, colour));
   return join(blocks, "\n");
 }

@@ -63,6 +63,7 @@ void describe(Codec& codec, Incident& incident) {
   codec("attempt", incident.attempt);
   codec.optional("victims", incident.victims);
   codec.optional("victim_count", incident.victim_count);
+  codec.optional("notification", incident.notification);
 }
 
 template <class Codec>
@@ -73,6 +74,9 @@ void describe(Codec& codec, Snapshot& snapshot) {
   codec("spent", snapshot.state.spent);
   codec("incident_count", snapshot.state.incident_count);
   codec("incidents", snapshot.state.incidents);
+  codec.optional("damaged_at", snapshot.state.damaged_at);
+  codec.optional("damage", snapshot.state.damage);
+  codec.optional("counters", snapshot.state.counters);
 }
 
 template <class T>
@@ -118,22 +122,15 @@ struct Writer {
   Json object = Json::object();
 };
 
-constexpr Reason last_of(Reason /*type*/) {
-  return Reason::InotifyLow;
-}
-constexpr Goal last_of(Goal /*type*/) {
-  return Goal::container_runs;
-}
-constexpr Severity last_of(Severity /*type*/) {
-  return Severity::critical;
-}
-constexpr Outcome last_of(Outcome /*type*/) {
-  return Outcome::escalated;
-}
-constexpr ActionResult last_of(ActionResult /*type*/) {
-  return ActionResult::observed;
+template <class Enum>
+constexpr std::size_t count_values() {
+  if constexpr (std::same_as<Enum, Goal>) return goal_names.size();
+  if constexpr (std::same_as<Enum, Outcome>) return outcome_names.size();
+  if constexpr (std::same_as<Enum, ActionResult>) return result_names.size();
+  if constexpr (std::same_as<Enum, Severity>) return static_cast<std::size_t>(Severity::critical) + 1;
 }
 
+// A record that cannot be read is left out of its list, and costs nothing else.
 struct Reader {
   template <class T>
   void operator()(std::string_view key, T& value) {
@@ -141,13 +138,16 @@ struct Reader {
   }
   template <class T>
   void optional(std::string_view key, T& value) {
-    if (!object[key].is_null()) (*this)(key, value);
+    if (!from_json(object[key], value)) value = {};
   }
 
   template <class T>
-  bool from_json(const Json& json, T& value) {
-    if constexpr (std::is_enum_v<T>) {
-      for (int number = 0; number <= static_cast<int>(last_of(T{})); ++number) {
+  bool from_json(const Json& json, T& value) const {
+    if constexpr (std::same_as<T, Reason>) {
+      value = find_reason(json.text()).value_or(value);
+      return name_of(value) == json.text();
+    } else if constexpr (std::is_enum_v<T>) {
+      for (std::size_t number = 0; number < count_values<T>(); ++number) {
         value = static_cast<T>(number);
         if (name_of(value) == json.text()) return true;
       }
@@ -165,28 +165,96 @@ struct Reader {
     } else if constexpr (std::same_as<T, std::string>) {
       value = json.text();
       return json.type() == Json::Type::string;
+    } else if constexpr (std::same_as<T, std::optional<ActionRecord>>) {
+      if (!from_json(json, value.emplace())) value.reset();
+      return true;
     } else if constexpr (wire::Optional<T>) {
       return json.is_null() || from_json(json, value.emplace());
     } else if constexpr (wire::Map<T>) {
-      Reader entries{json, shift, bad_key};
-      for (const std::string& key : json.keys()) entries(key, value[key]);
+      for (std::size_t index = 0; index < json.keys().size(); ++index) {
+        const std::string& key = json.keys()[index];
+        if (!from_json(json.items()[index], value[key])) value.erase(key);
+      }
       return json.type() == Json::Type::object;
     } else if constexpr (wire::Collection<T>) {
       for (const Json& item : json.items()) {
-        if (!from_json(item, value.emplace_back())) return false;
+        if (!from_json(item, value.emplace_back())) value.pop_back();
       }
       return json.type() == Json::Type::array;
     } else {
-      Reader members{json, shift, bad_key};
+      Reader members{json, shift};
       describe(members, value);
-      return json.type() == Json::Type::object;
+      return members.bad_key.empty();
     }
   }
 
   const Json& object;
-  Duration shift;
-  std::string& bad_key;
+  Duration shift{};
+  std::string bad_key{};
 };
+
+// Whether writing `ours` in place of `theirs` would lose a field or a record.
+bool has_more(const Json& theirs, const Json& ours) {
+  if (ours.is_null())
+    return !theirs.items().empty() || !theirs.text().empty() || theirs.real() != 0 || theirs.boolean();
+  for (std::size_t index = 0; index < theirs.items().size(); ++index) {
+    const bool is_member = theirs.type() == Json::Type::object;
+    if (!is_member && index >= ours.items().size()) return true;
+    if (has_more(theirs.items()[index], is_member ? ours[theirs.keys()[index]] : ours.items()[index]))
+      return true;
+  }
+  return false;
+}
+
+// The fields and incidents that a newer release wrote, to be there again after the next upgrade.
+std::string find_unknown(const Json& file, Snapshot& snapshot, Duration shift) {
+  constexpr std::size_t max_incidents = 400;
+  const Json known = Writer::to_json(snapshot);
+  Json unknown;
+  for (const std::string& key : file.keys()) {
+    if (key != "format" && key != "boot_id" && known[key].is_null() && has_more(file[key], {}))
+      unknown.set(key, file[key]);
+  }
+  Json incidents = Json::array();
+  for (Json incident : file["incidents"].items()) {
+    const auto& own = known["incidents"].items();
+    const auto same = std::ranges::find_if(
+        own, [&](const Json& other) { return other["id"].text() == incident["id"].text(); });
+    if (incident["id"].text().empty() || (same != own.end() && !has_more(incident, *same))) continue;
+    Time opened_at;
+    Reader{file, shift}.from_json(incident["opened_at"], opened_at);
+    incident.set("opened_at", Writer::to_json(opened_at));
+    if (incidents.items().size() < max_incidents) incidents.push(std::move(incident));
+  }
+  if (!incidents.items().empty()) unknown.set("incidents", std::move(incidents));
+  return unknown.is_null() ? "" : unknown.dump();
+}
+
+void add_unknown_fields(Json& ours, const Json& theirs, const Json& known) {
+  for (const std::string& key : theirs.keys()) {
+    if (std::ranges::find(known.keys(), key) == known.keys().end()) ours.set(key, theirs[key]);
+  }
+}
+
+void restore_unknown(Json& file, const Json& unknown) {
+  std::vector<Json> incidents = file["incidents"].items();
+  for (const Json& theirs : unknown["incidents"].items()) {
+    const std::string& id = theirs["id"].text();
+    const auto place = std::ranges::find_if(
+        incidents, [&id](const Json& ours) { return parse_integer(ours["id"].text()) >= parse_integer(id); });
+    Incident as_read;
+    if (!Reader{theirs}.from_json(theirs, as_read)) {
+      incidents.insert(place, theirs);
+    } else if (place != incidents.end() && Writer::to_json(as_read).dump() == place->dump()) {
+      *place = theirs;
+    } else if (place != incidents.end() && (*place)["id"].text() == id) {
+      // We have changed it since, so only its own new fields can stay.
+      add_unknown_fields(*place, theirs, Writer::to_json(as_read));
+    }
+  }
+  file.set("incidents", Json::array_of(incidents));
+  add_unknown_fields(file, unknown, file);
+}
 
 }  // namespace
 
@@ -195,6 +263,7 @@ std::string encode_state(const Snapshot& snapshot, std::string_view boot_id) {
   writer.object.set("format", state_format).set("boot_id", boot_id);
   Snapshot copy = snapshot;
   describe(writer, copy);
+  if (const Result<Json> unknown = Json::parse(copy.state.unknown)) restore_unknown(writer.object, *unknown);
   return writer.object.dump() + "\n";
 }
 
@@ -207,13 +276,16 @@ Result<Snapshot> decode_state(std::string_view text, std::string_view boot_id) {
   }
   const bool same_boot = (*json)["boot_id"].text() == boot_id;
   const Duration saved_at = std::clamp(Duration((*json)["saved_at"].integer()), Duration{}, forever);
-  std::string bad_key;
-  Reader reader{*json, same_boot ? Duration{} : saved_at, bad_key};
+  Reader reader{*json, same_boot ? Duration{} : saved_at};
   Snapshot snapshot;
   describe(reader, snapshot);
-  if (!bad_key.empty())
-    return Error{ErrorKind::invalid, cat("\"", bad_key, "\" is missing or has the wrong type")};
-  for (auto& [name, times] : snapshot.state.spent) std::sort(times.begin(), times.end());
+  if (!reader.bad_key.empty())
+    return Error{ErrorKind::invalid, cat("\"", reader.bad_key, "\" is missing or has the wrong type")};
+  State& state = snapshot.state;
+  state.unknown = find_unknown(*json, snapshot, reader.shift);
+  // A budget that cannot be read must not count as full.
+  if (has_more((*json)["spent"], Writer::to_json(state.spent))) state.lost_at = snapshot.taken;
+  for (auto& [name, times] : state.spent) std::sort(times.begin(), times.end());
   return snapshot;
 }
 

@@ -21,44 +21,40 @@ std::string state_path(std::string_view folder) {
   return cat(folder, "/state.json");
 }
 
+std::string backup_path() {
+  return state_path(run_folder) + ".backup";
+}
+
 Result<std::string> read_boot_id() {
   const Result<std::string> id = read_file("/proc/sys/kernel/random/boot_id");
   if (!id) return Error{ErrorKind::local, id.error().message};
   return std::string(trim(*id));
 }
 
-Result<Snapshot> read_state(std::string_view folder) {
-  const Result<std::string> text = read_file(state_path(folder), largest_state);
+Result<Snapshot> read_state(const std::string& path) {
+  const Result<std::string> text = read_file(path, largest_state);
   if (!text) return text.error();
   const Result<std::string> boot_id = read_boot_id();
   if (!boot_id) return boot_id.error();
   Result<Snapshot> snapshot = decode_state(*text, *boot_id);
-  if (!snapshot) return Error{ErrorKind::invalid, cat(state_path(folder), ": ", snapshot.error().message)};
+  if (!snapshot) return Error{ErrorKind::invalid, cat(path, ": ", snapshot.error().message)};
   return snapshot;
 }
 
 Result<State> peek_state() {
-  const Result<Snapshot> main = read_state(state_folder);
-  const Result<Snapshot> spare = read_state(run_folder);
+  const Result<Snapshot> main = read_state(state_path(state_folder));
+  const Result<Snapshot> spare = read_state(state_path(run_folder));
   if (spare && (!main || spare->taken > main->taken)) return spare->state;
   if (main) return main->state;
-  return main.failed_with(ErrorKind::not_found) ? Result<State>(State{}) : main.error();
+  if (main.failed_with(ErrorKind::not_found)) return State{};
+  const Result<Snapshot> backup = read_state(backup_path());
+  return backup ? Result<State>(backup->state) : main.error();
 }
 
-bool is_same_file(const std::string& one, const std::string& other) {
-  struct stat first {};
-  struct stat second {};
-  return lstat(one.c_str(), &first) == 0 && lstat(other.c_str(), &second) == 0 &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-// Until a new file has replaced it, the old one must also stay where our next start would look for it.
-Result<std::string> keep_copy(const std::string& path) {
-  const std::string copy = path + ".unreadable";
-  // An earlier try, whose write failed, has made the copy already.
-  if (is_same_file(path, copy)) return copy;
-  (void)rename(copy.c_str(), (copy + ".1").c_str());
-  return link(path.c_str(), copy.c_str()) == 0 ? copy : set_aside(path);
+Result<Done> write_state(const std::string& path, const Snapshot& snapshot) {
+  const Result<std::string> boot_id = read_boot_id();
+  if (!boot_id) return boot_id.error();
+  return write_atomically(path, encode_state(snapshot, *boot_id));
 }
 
 void prune_attachments(const std::string& folder) {
@@ -80,7 +76,7 @@ void prune_attachments(const std::string& folder) {
 }  // namespace
 
 Result<LoadReply> load_state(const std::string& folder) {
-  Result<Snapshot> snapshot = read_state(folder);
+  Result<Snapshot> snapshot = read_state(state_path(folder));
   if (snapshot) return LoadReply{std::move(*snapshot)};
   if (snapshot.failed_with(ErrorKind::not_found)) {
     // If we died between setting a file aside and saving that fact, the budgets are still lost.
@@ -94,14 +90,10 @@ Result<LoadReply> load_state(const std::string& folder) {
   return LoadReply{.damage = cat(snapshot.error().message, "; it is kept as ", *moved)};
 }
 
-Result<Done> save_state(const std::string& folder, const Snapshot& snapshot, bool keep_unread) {
-  const Result<std::string> boot_id = read_boot_id();
-  if (!boot_id) return boot_id.error();
-  if (Result<Done> made = make_folder(folder, 0700); !made) return made;
-  if (keep_unread && exists(state_path(folder))) {
-    if (const Result<std::string> kept = keep_copy(state_path(folder)); !kept) return kept.error();
-  }
-  return write_atomically(state_path(folder), encode_state(snapshot, *boot_id));
+Result<Done> save_state(const std::string& folder, const Snapshot& snapshot) {
+  // Other users must be able to reach the control socket in /run.
+  if (Result<Done> made = make_folder(folder, folder == run_folder ? 0755 : 0700); !made) return made;
+  return write_state(state_path(folder), snapshot);
 }
 
 Result<std::string> save_attachment(const std::string& folder, const SaveAttachment& attachment) {
@@ -119,13 +111,19 @@ void add_store_handlers(Handlers& handlers) {
   const std::string main(state_folder);
   const std::string spare(run_folder);
   handlers.add<LoadState>([main](const LoadState&, Deadline) { return load_state(main); });
-  handlers.add<LoadSpareState>([spare](const LoadSpareState&, Deadline) { return load_state(spare); });
+  handlers.add<LoadSpareState>([spare](const LoadSpareState&, Deadline) {
+    Result<LoadReply> reply = load_state(spare);
+    if (Result<Snapshot> backup = read_state(backup_path()); reply && backup)
+      reply->backup = std::move(*backup);
+    return reply;
+  });
   handlers.add<SaveState>([main](const SaveState& request, Deadline) {
-    return save_state(main, request.snapshot, request.keep_unread);
+    // No backup is better than a stale one.
+    if (!write_state(backup_path(), request.snapshot)) unlink(backup_path().c_str());
+    return save_state(main, request.snapshot);
   });
-  handlers.add<SaveSpareState>([spare](const SaveSpareState& request, Deadline) {
-    return save_state(spare, request.snapshot, false);
-  });
+  handlers.add<SaveSpareState>(
+      [spare](const SaveSpareState& request, Deadline) { return save_state(spare, request.snapshot); });
   handlers.add<SaveAttachment>(
       [main](const SaveAttachment& request, Deadline) { return save_attachment(main, request); });
   handlers.add<PeekState>([](const PeekState&, Deadline) { return peek_state(); });

@@ -12,7 +12,7 @@ struct PeekState {
 };
 
 Result<LoadReply> load_state(const std::string& folder);
-Result<Done> save_state(const std::string& folder, const Snapshot& snapshot, bool keep_unread);
+Result<Done> save_state(const std::string& folder, const Snapshot& snapshot);
 Result<std::string> save_attachment(const std::string& folder, const SaveAttachment& attachment);
 
 }  // namespace watchdog

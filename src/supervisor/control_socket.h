@@ -10,20 +10,25 @@ namespace watchdog {
 
 inline constexpr const char* control_socket_path = "/run/runtime-watchdog/control";
 
-// Held by the service, and by a command that changes the state while there is no service. Fails with
-// ErrorKind::unavailable if another process has it.
-Result<Fd> take_instance_lock();
+// Whether a service is running, also one whose socket and lock have been deleted. It never takes the lock,
+// which would fail a start.
+bool service_is_running();
 
-// Serves the commands. A client sends one line of JSON, and reads JSON until the socket closes.
+// Holds the instance lock, and serves the commands. A client sends one line of JSON, and reads JSON until the
+// socket closes.
 class ControlSocket {
  public:
-  // With no answer yet, it is asked again in the next tend().
-  using Answer = std::function<std::optional<Json>(const Json& request, bool from_root)>;
+  // Called in each tend() until it gives the reply.
+  using Reply = std::function<std::optional<Json>()>;
+  using Answer = std::function<Reply(const Json& request, bool from_root)>;
 
   ControlSocket(EventLoop& loop, Answer answer) : loop_(loop), answer_(std::move(answer)) {}
   ControlSocket(const ControlSocket&) = delete;
   ControlSocket& operator=(const ControlSocket&) = delete;
 
+  // Both do nothing while their file is in place, and otherwise make it again. lock() fails with
+  // ErrorKind::unavailable if another service has the lock.
+  Result<Done> lock();
   Result<Done> listen();
   // Answers whole requests, and drops clients that are finished or too slow.
   void tend(Time now);
@@ -34,6 +39,7 @@ class ControlSocket {
     bool root = false;
     bool answered = false;
     Time deadline;
+    Reply reply{};
   };
 
   void accept();
@@ -41,6 +47,7 @@ class ControlSocket {
 
   EventLoop& loop_;
   Answer answer_;
+  Fd lock_;
   Fd listener_;
   EventSource source_;
   std::uint64_t last_client_ = 0;

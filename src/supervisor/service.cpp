@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/keys.h"
 #include "host/deadline.h"
+#include "host/file.h"
 #include "host/memory.h"
 #include "report/json_view.h"
 #include "supervisor/control_socket.h"
@@ -20,7 +21,11 @@ namespace {
 
 // Discovery alone ends a job more often than this, on any node. Silence for longer means that we are wedged.
 constexpr Duration progress_window = 45s;
-constexpr Duration stop_patience = 20s;
+constexpr Duration stop_timeout = 20s;
+// Within the unit's TimeoutAbortSec=.
+constexpr Duration abort_timeout = 4s;
+// How long `status` waits for the saved state at a start.
+constexpr Duration status_wait = 2s;
 // The unit tells notify from a crash by this exit code.
 constexpr int exit_escalated = 75;
 
@@ -41,6 +46,25 @@ Json refusal(std::string_view message, bool denied = false) {
   return Json::object().set("error", message).set("denied", denied);
 }
 
+ControlSocket::Reply at_once(Json reply) {
+  return [reply = std::move(reply)] { return reply; };
+}
+
+// The actions that have been started, and that a pause therefore cannot hold.
+Json actions_under_way(const State& state) {
+  Json actions = Json::array();
+  for (const Incident& incident : state.incidents) {
+    if (!incident.attempt || incident.attempt->action == name_of(Action::dump)) continue;
+    actions.push(Json::object()
+                     .set("incident", incident.id)
+                     .set("action", incident.attempt->action)
+                     .set("reason", name_of(incident.diagnosis.reason))
+                     .set("subject", incident.subject)
+                     .set_unless_empty("unit", incident.diagnosis.unit));
+  }
+  return actions;
+}
+
 class Service {
  public:
   Service(ServiceOptions options, const LoadedPolicy& policy)
@@ -51,14 +75,15 @@ class Service {
   }
 
   Result<int> run() {
+    // A service whose lock has been deleted does not hold the new one yet.
+    if (!exists(control_socket_path) && service_is_running())
+      return Error{ErrorKind::unavailable, "another runtime-watchdog is already running on this node"};
+    if (const Result<Done> locked = control_.lock(); !locked) return locked.error();
     EventLoop& loop = runner_.loop();
     const std::array signals{loop.on_signal(SIGHUP, [this] { reload(); }),
                              loop.on_signal(SIGTERM, [this] { stop(); }),
                              loop.on_signal(SIGINT, [this] { stop(); })};
-    // A full /run must not keep us from watching.
-    if (const Result<Done> listening = control_.listen(); !listening) {
-      log_.write(LogLevel::warning, cat("Commands cannot reach the service: ", listening.error().message));
-    }
+    check_run_folder();
     std::uint64_t watchdog_microseconds = 0;
     if (sd_watchdog_enabled(1, &watchdog_microseconds) > 0)
       ping_period_ = Duration(static_cast<std::int64_t>(watchdog_microseconds / 4));
@@ -67,18 +92,20 @@ class Service {
     log_.write(LogLevel::info, cat("Started in ", engine().current_policy().text(keys::mode), " mode."));
     systemd_.send("READY=1");
 
-    while (!stop_by_ || (has_work_to_finish() && boot_time_now() < *stop_by_)) {
+    for (;;) {
+      check_run_folder();
       const Effects effects = runner_.step();
       for (const LogRecord& record : effects.log) log_.write(record);
       log_.flush();
-      trigger_wanted_ = trigger_wanted_ || effects.notify;
+      if (effects.notify) trigger();
       const Time now = boot_time_now();
       control_.tend(now);
       tell_systemd(now);
       heap_.tend(now);
+      if (stop_by_ && (!has_work_to_finish() || now >= *stop_by_)) break;
       runner_.wait(pinged_ + ping_period_);
     }
-    return triggered_ ? exit_escalated : 0;
+    return escalated_ ? exit_escalated : 0;
   }
 
  private:
@@ -87,15 +114,39 @@ class Service {
   // Docker never ends an exec by itself, so one that we left would stay in its container.
   bool has_work_to_finish() { return !engine().at_rest() || runner_.pool().is_running("exec"); }
 
+  // A full or emptied /run must not keep us from watching.
+  void check_run_folder() {
+    Result<Done> reachable = control_.lock();
+    if (reachable) reachable = control_.listen();
+    std::vector<Gap> gaps;
+    if (!reachable) {
+      gaps.push_back({"control-socket", cat("commands cannot reach the service: ", reachable.error().message),
+                      "make room in /run; until then, stop the service in place of `pause`"});
+    }
+    if (!facts_.policy_error.empty()) {
+      gaps.push_back({"policy-refused",
+                      "the policy on disk was refused, and would stop the service at its next start",
+                      "run `runtime-watchdog policy check`, mend the policy and reload"});
+    }
+    engine().set_service_gaps(std::move(gaps));
+  }
+
+  void trigger() {
+    // systemd answers with the watchdog signal, which is no crash this time.
+    abort_signal_ = {};
+    abort_signal_ = runner_.loop().on_signal(SIGABRT, [this] {
+      engine().acknowledge_notify();
+      engine().stop_repairing();
+      escalated_ = true;
+      stop_by_ = boot_time_now() + abort_timeout;
+    });
+    systemd_.send("WATCHDOG=trigger");
+  }
+
   void tell_systemd(Time now) {
     if (std::string line = status_line(engine(), facts_);
         line != status_line_ && systemd_.send(cat("STATUS=", line))) {
       status_line_ = std::move(line);
-    }
-    if (trigger_wanted_ && !triggered_ && engine().at_rest()) {
-      // systemd answers with the watchdog signal, which is no crash this time.
-      abort_signal_ = runner_.loop().on_signal(SIGABRT, [this] { stop_by_ = boot_time_now(); });
-      triggered_ = systemd_.send("WATCHDOG=trigger");
     }
     // Early, if we are awake anyway.
     if (now < pinged_ + ping_period_ / 2) return;
@@ -107,7 +158,7 @@ class Service {
     if (stop_by_) return;
     systemd_.send("STOPPING=1");
     engine().stop_repairing();
-    stop_by_ = boot_time_now() + stop_patience;
+    stop_by_ = boot_time_now() + stop_timeout;
   }
 
   void reload() {
@@ -118,7 +169,8 @@ class Service {
                           [this, own = ++reloads_](const Result<std::string>& bytes) {
                             if (own != reloads_) return;
                             adopt(wire::decode_result<LoadedPolicy>(bytes));
-                            systemd_.send("READY=1");
+                            finished_reloads_ = own;
+                            if (!stop_by_) systemd_.send("READY=1");
                           });
   }
 
@@ -133,20 +185,50 @@ class Service {
                cat("Reloaded the policy, in ", engine().current_policy().text(keys::mode), " mode."));
   }
 
-  std::optional<Json> answer(const Json& request, bool from_root) {
+  ControlSocket::Reply answer(const Json& request, bool from_root) {
     const std::string& command = request["command"].text();
-    facts_.stuck_workers = runner_.pool().stuck_workers();
-    if (command == "status") return status_json(engine(), facts_, boot_time_now(), from_root);
-    if (!engine().loaded()) return std::nullopt;
-    if (command == "incidents") return incidents_json(engine().state().incidents, from_root);
-    if (command != "pause" && command != "resume") return refusal("the service does not know this command");
-    if (!from_root) return refusal(cat("only root may ", command, " repairs"), true);
-    const Duration length = std::clamp(Duration(request["microseconds"].integer()), Duration{}, forever);
-    engine().pause(command == "pause" ? std::optional(boot_time_now() + length) : std::nullopt);
-    log_.write(LogLevel::notice, command == "pause" ? cat("Repairs are paused for ", length, ".")
-                                                    : "The pause command's hold has ended.");
-    runner_.hurry();
-    return Json::object().set("still_paused_by", engine().view().paused_by);
+    if (command == "status" || command == "incidents") {
+      return [this, from_root, is_status = command == "status"]() -> std::optional<Json> {
+        const Time now = boot_time_now();
+        if (!engine().loaded() && (!is_status || now < facts_.started + status_wait)) return std::nullopt;
+        facts_.stuck_workers = runner_.pool().stuck_workers();
+        return is_status ? status_json(engine(), facts_, now, from_root)
+                         : incidents_json(engine().state().incidents, from_root);
+      };
+    }
+    if (command != "pause" && command != "resume" && command != "reload")
+      return at_once(refusal("the service does not know this command"));
+    if (!from_root) return at_once(refusal(cat("only root may ", command), true));
+    if (command != "reload")
+      return pause(std::clamp(Duration(request["microseconds"].integer()), Duration{}, forever));
+    reload();
+    return [this, own = reloads_]() -> std::optional<Json> {
+      if (finished_reloads_ < own) return std::nullopt;
+      return Json::object().set_unless_empty("policy_error", facts_.policy_error);
+    };
+  }
+
+  // A length of 0 resumes. The reply waits for the save.
+  ControlSocket::Reply pause(Duration length) {
+    return [this, length, revision = StateKeeper::Revision{}]() mutable -> std::optional<Json> {
+      const StateKeeper& keeper = engine().keeper();
+      if (revision == 0 && keeper.loaded()) {
+        revision = engine().pause(boot_time_now() + length);
+        log_.write(LogLevel::notice, length > 0s ? cat("Repairs are paused for ", length, ".")
+                                                 : "The pause command's hold has ended.");
+        runner_.hurry();
+      }
+      if (revision == 0 || !keeper.settled(revision)) return std::nullopt;
+      const bool in_run = keeper.survives_restart(revision);
+      // A disk that is merely slow is waited for, unless /run has the change.
+      if (!in_run && !keeper.disk_failed(revision)) return std::nullopt;
+      if (!in_run)
+        return refusal(cat("it is in force, but only until the service restarts: ", keeper.problem()));
+      Json reply = Json::object().set("still_paused_by", engine().view().paused_by);
+      if (!keeper.on_disk(revision))
+        reply.set("state_error", keeper.problem().empty() ? "the disk is slow" : keeper.problem());
+      return reply.set("under_way", actions_under_way(engine().state()));
+    };
   }
 
   ServiceOptions options_;
@@ -161,8 +243,8 @@ class Service {
   Time pinged_;
   HeapTrimmer heap_{true};
   int reloads_ = 0;
-  bool trigger_wanted_ = false;
-  bool triggered_ = false;
+  int finished_reloads_ = 0;
+  bool escalated_ = false;
   EventSource abort_signal_;
   std::optional<Time> stop_by_;
 };
@@ -170,8 +252,6 @@ class Service {
 }  // namespace
 
 Result<int> run_service(const ServiceOptions& options, const LoadedPolicy& policy) {
-  const Result<Fd> lock = take_instance_lock();
-  if (!lock) return lock.error();
   return Service(options, policy).run();
 }
 

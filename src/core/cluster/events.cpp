@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "base/text.h"
 #include "core/cluster/checks.h"
@@ -70,11 +71,10 @@ class EventReporter : public Reporter {
 
   void tell_incidents(const Context& context, const State& state) {
     // What happened before we started has been told by our predecessor.
-    const std::size_t unseen = newest_incident_ ? state.incident_count - *newest_incident_ : 0;
-    std::size_t remaining = state.incidents.size();
     std::map<std::string, IncidentProgress> open;
     for (const Incident& incident : state.incidents) {
-      const bool is_new = remaining-- <= unseen;
+      const bool is_new =
+          newest_incident_ && std::cmp_greater(parse_integer(incident.id).value_or(0), *newest_incident_);
       const auto known = incidents_.find(incident.id);
       const IncidentProgress now{incident.actions.size(), incident.escalated.has_value()};
       if (is_new || (newest_incident_ && known != incidents_.end())) {

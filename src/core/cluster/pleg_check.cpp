@@ -99,17 +99,19 @@ class PlegCheck : public Check {
   void measure(Context& context, const Kubelet& kubelet) {
     const std::optional<ApiTarget>& target = link_->target();
     if (!target) measured_.reset();
+    if (context.policy_changed) next_measure_ = context.now;
     if (!target || asking_ || context.now < next_measure_) return;
     asking_ = true;
     const CheckPolicy settings = context.settings(CheckName::kubelet);
     context.ask(RelistProbe{*target, kubelet.settings.port, kubelet.settings.cert_dir}, "", settings.timeout,
-                [this, period = settings.period](Context& later, const Result<Duration>& age) {
+                [this](Context& later, const Result<Duration>& age) {
                   asking_ = false;
                   const Duration after = later.policy.duration(pleg_after_key);
                   measured_ = age ? std::optional(*age) : std::nullopt;
                   measured_at_ = later.now;
                   // The page is costly for the kubelet, so it is read only when a stall could be old enough.
-                  Duration wait = age ? std::max(after - *age, period) : after;
+                  Duration wait =
+                      age ? std::max(after - *age, later.settings(CheckName::kubelet).period) : after;
                   if (age.failed_with(ErrorKind::denied) || age.failed_with(ErrorKind::unimplemented)) {
                     wait = retry_after_refusal;
                     later.log(LogLevel::debug, "PLEG's state is inferred: " + age.error().message);

@@ -19,8 +19,8 @@ std::string news_in(const Overview& overview) {
                          name_of(overall_verdict(overview.report)));
   for (const Finding& finding : overview.report.findings)
     news += cat(name_of(finding.reason), name_of(finding.severity));
-  for (const auto& [action, count] : overview.tally.actions) news += cat(count, " ");
-  for (const auto& [reason, count] : overview.tally.escalations) news += cat(count, " ");
+  for (const Gap& gap : overview.report.gaps) news += gap.kind;
+  for (const auto& [name, count] : overview.state.counters) news += cat(count, " ");
   return news;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "core/metrics/exposition.h"
 
 namespace watchdog::metrics {
@@ -12,10 +13,9 @@ constexpr std::array results{ActionResult::done, ActionResult::failed, ActionRes
                              ActionResult::observed};
 
 // Counters start at zero, or increase() would miss the first event.
-template <class Subject>
-std::uint64_t count_for(const std::map<Subject, std::uint64_t>& counts, const Subject& subject) {
-  const auto found = counts.find(subject);
-  return found == counts.end() ? 0 : found->second;
+std::uint64_t counter(const Overview& overview, const std::string& name) {
+  const auto found = overview.state.counters.find(name);
+  return found == overview.state.counters.end() ? 0 : found->second;
 }
 
 std::int64_t unix_seconds(WallTime time) {
@@ -75,18 +75,23 @@ void render_findings(Exposition& out, const Report& report) {
   }
 }
 
+void render_gaps(Exposition& out, const Report& report) {
+  std::map<std::string_view, int> counts;
+  for (const Gap& gap : report.gaps) ++counts[gap.kind];
+  out.gauge("gaps", "Faults that the watchdog would not see, or repairs that it could not make.");
+  for (const auto& [kind, count] : counts) out.sample(count, {{"kind", kind}});
+}
+
 void render_incidents(Exposition& out, const Overview& overview) {
   out.counter("incidents_total", "Incidents opened.");
   for (const ReasonInfo& reason : all_reasons()) {
-    out.sample(count_for(overview.tally.incidents, reason.reason), {{"reason", reason.name}});
+    out.sample(counter(overview, cat("incidents/", reason.name)), {{"reason", reason.name}});
   }
   out.counter("escalations_total", "Incidents escalated.");
   for (const ReasonInfo& reason : all_reasons()) {
-    out.sample(count_for(overview.tally.escalations, reason.reason), {{"reason", reason.name}});
+    out.sample(counter(overview, cat("escalations/", reason.name)), {{"reason", reason.name}});
   }
 
-  // From the stored state, because an escalation may restart the service or the node, and the counters with
-  // it.
   std::map<Reason, int> escalated;
   for (const Incident& incident : overview.state.incidents) {
     if (incident.escalated && !incident.ended) ++escalated[incident.diagnosis.reason];
@@ -99,7 +104,7 @@ void render_actions(Exposition& out, const Overview& overview) {
   out.counter("actions_total", "Actions, by what came of them.");
   for (const ActionInfo& action : all_actions()) {
     for (const ActionResult result : results) {
-      out.sample(count_for(overview.tally.actions, {action.action, result}),
+      out.sample(counter(overview, cat("actions/", action.name, "/", name_of(result))),
                  {{"action", action.name}, {"result", name_of(result)}});
     }
   }
@@ -127,6 +132,7 @@ std::string render(const Overview& overview, const Moment& moment) {
   render_checks(out, overview.report);
   render_latencies(out, overview.tally);
   render_findings(out, overview.report);
+  render_gaps(out, overview.report);
   render_incidents(out, overview);
   render_actions(out, overview);
   render_gauges(out, overview.report);

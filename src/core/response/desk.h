@@ -12,8 +12,6 @@ struct Desk {
   Tally tally;
   std::vector<LogRecord> log;
   int actions_running = 0;
-  bool can_notify = true;  // systemd is listening.
-  bool notify = false;     // The supervisor is to send WATCHDOG=trigger.
 
   Incident* find_incident(std::string_view id);
   // Adds to the incident's timeline. A hold or an observation that only repeats the last one adds nothing.

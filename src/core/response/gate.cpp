@@ -12,15 +12,13 @@ namespace {
 
 constexpr Duration action_timeout = 15s;
 constexpr int max_futile_attempts = 2;
-// Each notify restarts us, so even unrelated incidents may not make a loop of it.
-constexpr Budget notify_budget{5, 1h};
 
 std::optional<Job> own_job(const Step& step, const Incident& incident, const Policy& policy) {
   switch (step.action) {
     case Action::start:
       return make_job(StartUnitRequest{step.unit}, step.unit, action_timeout);
     case Action::notify:
-      return make_job(NotifyRequest{tell_story(incident)}, "", action_timeout);
+      return Job{};  // The Notifier makes one job for all incidents.
     case Action::reboot_required:
       return make_job(SentinelRequest{policy.text(keys::reboot_sentinel), headline(incident.diagnosis)}, "",
                       action_timeout);
@@ -66,8 +64,6 @@ std::optional<PlannedAction> plan_action(const Step& step, const Finding& findin
   }
   if (step.action == Action::reboot) {
     action.budget = reboot_budget(policy);
-  } else if (step.action == Action::notify) {
-    action.budget = notify_budget;
   } else if (info(step.action).needs_target || step.action == Action::start) {
     action.budget = rule.budget;
   } else {

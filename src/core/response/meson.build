@@ -1,1 +1,1 @@
-core_sources += files('desk.cpp', 'gate.cpp', 'outcome.cpp', 'remediation.cpp', 'responder.cpp', 'state_keeper.cpp', 'story.cpp')
+core_sources += files('desk.cpp', 'gate.cpp', 'notifier.cpp', 'outcome.cpp', 'remediation.cpp', 'responder.cpp', 'state_keeper.cpp', 'story.cpp')

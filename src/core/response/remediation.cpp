@@ -11,16 +11,12 @@ namespace watchdog {
 namespace {
 
 bool has_run(const Incident& incident, const Step& step, bool escalation) {
+  if (step.action == Action::notify && incident.notification) return true;
   const std::string name = name_of(step);
   return std::ranges::any_of(incident.actions, [&](const ActionRecord& record) {
     const bool ran = record.result == ActionResult::done || record.result == ActionResult::failed;
     return record.action == name && record.escalation == escalation && (ran || escalation);
   });
-}
-
-// These two end our process when they work, so a missing result means that they did.
-bool ends_the_watchdog(Action action) {
-  return action == Action::notify || action == Action::reboot;
 }
 
 }  // namespace
@@ -135,6 +131,12 @@ Remediation::StepResult Remediation::run_step(Context& context, Incident& incide
   }
   const bool reserved = std::holds_alternative<Saving>(phase_);
   const GateDecision decision = decide(action, incident, rule, desk_.keeper.state(), context, reserved);
+  if (decision.kind == GateDecision::Kind::go && action.step.action == Action::notify) {
+    incident.notification = {.action = name_of(action.step), .time = context.wall, .escalation = escalation};
+    desk_.keeper.changed();
+    if (!escalation) phase_ = Proving{context.now + context.policy.duration(keys::proof_wait)};
+    return escalation ? StepResult::passed : StepResult::pending;
+  }
   if (decision.kind == GateDecision::Kind::go) {
     if (!reserved) enter_saving(context, incident, action, escalation);
     enter_running(context, incident, action);
@@ -167,7 +169,8 @@ void Remediation::escalate(Context& context, Incident& incident, const std::stri
 void Remediation::enter_saving(const Context& context, Incident& incident, const PlannedAction& action,
                                bool escalation) {
   if (!action.budget_name.empty()) spend(desk_.keeper.state(), action.budget_name, context.now);
-  const bool final = ends_the_watchdog(action.step.action);
+  // A reboot ends our process when it works, so a missing result means that it did.
+  const bool final = action.step.action == Action::reboot;
   incident.attempt = {name_of(action.step),
                       final ? ActionResult::done : ActionResult::failed,
                       context.wall,
@@ -193,16 +196,12 @@ void Remediation::enter_running(Context& context, Incident& incident, const Plan
   StateKeeper& keeper = desk_.keeper;
   const StateKeeper::Revision revision = std::get<Saving>(phase_).revision;
   if (kind != Action::dump && !keeper.settled(revision)) return;
-  if (ends_the_watchdog(kind) && desk_.actions_running > 0) return;
+  if (kind == Action::reboot && desk_.actions_running > 0) return;
 
   std::string obstacle;
   if (kind == Action::reboot && !keeper.on_disk(revision)) {
     if (!keeper.disk_failed(revision)) return;
     obstacle = cat("it cannot be recorded as spent: ", keeper.problem());
-  } else if (kind == Action::notify && !desk_.can_notify) {
-    obstacle = "the watchdog is not running as a systemd service";
-  } else if (kind == Action::notify && !keeper.survives_restart(revision)) {
-    obstacle = "it cannot be recorded, and so would repeat after every restart";
   }
   phase_ = Running{action.budget_name};
   if (!obstacle.empty()) {
@@ -226,7 +225,6 @@ void Remediation::leave_running(Context& context, Incident& incident, Action act
   record.result = reply ? ActionResult::done : ActionResult::failed;
   record.detail = reply ? reply->detail : reply.error().message;
   context.wake_at(context.now);
-  if (reply && action == Action::notify) desk_.notify = true;
   const Time proof_due = context.now + context.policy.duration(keys::proof_wait);
   if (action == Action::restart && reply.failed_with(ErrorKind::unavailable)) {
     // The unit changed meanwhile and was left alone, so this was no attempt.
@@ -253,8 +251,12 @@ void Remediation::leave_running(Context& context, Incident& incident, Action act
 
 // Proving -> Ready
 void Remediation::leave_proving(Context& context) {
-  const Proving* proving = std::get_if<Proving>(&phase_);
+  // A reload may have shortened ProofSec.
+  const Time latest = context.now + context.policy.duration(keys::proof_wait);
+  escalation_proof_until_ = std::min(escalation_proof_until_, latest);
+  Proving* proving = std::get_if<Proving>(&phase_);
   if (proving == nullptr) return;
+  proving->until = std::min(proving->until, latest);
   if (context.now < proving->until) return context.wake_at(proving->until);
   phase_ = Ready{};
 }

@@ -14,6 +14,7 @@ struct Snapshot {
 struct LoadReply {
   std::optional<Snapshot> snapshot;  // Empty at the first start, and if the file was unreadable.
   std::string damage;                // What was wrong with the file, and where it is now.
+  std::optional<Snapshot> backup;    // From /run: what was last given to the state folder in this boot.
 };
 
 // The state folder may be full or dead, so a spare copy can go to /run, through another worker.
@@ -31,7 +32,6 @@ struct SaveStateOn {
   using Reply = Done;
 
   Snapshot snapshot;
-  bool keep_unread = false;  // The file could not be read at the start, so it must not be overwritten.
 };
 
 using LoadState = LoadStateOn<Lane::store>;
@@ -56,13 +56,14 @@ struct StartUnitRequest {
   std::string unit;
 };
 
-// Leaves the note by which an OnFailure= unit tells an escalation from a crash.
+// Leaves the file by which an OnFailure= unit tells an escalation from a crash. It ends as
+// ErrorKind::unavailable while such a unit still runs, since systemd would not start it again.
 struct NotifyRequest {
   static constexpr std::string_view kind = "notify";
-  static constexpr Lane lane = Lane::host;
+  static constexpr Lane lane = Lane::sockets;
   using Reply = ActionReply;
 
-  std::string story;
+  std::vector<std::string> stories;
 };
 
 struct SentinelRequest {

@@ -5,8 +5,8 @@
 
 namespace watchdog {
 
-// The later of the two copies, marked as lost if either could not be read.
-State newest_state(const Result<LoadReply>& main, const Result<LoadReply>& spare, Time now);
+// The latest of the copies, marked as lost if one could not be read.
+State newest_state(const Result<LoadReply>& main, const Result<LoadReply>& spare, Time now, WallTime wall);
 
 // Holds the State, loads it at the start and saves it when it changes.
 class StateKeeper {
@@ -27,21 +27,24 @@ class StateKeeper {
   // Whether there is no more point in waiting for it.
   bool settled(Revision revision) const { return on_disk(revision) || spare_tried_ >= revision; }
   bool all_settled() const { return settled(revision_); }
-  // Why the state folder cannot be written; empty if it can.
+  // Why the state folder cannot be read or written; empty if it can.
   const std::string& problem() const { return problem_; }
 
  private:
   void load(Context& context);
-  void adopt(Context& context, const Result<LoadReply>& main, const Result<LoadReply>& spare);
+  void read(Context& context);
+  void adopt(Context& context, const Result<LoadReply>& main);
+  void reconcile(Context& context, const LoadReply& main);
   void save(Context& context);
-  void write(Context& context);
   void save_spare(Context& context);
 
   State state_;
-  Cadence loading_;
-  int load_attempts_ = 0;
+  Cadence reading_;
+  int failed_reads_ = 0;
+  std::optional<Result<LoadReply>> spare_;  // Only while loading.
+  Time load_deadline_;
   bool loaded_ = false;
-  bool unread_ = false;
+  bool unread_ = false;  // We went on without the file, so it must not be overwritten.
 
   Revision revision_ = 0;
   Revision on_disk_ = 0;
@@ -51,6 +54,7 @@ class StateKeeper {
   bool saving_ = false;
   bool saving_spare_ = false;
   Time save_started_;
+  std::optional<Time> unsaved_since_;
   std::string problem_;
 };
 

@@ -50,6 +50,9 @@ bool awaits_its_shim(const Context& context, const ShimSweep& sweep, const Ghost
 
 void GhostWatch::advance(Context& context, const CheckPolicy& settings, const Runtime& runtime,
                          ShimSweep& sweep) {
+  if (context.policy_changed) {
+    for (auto& [id, ghost] : candidates_) ghost.due = std::min(ghost.due, context.now + settings.timeout);
+  }
   follow_containerd(context, runtime, sweep);
   follow_unit(context, runtime);
   find_rootfs_holders(context, runtime);

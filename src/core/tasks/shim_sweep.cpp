@@ -83,6 +83,10 @@ bool is_urgent(const Context& context, const WatchedShim& watched) {
 }  // namespace
 
 void ShimSweep::advance(Context& context, const CheckPolicy& settings) {
+  if (context.policy_changed) {
+    census_due_ = context.now;
+    look_at_all(context.now);
+  }
   const bool rested = context.once || context.now >= census_started_ + settings.timeout;
   const bool due = context.now >= census_due_ || census_started_ < census_outdated_;
   if (!counting_ && (due || (census_wanted_ && rested))) take_census(context, settings);
@@ -133,14 +137,13 @@ void ShimSweep::take_census(Context& context, const CheckPolicy& settings) {
   counting_ = true;
   census_wanted_ = false;
   census_started_ = context.now;
-  context.ask(
-      probe, "node", settings.timeout + job_margin, [this, settings](Context& later, Result<Census> census) {
-        counting_ = false;
-        census_error_ = census ? "" : cat("cannot read the node's processes: ", census.error().message);
-        if (census) adopt(later, std::move(*census));
-        plan_census(later, settings, census_started_);
-        later.wake_at(later.now);
-      });
+  context.ask(probe, "node", settings.timeout + job_margin, [this](Context& later, Result<Census> census) {
+    counting_ = false;
+    census_error_ = census ? "" : cat("cannot read the node's processes: ", census.error().message);
+    if (census) adopt(later, std::move(*census));
+    plan_census(later, later.settings(CheckName::tasks), census_started_);
+    later.wake_at(later.now);
+  });
 }
 
 void ShimSweep::adopt(Context& context, Census census) {

@@ -52,14 +52,16 @@ TEST(Render, CountsFindingsWithoutNamingTheirContainers) {
   }
   Tally tally;
   tally.latencies[{CheckName::list, "containerd"}] = {{2, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1}, 130500ms};
-  tally.actions[{Action::restart, ActionResult::held}] = 3;
-  const State state{.incidents = {{.diagnosis = {.reason = Reason::MountHung}, .escalated = WallTime{}}}};
+  report.gaps = {{"check-off", "one", ""}, {"check-off", "another", ""}};
+  const State state{.incidents = {{.diagnosis = {.reason = Reason::MountHung}, .escalated = WallTime{}}},
+                    .counters = {{"actions/restart/held", 3}}};
 
   const std::string text = render({report, state, tally, {{"restart/containerd.service", 2, 3, 1h}}, true},
                                   {WallTime{1'800'000'000s}, WallTime{1s}, false});
   for (const char* line : {
            "last_update_timestamp_seconds 1800000000",
            "paused 1",
+           R"(gaps{kind="check-off"} 2)",
            R"(verdict{verdict="unhealthy"} 1)",
            R"(check_streak{check="list",runtime="containerd"} 4)",
            R"(check_duration_seconds_bucket{check="list",runtime="containerd",le="0.005"} 3)",

@@ -38,10 +38,7 @@ bool kill_at_stop(int stop, const std::function<void()>& work) {
   return WIFSIGNALED(status);
 }
 
-// The parameter is whether the old file is to be kept, as after a start at which it could not be read.
-class KilledWriter : public testing::TestWithParam<bool> {};
-
-TEST_P(KilledWriter, LeavesTheOldBudgetOrTheNewAtEverySystemCall) {
+TEST(KilledWriter, LeavesTheOldBudgetOrTheNewAtEverySystemCall) {
   const Snapshot before = having_spent({Time{1min}});
   const Snapshot after = having_spent({Time{1min}, Time{2min}});
   std::vector<std::size_t> seen;
@@ -49,26 +46,24 @@ TEST_P(KilledWriter, LeavesTheOldBudgetOrTheNewAtEverySystemCall) {
   for (int stop = 0; killed; ++stop) {
     SCOPED_TRACE(stop);
     const Scratch folder;
-    ASSERT_TRUE(save_state(folder.path(), before, false));
-    killed = kill_at_stop(stop, [&] { static_cast<void>(save_state(folder.path(), after, GetParam())); });
+    ASSERT_TRUE(save_state(folder.path(), before));
+    killed = kill_at_stop(stop, [&] { static_cast<void>(save_state(folder.path(), after)); });
 
     const LoadReply loaded = load_state(folder.path()).value_or({});
     ASSERT_EQ(loaded.damage, "");
     const std::size_t spent = loaded.snapshot.value_or(Snapshot{}).state.spent[budget].size();
     if (killed && (seen.empty() || seen.back() != spent)) seen.push_back(spent);
-    EXPECT_TRUE(save_state(folder.path(), after, false)) << "what it left behind is in the way";
+    EXPECT_TRUE(save_state(folder.path(), after)) << "what it left behind is in the way";
   }
   EXPECT_THAT(seen, ElementsAre(1, 2));
 }
 
-INSTANTIATE_TEST_SUITE_P(Store, KilledWriter, testing::Bool());
-
 TEST(SpareState, WrittenWithoutSightOfTheFolderItAddsToWhatIsThere) {
   const LoadReply main{having_spent({Time{1min}})};
   Snapshot spare = having_spent({Time{3min}});
-  EXPECT_THAT(newest_state(main, LoadReply{spare}, Time{4min}).spent[budget], ElementsAre(Time{3min}));
+  EXPECT_THAT(newest_state(main, LoadReply{spare}, Time{4min}, {}).spent[budget], ElementsAre(Time{3min}));
   spare.state.lost_at = Time{2min};
-  EXPECT_THAT(newest_state(main, LoadReply{spare}, Time{4min}).spent[budget],
+  EXPECT_THAT(newest_state(main, LoadReply{spare}, Time{4min}, {}).spent[budget],
               ElementsAre(Time{1min}, Time{3min}));
 }
 

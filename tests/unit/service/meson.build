@@ -5,6 +5,7 @@ test_sources = files(
   'fake_node.cpp',
   'incident_test.cpp',
   'remediation_test.cpp',
+  'keeper_test.cpp',
   'list_check_test.cpp',
   'list_digest_test.cpp',
   'pace_test.cpp',

@@ -5,7 +5,9 @@
 
 #include "base/text.h"
 #include "core/budgets.h"
+#include "core/resources/history.h"
 #include "host/file.h"
+#include "report/json_view.h"
 #include "store/state_codec.h"
 #include "store/state_file.h"
 
@@ -16,6 +18,15 @@ using testing::HasSubstr;
 
 // Written by the first release. It has to open, whole, in every later one.
 constexpr const char* format_1_sample = "tests/unit/service/state-format-1.json";
+
+// As the service left them after one repair, one escalation and `pause 2h`, with its `incidents --json`.
+std::string written_by_743ff70(const char* name) {
+  return read_file(cat("tests/unit/service/written-by-743ff70/", name)).value_or("");
+}
+
+std::string replaced(std::string text, std::string_view old, std::string_view with) {
+  return text.replace(text.find(old), old.size(), with);
+}
 
 class Store : public testing::Test {
  protected:
@@ -58,21 +69,91 @@ TEST_F(Store, AnUnreadableFileIsSetAsideAndStaysReportedUntilItIsReplaced) {
   EXPECT_EQ(*read_file(folder + "/state.json.unreadable"), "{\n\"torn");
   EXPECT_NE(load_state(folder)->damage, "");
 
-  ASSERT_TRUE(save_state(folder, {{.incident_count = 7}, Time{1h}}, false));
+  ASSERT_TRUE(save_state(folder, {{.incident_count = 7}, Time{1h}}));
   EXPECT_EQ(load_state(folder)->snapshot->state.incident_count, 7U);
 }
 
-TEST_F(Store, AFileThatWasNeverReadIsNotOverwritten) {
-  ASSERT_TRUE(write_atomically(folder + "/state.json", sample));
-  ASSERT_TRUE(save_state(folder, {}, true));
-  EXPECT_EQ(*read_file(folder + "/state.json.unreadable"), sample);
+class OldState : public testing::Test {
+ protected:
+  Snapshot open(const std::string& file) const {
+    const Result<Snapshot> snapshot = decode_state(file, boot);
+    EXPECT_TRUE(snapshot) << snapshot.error().message;
+    return snapshot.value_or({});
+  }
+
+  std::string text = written_by_743ff70("state.json");
+  std::string boot = Json::parse(text).value_or({})["boot_id"].text();
+};
+
+TEST_F(OldState, OpensWhole) {
+  const Snapshot snapshot = open(text);
+  EXPECT_EQ(encode_state(snapshot, boot), text);
+  EXPECT_EQ(snapshot.state.unknown, "");
+  EXPECT_EQ(incidents_json(snapshot.state.incidents).dump(2) + "\n", written_by_743ff70("incidents.json"));
+  EXPECT_GT(snapshot.state.paused_until, snapshot.taken + 119min);
+  EXPECT_TRUE(use_of(snapshot.state, "restart/containerd.service", {1, 1h}, snapshot.taken).refills_in);
 }
 
-TEST_F(Store, AFileThatWasNeverReadStaysInPlaceWhileWritesFail) {
-  ASSERT_TRUE(write_atomically(folder + "/state.json", sample));
-  ASSERT_TRUE(make_folder(folder + "/state.json.new", 0700));
-  for (int attempt = 0; attempt < 5; ++attempt) EXPECT_FALSE(save_state(folder, {}, true));
-  EXPECT_EQ(read_file(folder + "/state.json").value_or(""), sample);
+TEST_F(OldState, TheUsageHistoryOpensWhole) {
+  const Result<resources::History> history = resources::parse_history(written_by_743ff70("usage-history"));
+  ASSERT_TRUE(history) << history.error().message;
+  ASSERT_EQ(history->size(), 3U);
+  EXPECT_EQ(resources::length_of(*history), 33'057'863us);
+  EXPECT_EQ(history->back().pods, 1);
+  EXPECT_EQ(history->back().peak.kube.memory, 102'273'024);
+}
+
+TEST_F(OldState, WhatIsUnknownCostsOnlyItsOwnRecordAndIsWrittenBack) {
+  struct Change {
+    const char* old;
+    const char* with;
+    std::size_t incidents;
+    std::size_t actions;
+  };
+  for (const Change& change : std::vector<Change>{
+           {"RuntimeUnresponsive", "NewReason", 1, 3},
+           {R"("critical")", R"("fatal")", 1, 3},
+           {R"("recovered")", R"("drilled")", 1, 3},
+           {R"("pid":127)", R"("pid":[127])", 1, 3},
+           {R"("result":"done")", R"("result":"skipped")", 2, 4},
+           {R"("attempt":null)", R"("attempt":{"action":"new"})", 2, 5},
+           {R"("pid":127)", R"("pid":127,"goal":"new-goal")", 2, 5},
+           {R"("pid":127)", R"("pid":127,"new":{"a":1})", 2, 5},
+           {"}]}\n", "}],\"new\":[1]}\n", 2, 5},
+       }) {
+    SCOPED_TRACE(change.with);
+    const std::string newer = replaced(text, change.old, change.with);
+    const Snapshot snapshot = open(newer);
+    std::size_t actions = 0;
+    for (const Incident& incident : snapshot.state.incidents) actions += incident.actions.size();
+    EXPECT_EQ(snapshot.state.incidents.size(), change.incidents);
+    EXPECT_EQ(actions, change.actions);
+    EXPECT_EQ(snapshot.state.paused_until, open(text).state.paused_until);
+    EXPECT_EQ(snapshot.state.spent, open(text).state.spent);
+    EXPECT_FALSE(snapshot.state.lost_at);
+    EXPECT_EQ(encode_state(snapshot, boot), newer);
+  }
+}
+
+TEST_F(OldState, AnIncidentThatWeChangeKeepsItsUnknownField) {
+  Snapshot snapshot = open(replaced(text, R"("id":"2")", R"("id":"2","drill":true)"));
+  snapshot.state.incidents.at(1).proof = "changed";
+  const Json incident = Json::parse(encode_state(snapshot, boot)).value_or({})["incidents"].items().at(1);
+  EXPECT_EQ(incident["proof"].text(), "changed");
+  EXPECT_TRUE(incident["drill"].boolean());
+}
+
+TEST_F(OldState, ABudgetThatCannotBeReadCountsAsLost) {
+  const State state = open(replaced(text, R"("spent":{)", R"("spent":{"reboot":[{"at":1}],)")).state;
+  EXPECT_TRUE(state.lost_at && state.paused_until);
+  EXPECT_EQ(state.spent.at("restart/containerd.service").size(), 1U);
+}
+
+TEST_F(OldState, EveryReasonReadsBack) {
+  for (const ReasonInfo& reason : all_reasons()) {
+    const State state = open(replaced(text, "RuntimeUnresponsive", reason.name)).state;
+    EXPECT_EQ(state.incidents.at(0).diagnosis.reason, reason.reason);
+  }
 }
 
 TEST_F(Store, OnlyTheNewestDumpsAreKept) {

@@ -85,6 +85,7 @@ void Simulation::step() {
 void Simulation::carry_out(Effects effects) {
   // Time always moves, so a check that asks for step after step cannot hang a test.
   wake_ = std::max(effects.wake, now_ + 1ms);
+  if (effects.notify && systemd_obeys_trigger) engine_->acknowledge_notify();
   for (auto& [id, job] : effects.jobs) {
     delay_ = usual_delay;
     Result<std::string> bytes = Error{ErrorKind::local, cat("the test has no answer for ", job.kind)};

@@ -62,6 +62,7 @@ class Simulation {
   std::vector<std::string> records() const;
 
   State disk;  // What the store holds.
+  bool systemd_obeys_trigger = true;
 
  private:
   struct Reply {
