@@ -1,6 +1,8 @@
 #include "reserve/advice.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "base/text.h"
 #include "core/resources/usage.h"
@@ -14,7 +16,14 @@ constexpr std::int64_t most_of_capacity_percent = 40;
 constexpr Amounts steps{.cpu = 10, .memory = 16 * mib, .storage = 256 * mib, .pids = 100};
 constexpr Amounts least{.cpu = 50, .memory = 128 * mib, .storage = gib};
 constexpr Amounts unmeasured_system{.cpu = 100, .memory = 256 * mib, .storage = gib};
+constexpr Duration min_history = 1h;
 constexpr Duration enough_history = 24h;
+// The cost of a pod is measured over a range of at least this many pods, and projected at most so many times
+// as far.
+constexpr std::int64_t min_pod_range = 10;
+constexpr std::int64_t max_extrapolation = 10;
+// Storage is counted without what belongs to pods, and the system's services do no work for them.
+constexpr std::array grows_with_pods{&Amounts::cpu, &Amounts::memory, &Amounts::pids};
 
 // The value that this share of the time stayed at or under.
 std::int64_t percentile(const History& history, Shares HistoryEntry::*which, const Figure& figure,
@@ -39,11 +48,56 @@ std::int64_t with_headroom(const History& history, const Figure& figure) {
   return std::max((need * (100 + headroom_percent) / 100 + step - 1) / step * step, least.*amount);
 }
 
+// The slope of a least-squares line through the daemons' peaks, by the number of pods, which must vary.
+Amounts cost_of_a_pod(const History& history) {
+  double mean_pods = 0;
+  for (const HistoryEntry& entry : history)
+    mean_pods += static_cast<double>(entry.pods) * to_seconds(entry.covers);
+  mean_pods /= to_seconds(length_of(history));
+  Amounts cost;
+  for (const auto amount : grows_with_pods) {
+    double covariance = 0;
+    double variance = 0;
+    for (const HistoryEntry& entry : history) {
+      const double distance = static_cast<double>(entry.pods) - mean_pods;
+      covariance += to_seconds(entry.covers) * distance * static_cast<double>(entry.peak.kube.*amount);
+      variance += to_seconds(entry.covers) * distance * distance;
+    }
+    // Rounded up, but not for an error in the last digits.
+    cost.*amount = std::llround(std::ceil(std::clamp(covariance / variance, 0.0, double{gib}) - 0.01));
+  }
+  return cost;
+}
+
+// Raises each entry's peaks to those of a node that runs maxPods, or notes why that cannot be done.
+void project_to_max_pods(History& history, std::int64_t max_pods, Advice& advice) {
+  const std::int64_t fewest = history.empty() ? 0 : std::ranges::min(history, {}, &HistoryEntry::pods).pods;
+  const std::int64_t range = advice.most_pods - fewest;
+  const std::int64_t needed =
+      std::max(min_pod_range, (max_pods - fewest + max_extrapolation) / (max_extrapolation + 1));
+  if (range >= needed) {
+    advice.per_pod = cost_of_a_pod(history);
+    for (HistoryEntry& entry : history) {
+      for (const auto amount : grows_with_pods) {
+        entry.peak.kube.*amount +=
+            (*advice.per_pod).*amount * std::max<std::int64_t>(max_pods - entry.pods, 0);
+      }
+    }
+    return;
+  }
+  // On a node that is nearly full, the headroom covers the remaining pods.
+  const std::int64_t nearly_full = (max_pods * 100 + 99 + headroom_percent) / (100 + headroom_percent);
+  if (advice.most_pods >= nearly_full) return;
+  advice.missing.push_back(cat("the node has run from ", fewest, " to ", advice.most_pods,
+                               " pods, too narrow a range to project to ", max_pods, "; run ",
+                               std::min(fewest + needed, nearly_full), " or more for a while"));
+}
+
 void fit_to_node(const Survey& survey, Advice& advice) {
   const Reservations& reservations = survey.reservations;
   for (const Figure& figure : all_figures()) {
     const auto amount = figure.resource.amount;
-    std::int64_t& value = figure(advice.recommended);
+    std::int64_t& value = figure(*advice.recommended);
     const bool not_ours_to_set = amount == &Amounts::cpu && !reservations.reserved_cpus.empty();
     if (not_ours_to_set || (amount == &Amounts::pids && figure(reservations.reserved) == 0)) value = 0;
     if (not_ours_to_set || amount == &Amounts::pids) value = std::max(value, figure(reservations.reserved));
@@ -63,15 +117,11 @@ void add_warnings(const Survey& survey, Advice& advice) {
   std::vector<std::string>& warnings = advice.warnings;
   warnings.insert(warnings.begin(), reservations.notes.begin(), reservations.notes.end());
   warnings.insert(warnings.end(), survey.problems.begin(), survey.problems.end());
+  if (!advice.recommended) return;
   if (advice.measured && length_of(survey.history) < enough_history) {
     warnings.emplace_back(
         "less than a day of history misses peaks, so no configured value is lowered; let the service run "
         "through the busiest day, and ask again");
-  }
-  if (advice.measured && !reservations.from_policy && advice.most_pods * 2 < reservations.max_pods) {
-    warnings.push_back(cat("the node may run ", reservations.max_pods,
-                           " pods, and was measured with at most ", advice.most_pods,
-                           "; the daemons need more with each pod"));
   }
   if (!reservations.reserved_cpus.empty()) {
     warnings.push_back(cat("reservedSystemCPUs (", reservations.reserved_cpus,
@@ -131,16 +181,25 @@ Advice advise(const Survey& survey) {
   for (const Figure& figure : all_figures()) {
     figure(advice.typical) = percentile(history, &HistoryEntry::mean, figure, 50);
     figure(advice.peak) = percentile(history, &HistoryEntry::peak, figure, 100);
-    figure(advice.recommended) = with_headroom(history, figure);
   }
-  if (!advice.measured)
-    advice.recommended = {.kube = advice.formulas.front().kube, .system = unmeasured_system};
-  // A short history can show that a reservation is too small, but not that it is too large.
-  for (const Figure& figure : all_figures()) {
-    if (length_of(survey.history) >= enough_history) break;
-    figure(advice.recommended) = std::max(figure(advice.recommended), figure(survey.reservations.reserved));
+  const Duration length = length_of(survey.history);
+  if (advice.measured && length < min_history) {
+    advice.missing.push_back(
+        cat("the history covers ", length, ", and ", min_history, " is needed; let the service run"));
   }
-  fit_to_node(survey, advice);
+  if (advice.measured && !survey.reservations.from_policy)
+    project_to_max_pods(history, survey.reservations.max_pods, advice);
+  if (advice.missing.empty()) {
+    Shares values{.kube = advice.formulas.front().kube, .system = unmeasured_system};
+    for (const Figure& figure : all_figures()) {
+      if (advice.measured) figure(values) = with_headroom(history, figure);
+      // A short history can show that a reservation is too small, but not that it is too large.
+      if (length < enough_history)
+        figure(values) = std::max(figure(values), figure(survey.reservations.reserved));
+    }
+    advice.recommended = values;
+    fit_to_node(survey, advice);
+  }
   add_warnings(survey, advice);
   return advice;
 }

@@ -31,7 +31,9 @@ struct Advice {
   Shares typical;
   Shares peak;
   std::int64_t most_pods = 0;
-  Shares recommended;
+  std::optional<Amounts> per_pod;     // What each further pod costs the daemons, if that could be measured.
+  std::optional<Shares> recommended;  // Nothing while anything is missing.
+  std::vector<std::string> missing;   // What the history lacks.
   std::vector<Formula> formulas;
   std::vector<std::string> warnings;
 };

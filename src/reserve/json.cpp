@@ -46,16 +46,27 @@ Json render_json(const Survey& survey, const Advice& advice) {
   Json formulas = Json::object();
   for (const Formula& formula : advice.formulas) formulas.set(formula.provider, to_json(formula.kube));
 
-  return Json::object()
-      .set("configured", to_json(reservations.reserved))
+  Json pids = Json::object();
+  pids.set("configured", pids_to_json(reservations.reserved))
+      .set("used", pids_to_json(advice.typical))
+      .set("peak", pids_to_json(advice.peak));
+  Json left = Json::object();
+  left.set("configured", to_json(allocatable(survey, reservations.reserved)));
+  Json json = Json::object();
+  json.set("configured", to_json(reservations.reserved))
       .set("used", to_json(advice.typical))
-      .set("peak", to_json(advice.peak))
-      .set("recommended", to_json(advice.recommended))
-      .set("pids", Json::object()
-                       .set("configured", pids_to_json(reservations.reserved))
-                       .set("used", pids_to_json(advice.typical))
-                       .set("peak", pids_to_json(advice.peak))
-                       .set("recommended", pids_to_json(advice.recommended)))
+      .set("peak", to_json(advice.peak));
+  if (advice.per_pod) json.set("per_pod", running_to_json(*advice.per_pod));
+  if (const auto& values = advice.recommended) {
+    json.set("recommended", to_json(*values))
+        .set("drop_in", format_drop_in(*values))
+        .set("flags", format_flags(*values));
+    pids.set("recommended", pids_to_json(*values));
+    left.set("recommended", to_json(allocatable(survey, *values)));
+  }
+  json.set("missing", Json::array_of(advice.missing))
+      .set("max_pods", reservations.max_pods)
+      .set("pids", std::move(pids))
       .set("eviction_hard", to_json(reservations.eviction_hard))
       .set("eviction_soft", to_json(reservations.eviction_soft))
       .set_unless_empty("reserved_cpus", reservations.reserved_cpus)
@@ -66,12 +77,9 @@ Json render_json(const Survey& survey, const Advice& advice) {
       .set("daemons", std::move(daemons))
       .set("formulas", std::move(formulas))
       .set("capacity", to_json(survey.capacity.total))
-      .set("allocatable", Json::object()
-                              .set("configured", to_json(allocatable(survey, reservations.reserved)))
-                              .set("recommended", to_json(allocatable(survey, advice.recommended))))
-      .set("drop_in", format_drop_in(advice.recommended))
-      .set("flags", format_flags(advice.recommended))
+      .set("allocatable", std::move(left))
       .set("warnings", Json::array_of(advice.warnings));
+  return json;
 }
 
 }  // namespace watchdog::resources

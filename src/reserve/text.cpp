@@ -51,7 +51,7 @@ std::string comparison(const Survey& survey, const Advice& advice) {
       return advice.measured ? format_amount(resource, figure(use)) : "-";
     };
     rows.push_back({label(figure), cell(resource, figure(survey.reservations.reserved)), used(advice.typical),
-                    used(advice.peak), cell(resource, figure(advice.recommended))});
+                    used(advice.peak), cell(resource, figure(advice.recommended.value_or(Shares{})))});
   }
   return table(rows);
 }
@@ -97,10 +97,12 @@ std::string formulas_and_allocatable(const Survey& survey, const Advice& advice)
     thresholds.push_back(cat(signal, "<", threshold));
   return cat(
       table(formulas),
-      table({{"Allocatable", "cpu", "memory", "storage"},
-             row_of("capacity", survey.capacity.total, &Amounts::pids),
-             row_of("as configured", allocatable(survey, survey.reservations.reserved), &Amounts::pids),
-             row_of("as recommended", allocatable(survey, advice.recommended), &Amounts::pids)}),
+      table(
+          {{"Allocatable", "cpu", "memory", "storage"},
+           row_of("capacity", survey.capacity.total, &Amounts::pids),
+           row_of("as configured", allocatable(survey, survey.reservations.reserved), &Amounts::pids),
+           row_of("as recommended", advice.recommended ? allocatable(survey, *advice.recommended) : Amounts{},
+                  &Amounts::pids)}),
       "Hard eviction: ", thresholds.empty() ? "none" : join(thresholds, ", "), "\n");
 }
 
@@ -109,16 +111,20 @@ std::string basis(const Survey& survey, const Advice& advice) {
     return "There is no history and no daemon to measure, so the advice is the EKS formula and a fixed share "
            "for the system.\n";
   }
-  if (survey.history.empty())
-    return "There is no history yet, so the advice rests on one sample, plus 25%.\n";
-  return cat("The advice rests on ", length_of(survey.history), " of history: its peaks, plus 25%.\n");
+  if (!advice.recommended) return "There is no advice yet:\n  " + join(advice.missing, "\n  ") + "\n";
+  const std::string projection =
+      !advice.per_pod ? ""
+                      : cat("projected to ", survey.reservations.max_pods, " pods at ", advice.per_pod->cpu,
+                            "m and ", format_bytes(advice.per_pod->memory), " each, ");
+  return cat("The advice rests on ", length_of(survey.history), " of history: its peaks, ", projection,
+             "plus 25%.\n");
 }
 
-std::string to_paste(const Survey& survey, const Advice& advice) {
+std::string to_paste(const Survey& survey, const Shares& values) {
   const Reservations& reservations = survey.reservations;
   std::string text;
   if (reservations.from_policy) {
-    const Amounts& kube = advice.recommended.kube;
+    const Amounts& kube = values.kube;
     text = cat(
         "\n# With no kubelet, state the reservation in the watchdog's policy:\n[Check "
         "resources]\nReservedMillicores=",
@@ -127,8 +133,8 @@ std::string to_paste(const Survey& survey, const Advice& advice) {
   const std::string place = reservations.drop_in_folder.empty()
                                 ? "90-reserved.conf in a folder that you give the kubelet with --config-dir"
                                 : printable(reservations.drop_in_folder) + "/90-reserved.conf";
-  return cat(text, "\n# Save as ", place, ", and restart the kubelet:\n", format_drop_in(advice.recommended),
-             "\n# Or as flags:\n", format_flags(advice.recommended), "\n");
+  return cat(text, "\n# Save as ", place, ", and restart the kubelet:\n", format_drop_in(values),
+             "\n# Or as flags:\n", format_flags(values), "\n");
 }
 
 }  // namespace
@@ -137,7 +143,7 @@ std::string render_text(const Survey& survey, const Advice& advice, bool unicode
   std::string text = cat(comparison(survey, advice), daemons_now(survey), plots(survey, unicode),
                          formulas_and_allocatable(survey, advice), basis(survey, advice));
   for (const std::string& warning : advice.warnings) text += cat("warning: ", printable(warning), "\n");
-  return text + to_paste(survey, advice);
+  return advice.recommended ? text + to_paste(survey, *advice.recommended) : text;
 }
 
 }  // namespace watchdog::resources

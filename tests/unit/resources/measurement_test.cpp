@@ -155,27 +155,56 @@ TEST(Advice, CoversThePeakOfMemoryButNotARareBurstOfCpu) {
   const Advice advice = advise(survey_of(history));
   EXPECT_EQ(advice.typical.kube, (Amounts{200, 400 * mib}));
   EXPECT_EQ(advice.peak.kube, (Amounts{3000, 800 * mib}));
-  EXPECT_EQ(advice.recommended.kube, (Amounts{250, 1008 * mib, gib}));
+  EXPECT_EQ(advice.recommended.value().kube, (Amounts{250, 1008 * mib, gib}));
   EXPECT_THAT(advice.warnings, testing::IsEmpty());
+}
+
+HistoryEntry with_pods(Duration covers, std::int64_t pods) {
+  HistoryEntry entry = entry_of(covers, {20 + 2 * pods, (64 + 5 * pods) * mib});
+  entry.pods = pods;
+  return entry;
+}
+
+TEST(Advice, ProjectsToMaxPodsFromTheCostOfAPod) {
+  Survey survey = survey_of({with_pods(1h, 1), with_pods(15min, 25)});
+  survey.reservations.max_pods = 58;
+  const Advice advice = advise(survey);
+  EXPECT_EQ(advice.per_pod, (Amounts{2, 5 * mib}));
+  EXPECT_EQ(advice.recommended.value().kube, (Amounts{170, 448 * mib, gib}));
+  EXPECT_THAT(render_text(survey, advice, true), HasSubstr("projected to 58 pods"));
+}
+
+TEST(Advice, GivesNothingToPasteFromTooLittleHistory) {
+  for (const auto& [history, missing] : std::vector<std::pair<History, std::string>>{
+           {{with_pods(2min, 1), with_pods(2min, 25)}, "the history covers 4m"},
+           {{with_pods(24h, 1), with_pods(24h, 5)}, "run 11 or more"}}) {
+    const Survey survey = survey_of(history);
+    const Advice advice = advise(survey);
+    EXPECT_THAT(advice.missing, testing::ElementsAre(HasSubstr(missing)));
+    const std::string output = render_text(survey, advice, true) + render_json(survey, advice).dump(2);
+    for (const char* value : {"kubeReserved", "--kube-reserved", "\"recommended\""}) {
+      EXPECT_THAT(output, testing::Not(HasSubstr(value)));
+    }
+  }
 }
 
 TEST(Advice, SaysWhereItIsWeak) {
   Survey survey = survey_of({entry_of(1h, {100, 15 * gib})});
   survey.reservations.overriding_flags = {"--kube-reserved"};
   const Advice advice = advise(survey);
-  EXPECT_LT(advice.recommended.kube.memory, 7 * gib);
+  EXPECT_LT(advice.recommended.value().kube.memory, 7 * gib);
   for (const char* warning : {"too small", "less than a day", "started without --kube-reserved"}) {
     EXPECT_THAT(advice.warnings, Contains(HasSubstr(warning)));
   }
-  EXPECT_EQ(advise(survey_of({})).recommended.kube, (Amounts{80, 1465 * mib, gib}));
+  EXPECT_EQ(advise(survey_of({})).recommended.value().kube, (Amounts{80, 1465 * mib, gib}));
 }
 
 TEST(Advice, LowersAReservationOnlyAfterADay) {
   Survey survey = survey_of({entry_of(23h, {100, 400 * mib})});
   survey.reservations.reserved.kube.memory = 2 * gib;
-  EXPECT_EQ(advise(survey).recommended.kube.memory, 2 * gib);
+  EXPECT_EQ(advise(survey).recommended.value().kube.memory, 2 * gib);
   survey.history.push_back(entry_of(1h, {}));
-  EXPECT_EQ(advise(survey).recommended.kube.memory, 512 * mib);
+  EXPECT_EQ(advise(survey).recommended.value().kube.memory, 512 * mib);
 }
 
 TEST(Advice, TheDropInAndTheFlagsReadBackAsRecommended) {
@@ -183,12 +212,12 @@ TEST(Advice, TheDropInAndTheFlagsReadBackAsRecommended) {
   survey.reservations.reserved.kube.pids = 1000;
   const Advice advice = advise(survey);
   const Scratch scratch;
-  scratch.write("90.conf", format_drop_in(advice.recommended));
+  scratch.write("90.conf", format_drop_in(advice.recommended.value()));
   EXPECT_EQ(read_reservations({"--config-dir", scratch.path()}, "")->reserved, advice.recommended);
-  EXPECT_EQ(read_reservations(*split_arguments(format_flags(advice.recommended)), "")->reserved,
+  EXPECT_EQ(read_reservations(*split_arguments(format_flags(advice.recommended.value())), "")->reserved,
             advice.recommended);
-  EXPECT_EQ(advice.recommended.kube.pids, 1200);
-  EXPECT_THAT(render_text(survey, advice, true), EndsWith(format_flags(advice.recommended) + "\n"));
+  EXPECT_EQ(advice.recommended.value().kube.pids, 1200);
+  EXPECT_THAT(render_text(survey, advice, true), EndsWith(format_flags(advice.recommended.value()) + "\n"));
 }
 
 TEST(Advice, AllocatableLeavesOutEvictionAndHugePages) {
