@@ -159,11 +159,12 @@ class ResourcesCheck final : public Check {
 
   void account(Context& context, const Usage& usage) {
     Shares use = use_between(latest_, usage);
-    use.kube.storage = storage_.kube.storage;
-    use.system.storage = storage_.system.storage;
+    Shares contended = contended_use(latest_, usage);
+    use.kube.storage = contended.kube.storage = storage_.kube.storage;
+    use.system.storage = contended.system.storage = storage_.system.storage;
     // CPU is a rate, so the first sample has none. `check` takes no second one.
     const Duration elapsed = latest_.groups.empty() ? 0s : usage.taken - latest_.taken;
-    if (context.once || elapsed > 0s) reservations_.observe(context, use, elapsed);
+    if (context.once || elapsed > 0s) reservations_.observe(context, use, contended, elapsed);
     if (!context.once && elapsed > 0s) history_.record(context, use, elapsed);
   }
 

@@ -31,6 +31,7 @@ struct Counters {
   Duration cpu{};
   std::int64_t working_set = 0;
   std::int64_t pids = 0;
+  std::int64_t page_cache = 0;  // The part of the working set that the kernel can drop.
 };
 
 struct GroupUse {
@@ -76,6 +77,7 @@ struct Usage {
   std::vector<DaemonUse> daemons;
   std::vector<Supply> supplies;
   bool inotify_refused = false;
+  Duration idle_cpu{};  // Of all cores, since boot.
 };
 
 struct UsageRequest {

@@ -70,7 +70,8 @@ void ReservationWatch::read_reservations(Context& context, const Kubelet& kubele
       });
 }
 
-void ReservationWatch::observe(Context& context, const Shares& use, Duration elapsed) {
+void ReservationWatch::observe(Context& context, const Shares& use, const Shares& contended,
+                               Duration elapsed) {
   use_ = use;
   // CPU use comes in bursts, so it is averaged; else one quiet sample would start the count again.
   const Duration average = std::min(longest_cpu_average, context.policy.duration(keys::exceeded_for) / 4);
@@ -87,7 +88,8 @@ void ReservationWatch::observe(Context& context, const Shares& use, Duration ela
     // OpenShift sets systemReserved alone, and means it for everything. EKS sets kubeReserved alone, and does
     // not.
     const bool covers_all = !reservations_.from_policy && reserved.kube.*amount == 0;
-    const auto used = static_cast<double>(covers_all ? use.kube.*amount + use.system.*amount : figure(use));
+    const auto used = static_cast<double>(covers_all ? contended.kube.*amount + contended.system.*amount
+                                                     : figure(contended));
     Account& account = accounts_.try_emplace(i, Account{.used = used}).first->second;
     account.used += (used - account.used) * (amount == &Amounts::cpu ? cpu_weight : 1);
     account.reserved = figure(reserved);
@@ -136,6 +138,9 @@ void ReservationWatch::report(const Context& context, Report& report) const {
   }
   for (const auto& [index, account] : accounts_) {
     if (account.exceeded) report.findings.push_back(exceeded_finding(context, all_figures()[index], account));
+  }
+  if (!problem_.empty()) {
+    report.gaps.push_back({"check-off", problem_, "mend the kubelet's configuration, or let root read it"});
   }
   if (!use_) return;
   for (const Figure& figure : all_figures()) {

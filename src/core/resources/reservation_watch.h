@@ -11,7 +11,8 @@ namespace watchdog::resources {
 class ReservationWatch {
  public:
   void advance(Context& context);
-  void observe(Context& context, const Shares& use, Duration elapsed);
+  // `use` goes into the metrics, and `contended` is compared with the reservations.
+  void observe(Context& context, const Shares& use, const Shares& contended, Duration elapsed);
   void report(const Context& context, Report& report) const;
 
   bool settled() const { return !reading_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/kubelet_runtime.h"
 #include "core/resources/keys.h"
 #include "core/resources/usage.h"
 
@@ -34,6 +35,31 @@ bool has_failed(const Context& context, std::string_view daemon) {
          });
 }
 
+// A quota or a memory limit stops the whole cgroup, so one probe is proof. Busy neighbours delay any process
+// now and then.
+bool is_at_limit(const Starvation& starvation) {
+  return starvation.lack == Lack::cpu ? starvation.waits.throttled : starvation.waits.thrashing;
+}
+
+// Whether something else is known that makes this daemon fail, on a node with no shortage too.
+bool has_other_cause(const Context& context, std::string_view daemon) {
+  const NodeView& node = context.node;
+  const Runtime* runtime = node.find_runtime(daemon);
+  const Runtime* below = runtime != nullptr ? node.find_runtime(runtime->depends_on) : kubelet_runtime(node);
+  if (below != nullptr && below->health != Health::answering && below->health != Health::unknown) return true;
+  // Shims share their daemon's cgroup, so a shortage would not single out a few of them.
+  const auto has_wedged_shim = [&node](const Runtime* owner) {
+    return owner != nullptr && !owner->stuck_shims.empty() && !owner->most_shims_stuck &&
+           !owner->shims_pending && std::ssize(owner->stuck_shims) < count_pods(node);
+  };
+  if (has_wedged_shim(runtime) || has_wedged_shim(below)) return true;
+  // A slow daemon still has its socket.
+  return runtime != nullptr && runtime->health == Health::failing &&
+         std::ranges::any_of(context.previous.findings, [daemon](const Finding& finding) {
+           return finding.reason == Reason::RuntimeDown && finding.runtime == daemon;
+         });
+}
+
 }  // namespace
 
 bool is_failing(const Context& context, std::string_view daemon) {
@@ -56,6 +82,8 @@ void StarvationWatch::advance(Context& context, const std::vector<Daemon>& daemo
 
 void StarvationWatch::advance(Context& context, Watched& watched) {
   watched.failed = has_failed(context, watched.daemon.name);
+  watched.explains = watched.raised && watched.starvation && watched.confirmed_at &&
+                     (is_at_limit(*watched.starvation) || !has_other_cause(context, watched.daemon.name));
   if (!is_failing(context, watched.daemon.name)) {
     watched.failing_since.reset();
     watched.awaits_look = false;
@@ -82,25 +110,39 @@ void StarvationWatch::look(Context& context, Watched& watched) {
     if (seen == nullptr) return;
     seen->looks.finish();
     seen->awaits_look = false;
-    if (const auto starvation = waits ? judge_waits(*waits, later.policy) : std::nullopt) {
-      if (!seen->starvation) seen->first_seen = later.now;
-      if (!seen->starvation || seen->starvation->lack != starvation->lack) seen->surveys.hurry();
-      seen->starvation = starvation;
-      seen->last_seen = later.now;
-      seen->streak = std::min(seen->streak + 1, 1000);
-      seen->raised |=
-          seen->failing_since || seen->streak >= later.settings(CheckName::resources).failure_threshold;
-    } else if (waits || later.now - seen->last_seen >= 1min) {
-      // A look that fails proves nothing, least of all on a starved node, so the hold outlasts a few.
-      seen->streak = 0;
-      const bool over = later.now - seen->last_seen >= later.policy.duration(keys::starved_clear);
-      if (seen->raised && !over && !(waits && waits->stopped)) return;
-      seen->raised = false;
-      seen->starvation.reset();
-      seen->consumers.clear();
-    }
+    record(later, *seen, waits);
   };
   context.ask(WaitsRequest{watched.daemon.process}, watched.daemon.name, look_timeout, on_reply);
+}
+
+void StarvationWatch::record(const Context& context, Watched& watched, const Result<Waits>& waits) {
+  // A probe that fails proves nothing, least of all on a starved node, so the hold outlasts a few.
+  if (!waits && context.now - watched.last_seen < 1min) return;
+  const int threshold = context.settings(CheckName::resources).failure_threshold;
+  const Duration clear_after = context.policy.duration(keys::starved_clear);
+  const auto starvation = waits ? judge_waits(*waits, context.policy) : std::nullopt;
+  watched.recent.push_back(starvation.has_value());
+  while (std::ssize(watched.recent) >= 2 * threshold) watched.recent.pop_front();
+  const bool sustained = std::ranges::count(watched.recent, true) >= threshold;
+
+  if (starvation && (sustained || is_at_limit(*starvation))) {
+    watched.confirmed_at = context.now;
+  } else if (watched.confirmed_at && context.now - *watched.confirmed_at >= clear_after) {
+    watched.confirmed_at.reset();
+  }
+  if (starvation) {
+    if (!watched.starvation) watched.first_seen = context.now;
+    if (!watched.starvation || watched.starvation->lack != starvation->lack) watched.surveys.hurry();
+    watched.starvation = starvation;
+    watched.last_seen = context.now;
+    watched.raised |= watched.failing_since || sustained;
+  } else if (!watched.raised || context.now - watched.last_seen >= clear_after || (waits && waits->stopped)) {
+    watched.raised = false;
+    watched.starvation.reset();
+    watched.confirmed_at.reset();
+    watched.recent.clear();
+    watched.consumers.clear();
+  }
 }
 
 void StarvationWatch::survey_consumers(Context& context, Watched& watched, Lack lack) {
@@ -130,7 +172,7 @@ void StarvationWatch::report(Report& report) const {
   for (const auto& [name, watched] : watched_) {
     if (!watched.raised || !watched.starvation) continue;
     Finding finding = starved_finding(watched.daemon, *watched.starvation, watched.consumers);
-    finding.severity = watched.failed ? Severity::critical : Severity::warning;
+    finding.severity = watched.failed && watched.explains ? Severity::critical : Severity::warning;
     finding.since = watched.first_seen;
     report.findings.push_back(std::move(finding));
   }
@@ -138,7 +180,7 @@ void StarvationWatch::report(Report& report) const {
 
 bool StarvationWatch::explains_a_failure() const {
   return std::ranges::any_of(
-      watched_, [](const auto& entry) { return entry.second.raised && entry.second.failing_since; });
+      watched_, [](const auto& entry) { return entry.second.explains && entry.second.failing_since; });
 }
 
 bool StarvationWatch::settled(const Context& context) const {
@@ -153,10 +195,10 @@ bool StarvationWatch::settled(const Context& context) const {
 std::map<std::string, std::string> StarvationWatch::shortages(const Context& context) const {
   std::map<std::string, std::string> shortages;
   for (const auto& [name, watched] : watched_) {
-    if (watched.raised && watched.starvation) {
+    if (watched.explains && watched.starvation) {
       shortages[name] =
           cat(describe(watched.daemon, *watched.starvation), ": ", binding_limit(*watched.starvation));
-    } else if (watched.awaits_look && watched.failing_since &&
+    } else if ((watched.awaits_look || watched.starvation) && watched.failing_since &&
                context.now - *watched.failing_since < look_timeout) {
       shortages[name] = "";
     }

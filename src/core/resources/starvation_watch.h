@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "core/check.h"
@@ -32,10 +33,12 @@ class StarvationWatch {
     bool awaits_look = false;  // No look has ended since it began to fail.
 
     std::optional<Starvation> starvation;
-    int streak = 0;
     bool raised = false;
     Time first_seen;
     Time last_seen;
+    std::deque<bool> recent;           // Whether each of the last few probes found it starved.
+    std::optional<Time> confirmed_at;  // When the starvation was last severe enough to make a call time out.
+    bool explains = false;             // It is confirmed, and nothing else accounts for the failure.
 
     Cadence surveys;
     std::string consumers;
@@ -43,6 +46,7 @@ class StarvationWatch {
 
   void advance(Context& context, Watched& watched);
   void look(Context& context, Watched& watched);
+  static void record(const Context& context, Watched& watched, const Result<Waits>& waits);
   void survey_consumers(Context& context, Watched& watched, Lack lack);
   Watched* find(const Daemon& daemon);
 

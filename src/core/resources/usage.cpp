@@ -89,4 +89,12 @@ Shares use_between(const Usage& earlier, const Usage& later) {
   return shares;
 }
 
+Shares contended_use(const Usage& earlier, Usage later) {
+  for (GroupUse& group : later.groups) group.counters.working_set -= group.counters.page_cache;
+  Shares shares = use_between(earlier, later);
+  const std::int64_t idle = millicores(earlier.idle_cpu, later.idle_cpu, later.taken - earlier.taken);
+  if (idle >= shares.kube.cpu + shares.system.cpu) shares.kube.cpu = shares.system.cpu = 0;
+  return shares;
+}
+
 }  // namespace watchdog::resources

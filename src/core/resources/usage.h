@@ -22,4 +22,8 @@ Amounts use_of(const GroupUse& group, const Usage& earlier, const Usage& later);
 // Counts every cgroup once, however they nest. Storage is left at 0.
 Shares use_between(const Usage& earlier, const Usage& later);
 
+// The use that competes with the pods: memory without the page cache, and CPU only while the node's idle
+// time could not cover it.
+Shares contended_use(const Usage& earlier, Usage later);
+
 }  // namespace watchdog::resources

@@ -40,7 +40,10 @@ Counters count_cgroup(const Cgroups& cgroups, const std::string& cgroup) {
   const auto memory = cgroups.working_set(cgroup);
   const auto pids = cgroups.number("pids", cgroup, "pids.current");
   const Counters sum = cpu && memory && pids ? Counters{} : count_processes(cgroups.processes(cgroup));
-  return {cpu.value_or(sum.cpu), memory.value_or(sum.working_set), pids.value_or(sum.pids)};
+  const auto cache = number_after(cgroups.read("memory", cgroup, "memory.stat"),
+                                  cgroups.unified() ? "active_file" : "total_active_file");
+  return {cpu.value_or(sum.cpu), memory.value_or(sum.working_set), pids.value_or(sum.pids),
+          cache.value_or(0)};
 }
 
 void add_group(const Cgroups& cgroups, const std::string& cgroup, bool kube, Usage& usage) {
@@ -155,6 +158,11 @@ Result<Usage> measure_usage(const UsageRequest& request, Deadline deadline) {
   add_group(cgroups, resolve_reserved_cgroup(cgroups, request.system_cgroup), false, usage);
   add_group(cgroups, resolve_reserved_cgroup(cgroups, request.kube_cgroup), true, usage);
   add_node_supplies(request.daemons, usage);
+  // The second figure is in seconds, with two decimals.
+  const std::string uptime = read_or_empty("/proc/uptime");
+  if (const auto parts = split(uptime, " .\n"); parts.size() == 4) {
+    usage.idle_cpu = parse_integer(parts[2]).value_or(0) * 1s + parse_integer(parts[3]).value_or(0) * 10ms;
+  }
   usage.inotify_refused = is_inotify_refused();
   return usage;
 }

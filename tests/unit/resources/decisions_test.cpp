@@ -80,9 +80,10 @@ class Resources : public testing::Test {
     measured_at = sim->now();
     return Usage{.taken = sim->now(),
                  .groups = {{"/runtime.slice", true, {kube_cpu, use.kube.memory}},
-                            {"/system.slice", false, {0s, use.system.memory}}},
+                            {"/system.slice", false, {0s, use.system.memory + page_cache, 0, page_cache}}},
                  .daemons = {{.name = "containerd", .strained = strained, .threads = threads}},
-                 .supplies = supplies};
+                 .supplies = supplies,
+                 .idle_cpu = (sim->now() - Time{}) * idle_cores};
   }
 
   void set_health(Health health) { sim->node().runtimes[0].health = health; }
@@ -100,6 +101,8 @@ class Resources : public testing::Test {
   Shares use;
   Result<Waits> waits = Waits{};
   bool strained = false;
+  std::int64_t page_cache = 0;
+  int idle_cores = 0;
   std::int64_t threads = 10;
   std::vector<Supply> supplies;
   Supply disk{Supply::Kind::disk_bytes, "/var/lib/containerd", 10 * gib, 100 * gib, {"containerd"}};
@@ -226,6 +229,64 @@ TEST_F(Resources, ABusyNodeDoesNotHideAWedge) {
     EXPECT_THAT(shortages(), IsEmpty());
     EXPECT_THAT(sim->reasons(), IsEmpty());
   }
+}
+
+const Waits outweighed{.runnable = 100, .denied_cpu = 80};
+
+TEST_F(Resources, BusyNeighboursExplainAFailureOnlyIfTheDaemonWaitsMostOfTheTime) {
+  boot();
+  set_health(Health::failing);
+  DaemonChecks::list.streak = 3;
+  int probes = 0;
+  sim->on<WaitsRequest>(
+      [&](const auto&) -> Result<Waits> { return probes++ % 4 == 0 ? outweighed : *waits; });
+  EXPECT_EQ(starvation_after(1min), Severity::warning);
+  EXPECT_THAT(shortages(), IsEmpty());
+  EXPECT_THAT(sim->incidents(), IsEmpty());
+  waits = outweighed;
+  EXPECT_EQ(starvation_after(6s), Severity::critical);
+  EXPECT_THAT(shortages(), ElementsAre(Key("containerd")));
+}
+
+TEST_F(Resources, BusyNeighboursDoNotExplainOneWedgedShim) {
+  boot();
+  Runtime& runtime = sim->node().runtimes[0];
+  runtime.inventory.sandboxes = {{.id = "a", .ready = true}, {.id = "b", .ready = true}};
+  runtime.stuck_shims = {{{900, 1}, "the shim of a"}};
+  waits = outweighed;
+  set_health(Health::failing);
+  DaemonChecks::list.streak = 3;
+  EXPECT_EQ(starvation_after(1min), Severity::warning);
+  EXPECT_THAT(shortages(), IsEmpty());
+}
+
+TEST_F(Resources, BusyNeighboursDoNotExplainAStoppedDaemonBelow) {
+  boot();
+  sim->node().runtimes.push_back({.name = "below", .health = Health::stopped});
+  sim->node().runtimes[0].depends_on = "below";
+  waits = outweighed;
+  set_health(Health::failing);
+  DaemonChecks::list.streak = 3;
+  EXPECT_EQ(starvation_after(1min), Severity::warning);
+  EXPECT_THAT(shortages(), IsEmpty());
+}
+
+TEST_F(Resources, SpareCpuAndPageCacheExceedNoReservation) {
+  boot_with_kubelet({.kube = {.cpu = 70}, .system = {.memory = gib}});
+  use = {.kube = {.cpu = 200}, .system = {.memory = 500 * mib}};
+  page_cache = 2 * gib;
+  idle_cores = 1;
+  sim->run_for(1h);
+  EXPECT_THAT(sim->reasons(), IsEmpty());
+}
+
+TEST_F(Resources, UnreadableReservationsAreAGap) {
+  boot_with_kubelet({});
+  sim->on<ReservationsRequest>([](const auto&) -> Result<Reservations> {
+    return Error{ErrorKind::denied, "denied"};
+  });
+  sim->run_for(5s);
+  EXPECT_THAT(sim->report().gaps.at(0).message, HasSubstr("cannot read the kubelet's reservations"));
 }
 
 TEST_F(Resources, NamesTheResourceWithPsiAndWithout) {
