@@ -1,6 +1,7 @@
 #include "core/mounts/busy_mounts.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "core/mounts/findings.h"
@@ -33,13 +34,19 @@ std::string describe(const Holder& holder, const PodDirectory& pods) {
   return cat("it has a submount at ", path);
 }
 
-std::string remedy_for(const BusyMount& busy, bool may_hold_data) {
+bool may_hold_data(const BusyMount& busy) {
+  return busy.known.purpose.kind != MountKind::kubelet_tmpfs ||
+         std::ranges::count(busy.holders, Grip::submount, &Holder::grip) > 0;
+}
+
+std::string remedy_for(const BusyMount& busy) {
   const Holder& holder = busy.holders.front();
-  if (holder.grip == Grip::submount) return cat("run: umount ", shell_word(holder.path));
+  const std::string run = "run: " + nsenter_prefix(busy.known.namespace_pid);
+  if (holder.grip == Grip::submount) return cat(run, "umount ", shell_word(holder.path));
   const Occupant& who = holder.occupant;
   const std::string stop =
       who.unit.empty() ? cat("end pid ", who.process.pid) : cat("stop ", printable(who.unit));
-  return cat(stop, may_hold_data ? ", or, if nothing that it writes there matters, run: " : ", or run: ",
+  return cat(stop, may_hold_data(busy) ? ", or, if nothing that it writes there matters, " : ", or ", run,
              "umount -l ", shell_word(busy.known.mount.point));
 }
 
@@ -62,22 +69,23 @@ Offer offer_to_kill(const Occupant& holder) {
 Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory& pods) {
   const KnownMount& known = busy.known;
   const PodFacts pod = pods.pod(known.purpose.pod_uid);
-  const bool may_hold_data = known.purpose.kind != MountKind::kubelet_tmpfs ||
-                             std::ranges::count(busy.holders, Grip::submount, &Holder::grip) > 0;
   const Holder& first = busy.holders.front();
-  Finding finding = make_finding(Reason::MountBusy, cat("mount/", printable(known.host_path)),
-                                 cat(describe(known, pods), " is busy: ", describe(first, pods)),
-                                 remedy_for(busy, may_hold_data));
+  Finding finding =
+      make_finding(Reason::MountBusy, cat("mount/", printable(known.host_path)),
+                   cat(describe(known, pods), " is busy: ", describe(first, pods)), remedy_for(busy));
   locate(finding, known, pods);
+  finding.goal = Goal::pod_ends;
   finding.pid = first.occupant.process.pid;
   finding.unit = first.occupant.unit;
   for (const Holder& holder : busy.holders) finding.evidence.push_back(describe(holder, pods));
-  if (may_hold_data) finding.evidence.emplace_back("it may hold data, so it is not unmounted by default");
+  if (may_hold_data(busy))
+    finding.evidence.emplace_back(
+        "it may hold data, so it is unmounted only with AllowRisky=yes in [Rule MountBusy]");
 
   finding.offers.push_back(offer_unmount({.folders = folders_of(node),
                                           .known = known,
                                           .containers = pod.containers,
-                                          .may_hold_data = may_hold_data}));
+                                          .may_hold_data = may_hold_data(busy)}));
   if (!runs_the_node(first.occupant, node)) finding.offers.push_back(offer_to_kill(first.occupant));
   if (pod.fate != Fate::deleted) {
     const std::string doubt = "nothing of the pod runs, but the API server does not say that it is deleted";
@@ -144,7 +152,7 @@ void BusyMounts::advance(Context& context) {
 }
 
 void BusyMounts::search(Context& context) {
-  if (suspects_.empty()) return watch_.saw({}, context);
+  if (suspects_.empty()) return judge({}, context);
 
   HolderSearch request{.folders = folders_of(context.node),
                        .read_mappings = context.now >= skip_mappings_until_};
@@ -158,19 +166,45 @@ void BusyMounts::search(Context& context) {
       if (reply.failed_with(ErrorKind::stuck)) skip_mappings_until_ = later.now + mappings_pause;
       return watch_.failed(reply.error());
     }
-    const PodDirectory pods(later.node);
-    std::vector<Finding> findings;
-    for (const BusyMount& busy : *reply) {
-      // The kubelet does not touch the volumes until the runtime says that the pod has stopped.
-      const PodFacts pod = pods.pod(busy.known.purpose.pod_uid);
-      const bool too_early = pod.running && busy.known.purpose.kind != MountKind::rootfs;
-      if (pod.fate == Fate::live || too_early || busy.holders.empty()) continue;
-      findings.push_back(diagnose(busy, later.node, pods));
-      for (Offer& offer : findings.back().offers) offer.due = !may_be_new(busy.known.purpose.pod_uid, later);
-    }
-
-    watch_.saw(std::move(findings), later);
+    judge(*reply, later);
   });
+}
+
+void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& context) {
+  const Duration wait = wait_time(context, keys::busy_wait);
+  std::optional<PodDirectory> pods;
+  std::map<int, Progress> progress;
+  std::vector<Finding> findings;
+  for (const BusyMount& busy : mounts) {
+    if (!pods) pods.emplace(context.node);
+    // The kubelet does not touch the volumes until the runtime says that the pod has stopped.
+    const PodFacts pod = pods->pod(busy.known.purpose.pod_uid);
+    const bool too_early = pod.running && busy.known.purpose.kind != MountKind::rootfs;
+    if (pod.fate == Fate::live || too_early || busy.holders.empty()) continue;
+
+    const int id = busy.known.mount.id;
+    Progress& seen = progress[id] =
+        progress_.contains(id) ? progress_[id] : Progress{context.now, context.now};
+    if (std::exchange(seen.activity, busy.activity) != busy.activity || busy.syncing)
+      seen.last_active = context.now;
+
+    // Detaching a copy of a secret takes nothing from its holder. Any other repair cuts the holder's work
+    // short.
+    Finding finding = diagnose(busy, context.node, *pods);
+    if (may_hold_data(busy) && context.now - seen.first_seen < wait) {
+      finding.severity = Severity::warning;
+      finding.message += "; waiting for it to let go";
+    }
+    for (Offer& offer : finding.offers) {
+      offer.due = !may_be_new(busy.known.purpose.pod_uid, context);
+      if (offer.risky && offer.hold.empty() && context.now - seen.last_active < wait) {
+        offer.hold = cat("the holder has not been idle for ", wait, ", and may finish by itself");
+      }
+    }
+    findings.push_back(std::move(finding));
+  }
+  progress_ = std::move(progress);
+  watch_.saw(std::move(findings), context);
 }
 
 }  // namespace watchdog::mounts

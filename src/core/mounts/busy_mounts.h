@@ -20,15 +20,23 @@ class BusyMounts {
   const Watch& watch() const { return watch_; }
 
  private:
+  struct Progress {
+    Time first_seen;
+    Time last_active;
+    std::size_t activity = 0;
+  };
+
   void update_suspects(const Context& context);
   bool may_be_new(const std::string& uid, const Context& context) const;
   void search(Context& context);
+  void judge(const std::vector<BusyMount>& mounts, const Context& context);
 
   Watch watch_;
   std::set<std::string> orphans_;
   std::map<std::string, Time> suspects_;  // Pods whose mounts should be gone, and since when.
   std::optional<Time> suspects_updated_;
   Time skip_mappings_until_;
+  std::map<int, Progress> progress_;  // By mount id.
 };
 
 }  // namespace watchdog::mounts

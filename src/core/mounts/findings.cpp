@@ -65,6 +65,10 @@ std::string shell_word(std::string_view path) {
   return word + "'";
 }
 
+std::string nsenter_prefix(int pid) {
+  return pid == 0 ? "" : cat("nsenter -m -t ", pid, " ");
+}
+
 void locate(Finding& finding, const KnownMount& known, const PodDirectory& pods) {
   finding.path = known.host_path.empty() ? known.mount.point : known.host_path;
   finding.container = known.purpose.container;

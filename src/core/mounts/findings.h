@@ -20,10 +20,13 @@ std::string describe(const Guest& guest, const PodDirectory& pods);
 // A path as one word of a command that is safe to paste into a shell.
 std::string shell_word(std::string_view path);
 
+// What goes before a command that has to run in the mount namespace of `pid`. Pid 0 stands for the host.
+std::string nsenter_prefix(int pid);
+
 // Sets the finding's path and pod.
 void locate(Finding& finding, const KnownMount& known, const PodDirectory& pods);
 
-// Only a request that cannot touch data, on the host, runs without the policy asking for it.
+// Only a request that cannot touch data, on the host, runs without AllowRisky=yes.
 Offer offer_unmount(const UnmountRequest& request);
 
 }  // namespace watchdog::mounts

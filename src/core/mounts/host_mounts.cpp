@@ -38,8 +38,11 @@ Purpose purpose_in_runtime(std::string_view path) {
 
 }  // namespace
 
-HostMounts::HostMounts(MountTable table, const Folders& folders)
-    : table_(std::move(table)), folders_(folders), pods_folder_(folders.kubelet + "/pods") {
+HostMounts::HostMounts(MountTable table, const Folders& folders, int namespace_pid)
+    : table_(std::move(table)),
+      folders_(folders),
+      pods_folder_(folders.kubelet + "/pods"),
+      namespace_pid_(namespace_pid) {
   std::vector<std::string> paths = folders.runtimes;
   paths.push_back(pods_folder_);
   paths.emplace_back("/");
@@ -75,7 +78,7 @@ std::string HostMounts::host_path_of(const Mount& mount, const MountTable& guest
 }
 
 KnownMount HostMounts::identify(const Mount& mount) const {
-  return {mount, mount.point, purpose_at(mount.point, mount)};
+  return {mount, mount.point, purpose_at(mount.point, mount), namespace_pid_};
 }
 
 KnownMount HostMounts::identify(const Mount& mount, const MountTable& guest) const {

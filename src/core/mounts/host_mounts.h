@@ -14,7 +14,7 @@ namespace watchdog::mounts {
 class HostMounts {
  public:
   // The folders must be free of symlinks, as the paths in a table are.
-  HostMounts(MountTable table, const Folders& folders);
+  HostMounts(MountTable table, const Folders& folders, int namespace_pid = 0);
 
   const MountTable& table() const { return table_; }
   KnownMount identify(const Mount& mount) const;
@@ -49,6 +49,7 @@ class HostMounts {
   MountTable table_;
   Folders folders_;
   std::string pods_folder_;
+  int namespace_pid_;
   std::vector<Place> places_;
   std::set<int> peer_groups_;
   std::multimap<Device, int> ids_by_device_;

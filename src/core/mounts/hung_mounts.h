@@ -15,8 +15,9 @@ class HungMounts {
   struct FileSystem {
     std::vector<KnownMount> mounts;
     Occupant guest;  // Set if only that process's namespace has it.
-    std::string fault;
+    ProbeResult result;
     Time probed;
+    std::optional<Time> failing_since;
   };
 
   void note_survey(const Survey& survey);
@@ -24,7 +25,7 @@ class HungMounts {
   const Watch& watch() const { return watch_; }
 
  private:
-  std::vector<Finding> diagnose(const NodeView& node) const;
+  std::vector<Finding> diagnose(const Context& context) const;
 
   Watch watch_;
   std::map<Device, FileSystem> file_systems_;

@@ -16,6 +16,9 @@ namespace watchdog::mounts {
 struct Folders {
   std::string kubelet;
   std::vector<std::string> runtimes;
+  // These lead to the mount namespace that has the pods' mounts. A daemon that is not running has pid 0.
+  int kubelet_pid = 0;
+  std::vector<int> runtime_pids;
 
   bool operator==(const Folders&) const = default;
 };
@@ -39,6 +42,7 @@ struct KnownMount {
   Mount mount;            // As its own namespace has it.
   std::string host_path;  // Where the host has it, or had it. Empty if it never did.
   Purpose purpose;
+  int namespace_pid = 0;  // A process in the daemons' mount namespace, if that is not PID 1's.
 };
 
 struct Occupant {
@@ -100,8 +104,7 @@ struct SurveyRequest {
   using Reply = Survey;
 
   Folders folders;
-  std::vector<int> daemons;  // One that has a namespace of its own has mounts that the host never had.
-  Duration rescan{};         // A table that was read longer ago is read again.
+  Duration rescan{};  // A table that was read longer ago is read again.
   TableLimits limits;
 };
 
@@ -116,6 +119,8 @@ struct Holder {
 struct BusyMount {
   KnownMount known;  // Its pod is set for a rootfs too.
   std::vector<Holder> holders;
+  std::size_t activity = 0;  // A hash of the holders' paths and offsets, which changes as they work.
+  bool syncing = false;      // A holder is in uninterruptible sleep, as during a flush.
 };
 
 // The ids of a pod's containers and sandboxes, by its uid.
@@ -138,14 +143,21 @@ struct ProbeTarget {
   std::string path;
 };
 
+struct ProbeResult {
+  std::string fault;  // Such as "does not answer"; empty if it answered.
+  Duration latency{};
+  bool awaits_server = false;  // A FUSE mount whose server has not yet answered the kernel's FUSE_INIT.
+};
+
 // Asks each file system for its size. One that was not reached in time has no entry in the reply.
 struct MountProbe {
   static constexpr std::string_view kind = "mount-probe";
   static constexpr Lane lane = Lane::disks;
-  using Reply = std::map<Device, std::string>;  // What is wrong, such as "does not answer"; empty if nothing.
+  using Reply = std::map<Device, ProbeResult>;
 
   std::vector<ProbeTarget> targets;
-  Duration patience{};
+  Duration timeout{};
+  int namespace_pid = 0;  // As in KnownMount.
 };
 
 // Lazily detaches one mount, if all that the finding rested on is still true.

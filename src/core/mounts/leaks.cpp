@@ -17,7 +17,9 @@ bool is_in_use(const Purpose& purpose, const NodeView& node, const PodDirectory&
   // Only the kubelet makes these, on the host, so a leftover is a leak even if nobody can tell the pod's
   // fate.
   if (purpose.kind == MountKind::kubelet_tmpfs && !node.pods_current) return false;
-  return pods.pod(purpose.pod_uid).fate == Fate::live;
+  const PodFacts pod = pods.pod(purpose.pod_uid);
+  // A deleted pod still needs its data during its hooks and its grace period.
+  return pod.fate == Fate::live || (pod.running && purpose.kind == MountKind::volume);
 }
 
 std::string propagation_fix(const Occupant& occupant, const PodDirectory& pods) {
@@ -89,6 +91,8 @@ std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node) 
       if (++leaks > max_leaks_per_guest) break;
       findings.push_back(diagnose_leak(copy, guest, node, pods));
       if (survey.copies_block_removal) {
+        // On other kernels the copy does not keep the pod, so its release is all that there is to prove.
+        if (!findings.back().pod_uid.empty()) findings.back().goal = Goal::pod_ends;
         findings.back().message +=
             "; on this kernel, removing its folder fails with \"device or resource busy\"";
       }

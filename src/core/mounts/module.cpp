@@ -80,12 +80,9 @@ class MountsCheck : public Check {
 
   void start_survey(Context& context) {
     const Policy& policy = context.policy;
-    SurveyRequest request{.folders = folders_of(context.node),
-
-                          .rescan = policy.duration(keys::rescan),
-                          .limits = table_limits(policy)};
-    if (context.node.kubelet) request.daemons.push_back(context.node.kubelet->process.pid);
-    for (const Runtime& runtime : context.node.runtimes) request.daemons.push_back(runtime.process.pid);
+    const SurveyRequest request{.folders = folders_of(context.node),
+                                .rescan = policy.duration(keys::rescan),
+                                .limits = table_limits(policy)};
     context.ask(request, "node", context.settings(CheckName::mounts).timeout,
                 [this, asked = context.now](Context& later, Result<Survey> survey) {
                   if (!survey) return tables_.failed(survey.error());
@@ -126,8 +123,8 @@ class MountsCheck : public Check {
 void add_mounts_module(Modules& modules) {
   using namespace mounts::keys;
   modules.checks.push_back(std::make_unique<mounts::MountsCheck>());
-  modules.keys.insert(modules.keys.end(),
-                      {recheck, rescan, max_mounts, max_stack, max_growth, growth_window});
+  modules.keys.insert(modules.keys.end(), {recheck, rescan, busy_wait, hung_wait, max_mounts, max_stack,
+                                           max_growth, growth_window});
 }
 
 }  // namespace watchdog

@@ -29,6 +29,7 @@ PodDirectory::PodDirectory(const NodeView& node) : node_(node) {
     for (const Container& item : runtime.inventory.containers) {
       const bool running = item.state == ContainerState::running || item.state == ContainerState::paused;
       add(item.id, {item.name, runtime.name, item.pod, item.pod_uid, running});
+      if (!item.pod_uid.empty()) pods_[item.pod_uid].started = true;
     }
     for (const Sandbox& item : runtime.inventory.sandboxes) {
       add(item.id, {"sandbox", runtime.name, item.pod, item.pod_uid, item.ready});
@@ -64,7 +65,9 @@ std::string PodDirectory::owner_of(const Purpose& purpose) const {
 
 Folders folders_of(const NodeView& node) {
   Folders folders{.kubelet = node.kubelet ? node.kubelet->settings.root_dir : KubeletSettings{}.root_dir};
+  if (node.kubelet) folders.kubelet_pid = node.kubelet->process.pid;
   for (const Runtime& runtime : node.runtimes) {
+    folders.runtime_pids.push_back(runtime.process.pid);
     for (const std::string& folder : {runtime.root_dir, runtime.state_dir}) {
       if (!folder.empty()) folders.runtimes.push_back(folder);
     }

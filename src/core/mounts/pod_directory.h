@@ -20,6 +20,7 @@ struct PodFacts {
   Fate fate = Fate::live;
   bool running = false;  // The runtime lists a running container or a ready sandbox.
   std::vector<std::string> containers;
+  bool started = false;  // A container other than the sandbox has been created.
 };
 
 struct ContainerFacts {

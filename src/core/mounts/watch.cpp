@@ -5,6 +5,10 @@
 
 namespace watchdog::mounts {
 
+Duration wait_time(const Context& context, const Key& key) {
+  return context.once ? 0s : context.policy.duration(key);
+}
+
 bool Watch::begin(Context& context, bool urgent) {
   const CheckPolicy settings = context.settings(CheckName::mounts);
   Duration period = settings.period;

@@ -8,6 +8,9 @@
 
 namespace watchdog::mounts {
 
+// The value of a WaitSec= key. The `check` command cannot wait, and reports what it sees at once.
+Duration wait_time(const Context& context, const Key& key);
+
 // The state of one of the check's three questions: when it is asked, and what has come of it.
 struct Watch {
   // Whether to look now. That is sooner than the period while there is something to confirm or to prove.

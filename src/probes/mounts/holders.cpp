@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "base/text.h"
 #include "host/fd.h"
@@ -67,7 +68,9 @@ class Search {
     for (const std::string& fd : list_folder(proc_path(pid, "fd")).value_or({})) {
       if (deadline.passed()) return;
       const std::string path = read_link(proc_path(pid, "fd/" + fd)).value_or("");
-      if (is_candidate(path)) note_by_id(pid, read_mount_id(proc_path(pid, "fdinfo/" + fd)), Grip::fd, path);
+      if (!is_candidate(path)) continue;
+      const std::string info = read_file(proc_path(pid, "fdinfo/" + fd)).value_or("");
+      note_by_id(pid, fdinfo_field(info, "mnt_id:"), Grip::fd, path, fdinfo_field(info, "pos:").value_or(0));
     }
   }
 
@@ -118,9 +121,13 @@ class Search {
     return entry->second;
   }
 
-  void note_by_id(int pid, std::optional<int> mount_id, Grip grip, const std::string& path) {
-    BusyMount* busy = mount_id ? blocked_by(pid, *mount_id) : nullptr;
-    if (busy == nullptr || busy->holders.size() >= max_holders) return;
+  void note_by_id(int pid, std::optional<std::int64_t> mount_id, Grip grip, const std::string& path,
+                  std::int64_t offset = 0) {
+    BusyMount* busy = mount_id ? blocked_by(pid, static_cast<int>(*mount_id)) : nullptr;
+    if (busy == nullptr) return;
+    busy->activity += std::hash<std::string>{}(cat(pid, ' ', offset, path));
+    busy->syncing |= read_process_stat(pid).value_or({}).state == 'D';
+    if (busy->holders.size() >= max_holders) return;
     const auto is_same = [pid](const Holder& holder) { return holder.occupant.process.pid == pid; };
     if (std::ranges::none_of(busy->holders, is_same))
       busy->holders.push_back({grip, read_occupant(pid), path});

@@ -23,19 +23,19 @@ Fd open_locks() {
 }
 
 // What an earlier probe that is still stuck on this file system tells; empty if there is none.
-std::string standing_fault(Device device, const Fd& locks, Duration patience) {
+std::string standing_fault(Device device, const Fd& locks, Duration timeout) {
   const int pid = Prober::asking(device, locks);
   if (pid <= 0) return {};
   const Result<ProcessStat> stat = read_process_stat(pid);
-  if (!stat || age_of(*stat) < patience) return {};
+  if (!stat || age_of(*stat) < timeout) return {};
   return cat("has not answered for ", age_of(*stat));
 }
 
-void collect_until(std::vector<Prober>& probers, Deadline deadline, MountProbe::Reply& faults) {
+void collect_until(std::vector<Prober>& probers, Deadline deadline, MountProbe::Reply& results) {
   while (true) {
     std::vector<pollfd> waiting;
     for (Prober& prober : probers) {
-      prober.collect(faults);
+      prober.collect(results);
       if (!prober.finished()) waiting.push_back({.fd = prober.descriptor(), .events = POLLIN});
     }
     if (waiting.empty() || deadline.passed()) return;
@@ -44,12 +44,13 @@ void collect_until(std::vector<Prober>& probers, Deadline deadline, MountProbe::
 }
 
 // Shares out what is queued behind the mount that the first prober is waiting for.
-void start_more(std::vector<Prober>& probers, const Fd& locks) {
+void start_more(std::vector<Prober>& probers, const Fd& locks, int namespace_pid) {
   const std::vector<ProbeTarget> rest = probers.front().unanswered();
   std::vector<std::vector<ProbeTarget>> shares(std::min(rest.size(), max_probers) - 1);
   for (std::size_t i = 1; i < rest.size(); ++i) shares[(i - 1) % shares.size()].push_back(rest[i]);
   for (std::vector<ProbeTarget>& share : shares) {
-    if (Result<Prober> prober = Prober::start(std::move(share), locks)) probers.push_back(std::move(*prober));
+    if (Result<Prober> prober = Prober::start(std::move(share), locks, namespace_pid))
+      probers.push_back(std::move(*prober));
   }
 }
 
@@ -57,33 +58,35 @@ void start_more(std::vector<Prober>& probers, const Fd& locks) {
 
 Result<MountProbe::Reply> probe_mounts(const MountProbe& request) {
   const Fd locks = open_locks();
-  MountProbe::Reply faults;
+  MountProbe::Reply results;
   std::vector<ProbeTarget> targets;
   for (const ProbeTarget& target : request.targets) {
-    if (std::string fault = standing_fault(target.device, locks, request.patience); !fault.empty()) {
-      faults[target.device] = std::move(fault);
+    if (std::string fault = standing_fault(target.device, locks, request.timeout); !fault.empty()) {
+      results[target.device] = {std::move(fault)};
     } else {
       targets.push_back(target);
     }
   }
-  if (targets.empty()) return faults;
+  if (targets.empty()) return results;
 
   // One process serves a healthy node, however many mounts it has.
-  const Deadline deadline(request.patience);
-  Result<Prober> first = Prober::start(std::move(targets), locks);
+  const Deadline deadline(request.timeout);
+  Result<Prober> first = Prober::start(std::move(targets), locks, request.namespace_pid);
   if (!first) return first.error();
   std::vector<Prober> probers;
   probers.push_back(std::move(*first));
-  collect_until(probers, deadline.at_most(request.patience / 10), faults);
-  if (!probers.front().finished()) start_more(probers, locks);
-  collect_until(probers, deadline, faults);
+  collect_until(probers, deadline.at_most(std::min<Duration>(request.timeout / 10, 500ms)), results);
+  if (!probers.front().finished()) start_more(probers, locks, request.namespace_pid);
+  collect_until(probers, deadline, results);
 
   for (const Prober& prober : probers) {
     // A mount whose turn came late has not had its time.
-    if (prober.finished() || prober.silence() < request.patience * 3 / 4) continue;
-    faults.emplace(prober.unanswered().front().device, cat("does not answer within ", request.patience));
+    if (prober.finished() || prober.silence() < request.timeout * 3 / 4) continue;
+    results.emplace(prober.unanswered().front().device,
+                    ProbeResult{.fault = cat("does not answer within ", request.timeout),
+                                .awaits_server = prober.awaits_fuse_init()});
   }
-  return faults;
+  return results;
 }
 
 }  // namespace watchdog::mounts

@@ -14,7 +14,7 @@ namespace watchdog::mounts {
 // time can be stuck there, whichever worker or command started it.
 class Prober {
  public:
-  static Result<Prober> start(std::vector<ProbeTarget> targets, const Fd& locks);
+  static Result<Prober> start(std::vector<ProbeTarget> targets, const Fd& locks, int namespace_pid);
   // The pid that is asking this file system now, or 0.
   static int asking(Device device, const Fd& locks);
 
@@ -24,11 +24,13 @@ class Prober {
 
   int descriptor() const { return answers_.get(); }
   // Takes in what has arrived, without waiting.
-  void collect(MountProbe::Reply& faults);
+  void collect(MountProbe::Reply& results);
   bool finished() const { return ended_ || answered_ == targets_.size(); }
   // The first is being asked.
   std::vector<ProbeTarget> unanswered() const;
   Duration silence() const;
+  // Whether it waits for a FUSE connection that has not been initialized.
+  bool awaits_fuse_init() const;
 
  private:
   Prober(int pid, Fd answers, std::vector<ProbeTarget> targets);

@@ -35,9 +35,11 @@ bool has_changed(const Fd& mountinfo) {
 }  // namespace
 
 Result<Done> Surveyor::refresh_host(const Folders& folders) {
-  if (!has_changed(host_changes_) && host_ && folders == folders_) return Done{};
-  if (!host_changes_)
-    host_changes_ = Fd(open(proc_path(init_pid, "mountinfo").c_str(), O_RDONLY | O_CLOEXEC));
+  const int pid = find_host_pid(folders);
+  if (!has_changed(host_changes_) && host_ && folders == folders_ && pid == host_pid_) return Done{};
+  if (!host_changes_ || pid != host_pid_)
+    host_changes_ = Fd(open(proc_path(pid, "mountinfo").c_str(), O_RDONLY | O_CLOEXEC));
+  host_pid_ = pid;
   host_.reset();
   Result<HostMounts> host = read_host_mounts(folders);
   if (!host) return host.error();
@@ -116,7 +118,12 @@ Result<Survey> Surveyor::survey(const SurveyRequest& request, Deadline deadline)
   std::map<std::uint64_t, Entrance> found = find_namespaces();
   const std::size_t count = found.size();
   found.erase(*host_namespace);
-  for (const int pid : request.daemons) found.erase(read_namespace(pid).value_or(0));
+  // A daemon with a namespace of its own has mounts that the host never had.
+  std::set<std::uint64_t> of_daemons{read_namespace(request.folders.kubelet_pid).value_or(0)};
+  for (const int pid : request.folders.runtime_pids) of_daemons.insert(read_namespace(pid).value_or(0));
+  for (const std::uint64_t id : of_daemons) found.erase(id);
+  // With every daemon down, nothing tells their namespace from one that has leaked all the pods' mounts.
+  const bool daemons_down = !request.folders.runtime_pids.empty() && *of_daemons.rbegin() == 0;
 
   Survey survey = host_survey_;
   survey.namespaces = count;
@@ -141,7 +148,8 @@ Result<Survey> Surveyor::survey(const SurveyRequest& request, Deadline deadline)
   if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
   for (auto& [id, known] : namespaces_) {
     Guest guest = known.guest;
-    std::erase_if(guest.copies, [this](const KnownMount& copy) { return host_->still_has(copy); });
+    std::erase_if(guest.copies,
+                  [&](const KnownMount& copy) { return daemons_down || host_->still_has(copy); });
     // An oversized table is read until it has shrunk.
     if (is_oversized(guest.size, request.limits)) known.settled = false;
     if (is_notable(guest, request.limits)) survey.guests.push_back(std::move(guest));

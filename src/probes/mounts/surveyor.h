@@ -34,6 +34,7 @@ class Surveyor {
 
   std::mutex mutex_;
   Fd host_changes_;
+  int host_pid_ = 0;
   Folders folders_;
   std::optional<HostMounts> host_;
   Survey host_survey_;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
@@ -58,25 +59,46 @@ Result<MountTable> read_table(const Entrance& entrance) {
   return Error{ErrorKind::not_found, cat("pid ", entrance.pid, " has left its mount namespace")};
 }
 
+int find_host_pid(const Folders& folders) {
+  const auto namespace_of = [](int pid) { return pid > 0 ? read_namespace(pid).value_or(0) : 0; };
+  const std::uint64_t of_init = namespace_of(init_pid);
+  const std::uint64_t of_kubelet = namespace_of(folders.kubelet_pid);
+  if (of_kubelet == of_init) return init_pid;
+  for (const int pid : folders.runtime_pids) {
+    if (of_kubelet != 0 && namespace_of(pid) == of_kubelet) return pid;
+  }
+  // While one of the two is down, the namespace is known by the file that it is bound to.
+  for (const int pid : of_kubelet != 0 ? std::vector{folders.kubelet_pid} : folders.runtime_pids) {
+    const std::uint64_t id = namespace_of(pid);
+    if (id == 0 || id == of_init) continue;
+    const MountTable table = read_mountinfo(proc_path(init_pid, "mountinfo")).value_or({});
+    const auto pins_it = [id](const Mount& mount) {
+      return mount.type == "nsfs" && parse_namespace(mount.root) == id;
+    };
+    if (std::ranges::any_of(table.all(), pins_it)) return pid;
+  }
+  return init_pid;
+}
+
 Result<HostMounts> read_host_mounts(const Folders& folders) {
-  Result<MountTable> table = read_mountinfo(proc_path(init_pid, "mountinfo"));
+  const int pid = find_host_pid(folders);
+  Result<MountTable> table = read_mountinfo(proc_path(pid, "mountinfo"));
   if (!table) return table.error();
   Folders resolved{.kubelet = resolve(folders.kubelet)};
   for (const std::string& folder : folders.runtimes) resolved.runtimes.push_back(resolve(folder));
-  return HostMounts(std::move(*table), resolved);
+  return HostMounts(std::move(*table), resolved, pid == init_pid ? 0 : pid);
 }
 
-std::optional<int> read_mount_id(const std::string& fdinfo) {
-  const std::string text = read_file(fdinfo).value_or("");
-  const std::vector<std::string_view> words = split(text);
+std::optional<std::int64_t> fdinfo_field(std::string_view fdinfo, std::string_view key) {
+  const std::vector<std::string_view> words = split(fdinfo);
   for (std::size_t i = 0; i + 1 < words.size(); ++i) {
-    if (words[i] == "mnt_id:") return static_cast<int>(parse_integer(words[i + 1]).value_or(-1));
+    if (words[i] == key) return parse_integer(words[i + 1]);
   }
   return std::nullopt;
 }
 
-std::optional<int> mount_id_of(int fd) {
-  return read_mount_id(cat("/proc/self/fdinfo/", fd));
+std::optional<std::int64_t> mount_id_of(int fd) {
+  return fdinfo_field(read_file(cat("/proc/self/fdinfo/", fd)).value_or(""), "mnt_id:");
 }
 
 }  // namespace watchdog::mounts

@@ -75,8 +75,9 @@ Result<Done> detach(int proc, const Fd& mount) {
 Result<ActionReply> unmount(const UnmountRequest& request) {
   const Mount& wanted = request.known.mount;
   const bool on_host = request.guest.id == 0;
+  const int host_pid = find_host_pid(request.folders);
   const Entrance entrance =
-      on_host ? Entrance{read_namespace(init_pid).value_or(0), init_pid} : request.guest;
+      on_host ? Entrance{read_namespace(host_pid).value_or(0), host_pid} : request.guest;
   Result<Fd> root = open_root(entrance);
   if (!root) return root.error();
 

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <utility>
+
 #include "../sim/simulation.h"
 #include "tables.h"
 
@@ -69,6 +71,9 @@ class Node : public Simulation {
   std::string exporter_mounts;
   std::map<int, Holder> holders;  // By mount id.
   bool share_is_dead = false;
+  bool awaits_server = false;
+  Duration share_latency{};
+  bool holder_works = false;
   bool old_kernel = false;
   std::optional<Error> search_error;
 
@@ -92,16 +97,19 @@ class Node : public Simulation {
       if (host.table().find(id) == nullptr || !request.pods.contains(web_uid)) continue;
       busy.push_back({host.identify(*host.table().find(id)), {holder}});
       busy.back().known.purpose.pod_uid = web_uid;
+      if (holder_works) busy.back().activity = count(HolderSearch::kind);
     }
     return busy;
   }
 
   Result<MountProbe::Reply> probe(const MountProbe& request) {
-    MountProbe::Reply faults;
-    for (const ProbeTarget& target : request.targets)
-      faults[target.device] = share_is_dead ? "does not answer" : "";
-    if (share_is_dead) reply_after(request.patience);
-    return faults;
+    const bool silent = share_is_dead || awaits_server || share_latency > request.timeout;
+    MountProbe::Reply results;
+    for (const ProbeTarget& target : request.targets) {
+      results[target.device] = {silent ? "does not answer" : "", silent ? 0s : share_latency, awaits_server};
+    }
+    reply_after(silent ? request.timeout : share_latency);
+    return results;
   }
 
   Result<ActionReply> unmount(const UnmountRequest& request) {
@@ -133,6 +141,9 @@ TEST(MountBusy, ASecretHeldByACwdIsDetachedPromptlyWhateverThePeriod) {
   node.end_web();
   node.run_for(16s);
   EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
+  node.run_for(1min);
+  EXPECT_FALSE(node.incidents().at(0).ended) << "the pod is still there";
+  node.node().pods.erase(web_uid);
   node.run_for(1min);
   ASSERT_EQ(node.incidents().size(), 1);
   EXPECT_EQ(node.incidents()[0].outcome, Outcome::recovered);
@@ -180,7 +191,7 @@ TEST(MountBusy, WhatMayHoldDataIsLeftAloneUnlessThePolicyAsks) {
       {host_rootfs, 31, backup},
       {host_token, 30, {Grip::submount, {}, token_path + "/x"}}};
   for (const auto& [line, id, holder] : cases) {
-    Node node;
+    Node node("[Rule MountBusy]\nActions=unmount");
     node.mounts = line;
     node.holders[id] = holder;
     node.end_web();
@@ -189,22 +200,48 @@ TEST(MountBusy, WhatMayHoldDataIsLeftAloneUnlessThePolicyAsks) {
     EXPECT_THAT(node.repairs(), IsEmpty()) << line;
     EXPECT_EQ(node.incidents().at(0).outcome, Outcome::escalated) << line;
 
-    Node asked("[Rule MountBusy]\nActions=unmount");
+    Node asked("[Rule MountBusy]\nAllowRisky=yes");
     asked.mounts = line;
     asked.holders[id] = holder;
     asked.end_web();
-    asked.run_for(1min);
+    asked.run_for(90s);
     EXPECT_THAT(asked.records(), ElementsAre("unmount:done")) << line;
   }
 }
 
+TEST(MountBusy, AScannerThatLeavesByItselfIsOnlyWaitedFor) {
+  Node node("[Rule MountBusy]\nAllowRisky=yes");
+  node.mounts = host_cache;
+  node.holders[33] = backup;
+  node.end_web();
+  node.run_for(1min);
+  EXPECT_EQ(node.finding(Reason::MountBusy).severity, Severity::warning);
+  EXPECT_THAT(node.finding(Reason::MountBusy).message, HasSubstr("waiting for it to let go"));
+  node.holders.clear();
+  node.run_for(5min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST(MountBusy, AHolderThatStillWorksIsNeitherCutOffNorKilled) {
+  Node node("[Rule MountBusy]\nActions=unmount kill\nAllowRisky=yes");
+  node.mounts = host_cache;
+  node.holders[33] = backup;
+  node.holder_works = true;
+  node.end_web();
+  node.run_for(5min);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+  node.holder_works = false;
+  node.run_for(2min);
+  EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
+}
+
 TEST(MountBusy, AHolderIsKilledOnlyOnRequestAndNeverADaemonOrAContainer) {
   const auto repairs_for = [](const Occupant& occupant) {
-    Node node("[Rule MountBusy]\nActions=kill");
+    Node node("[Rule MountBusy]\nActions=kill\nAllowRisky=yes");
     node.node().runtimes[0].unit = "containerd.service";
     node.holders[30] = {Grip::cwd, occupant, token_path};
     node.end_web();
-    node.run_for(20s);
+    node.run_for(85s);
     return node.repairs();
   };
   EXPECT_THAT(repairs_for(backup.occupant), ElementsAre("kill"));
@@ -304,7 +341,7 @@ TEST(MountBusy, AnIncidentOutlastsOurOwnRestart) {
   node.mounts = host_cache;
   node.holders[33] = backup;
   node.end_web();
-  node.run_for(1min);
+  node.run_for(2min);
   node.restart_watchdog();
   node.discover();
   node.end_web();
@@ -335,7 +372,7 @@ TEST(MountLeaked, AnExporterIsWarnedAboutAndThenKeepsADeletedPodsSecret) {
 }
 
 TEST(MountLeaked, IsReleasedWhenThePolicyAsks) {
-  Node node("[Rule MountLeaked]\nActions=unmount");
+  Node node("[Rule MountLeaked]\nActions=unmount\nAllowRisky=yes");
   node.exporter_mounts = exporter_table(false);
   node.mounts.clear();
   node.run_for(2min);
@@ -360,7 +397,7 @@ TEST(MountHung, IsNamedNeverRepairedAndClearsWhenTheServerIsBack) {
   node.mounts += "35 22 0:54 / /var/lib/kubelet/plugins/staging rw - nfs4 filer:/x rw\n" + host_share;
   node.run_for(1min);
   node.share_is_dead = true;
-  node.run_for(45s);
+  node.run_for(75s);
   EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountHung));
   EXPECT_EQ(node.finding(Reason::MountHung).message,
             "volume \"share\" of default/web (nfs4, filer:/x) does not answer");
@@ -368,8 +405,36 @@ TEST(MountHung, IsNamedNeverRepairedAndClearsWhenTheServerIsBack) {
   node.run_for(1h);
   EXPECT_THAT(node.repairs(), IsEmpty());
   node.share_is_dead = false;
-  node.run_for(30s);
+  node.run_for(65s);
   EXPECT_THAT(node.reasons(), IsEmpty());
+}
+
+TEST(MountHung, ASlowServerIsWaitedForAndADeadOneIsNot) {
+  Node node("[Rule MountHung]\nActions=unmount\nAllowRisky=yes");
+  node.mounts += host_share;
+  node.share_latency = 20s;
+  node.end_web();
+  node.run_for(10min);
+  EXPECT_THAT(node.finding(Reason::MountHung).message,
+              HasSubstr("takes 20s to answer; waiting for its server"));
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.share_is_dead = true;
+  node.run_for(2min);
+  EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
+}
+
+TEST(MountHung, AFuseVolumeMayWaitForItsSidecar) {
+  Node node;
+  node.mounts +=
+      "34 22 0:54 / " + web_folder + "/volumes/kubernetes.io~csi/bucket/mount rw - fuse bucket rw\n";
+  node.awaits_server = true;
+  const Inventory running = std::exchange(node.node().runtimes[0].inventory, {});
+  node.run_for(10min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  node.node().runtimes[0].inventory = running;
+  node.run_for(10min);
+  EXPECT_THAT(node.finding(Reason::MountHung).message, HasSubstr("waiting for its server to start"));
+  EXPECT_THAT(node.incidents(), IsEmpty());
 }
 
 TEST(MountHung, CheckDoesNotWaitForAFrozenRuntimeToProbe) {
