@@ -174,6 +174,7 @@ void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& cont
   const Duration wait = wait_time(context, keys::busy_wait);
   std::optional<PodDirectory> pods;
   std::map<int, Progress> progress;
+  bool undecided = false;
   std::vector<Finding> findings;
   for (const BusyMount& busy : mounts) {
     if (!pods) pods.emplace(context.node);
@@ -194,6 +195,7 @@ void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& cont
     if (may_hold_data(busy) && context.now - seen.first_seen < wait) {
       finding.severity = Severity::warning;
       finding.message += "; waiting for it to let go";
+      undecided = true;
     }
     for (Offer& offer : finding.offers) {
       offer.due = !may_be_new(busy.known.purpose.pod_uid, context);
@@ -204,7 +206,7 @@ void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& cont
     findings.push_back(std::move(finding));
   }
   progress_ = std::move(progress);
-  watch_.saw(std::move(findings), context);
+  watch_.saw(std::move(findings), context, undecided);
 }
 
 }  // namespace watchdog::mounts

@@ -24,6 +24,10 @@ bool is_slow(const ProbeResult& result, const Context& context) {
   return result.fault.empty() && result.latency > context.settings(CheckName::mounts).timeout;
 }
 
+bool is_within_wait(const HungMounts::FileSystem& system, const Context& context) {
+  return system.failing_since && context.now - *system.failing_since < wait_time(context, keys::hung_wait);
+}
+
 // GCS FUSE and others mount a pod's volume first, and serve it from a sidecar once that has started.
 bool awaits_sidecar(const HungMounts::FileSystem& system) {
   return system.result.awaits_server && !system.mounts.front().purpose.pod_uid.empty();
@@ -40,7 +44,7 @@ std::string explain_wait(const HungMounts::FileSystem& system, const KnownMount&
       in_api->second.deleted_at > context.now) {
     return "the end of the pod's grace period";
   }
-  return context.now - *system.failing_since < wait_time(context, keys::hung_wait) ? "its server" : "";
+  return is_within_wait(system, context) ? "its server" : "";
 }
 
 std::string remedy_for(const Mount& mount, int pid) {
@@ -136,7 +140,10 @@ void HungMounts::advance(Context& context) {
                   system.result = result;
                   system.probed = later.now;
                 }
-                watch_.saw(diagnose(later), later);
+                const auto undecided = [&later](const auto& entry) {
+                  return is_within_wait(entry.second, later);
+                };
+                watch_.saw(diagnose(later), later, std::ranges::any_of(file_systems_, undecided));
               });
 }
 

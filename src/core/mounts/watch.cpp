@@ -19,11 +19,12 @@ bool Watch::begin(Context& context, bool urgent) {
   return cadence.begin(context, period);
 }
 
-void Watch::saw(std::vector<Finding> findings, const Context& context) {
+void Watch::saw(std::vector<Finding> findings, const Context& context, bool undecided) {
   cadence.finish();
   error.reset();
   streaks.update(std::move(findings), context.now);
-  informed = informed || !streaks.has_unconfirmed(context.settings(CheckName::mounts).failure_threshold);
+  informed = informed ||
+             (!undecided && !streaks.has_unconfirmed(context.settings(CheckName::mounts).failure_threshold));
 }
 
 void Watch::failed(const Error& why) {

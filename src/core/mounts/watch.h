@@ -15,7 +15,8 @@ Duration wait_time(const Context& context, const Key& key);
 struct Watch {
   // Whether to look now. That is sooner than the period while there is something to confirm or to prove.
   bool begin(Context& context, bool urgent = false);
-  void saw(std::vector<Finding> findings, const Context& context);
+  // `undecided`: one of the findings is a warning only until its WaitSec= has run out.
+  void saw(std::vector<Finding> findings, const Context& context, bool undecided = false);
   void failed(const Error& why);
 
   Cadence cadence;
