@@ -4,9 +4,10 @@ import time
 
 import pytest
 from faults.mounts import (
-    HOSTILE, QUICK, hold, is_mounted, pod_folder, start_pod, token_of, wait_for_failed_unmount,
+    HOSTILE, QUICK, hold, is_mounted, move_daemons_to_kubens, pod_folder, start_pod, token_of,
+    wait_for_failed_unmount,
 )
-from harness import holds_for, wait_until
+from harness import REPOSITORY, holds_for, wait_until
 
 
 def busy(node, **fields):
@@ -15,6 +16,7 @@ def busy(node, **fields):
     )[0]
 
 
+@pytest.mark.both_profiles
 @pytest.mark.takes(60)
 def test_a_secret_held_by_a_cwd_is_named_and_released(k8s_node, pace):
     node = k8s_node
@@ -54,7 +56,7 @@ def test_data_is_explained_and_left_alone_until_the_policy_asks(k8s_node, pace):
     visitor = hold(node, "visitor", f"os.chdir({rootfs!r})")
     node.sh('path=$(cat); mkdir "$path"; mount -t tmpfs -o size=1m tmpfs "$path"', stdin=submount)
 
-    node.watchdog.start(pace.policy(QUICK))
+    node.watchdog.start(pace.policy(QUICK, always="[Rule MountBusy]\nActions=unmount"))
     for pod in ("cache", "shell", "nested"):
         node.delete_pod(pod)
     wait_for_failed_unmount(node, cache)
@@ -73,11 +75,12 @@ def test_data_is_explained_and_left_alone_until_the_policy_asks(k8s_node, pace):
                  node.watchdog.journal()):
         assert "token/a b" in text and "\x1b" not in text and "\nc" + "\\" not in text
 
-    node.watchdog.start(pace.policy(QUICK, always="[Rule MountBusy]\nActions=unmount"))
+    node.watchdog.start(pace.policy(QUICK, always="[Rule MountBusy]\nAllowRisky=yes"))
     wait_until(lambda: not any(is_mounted(node, path) for path in (cache, rootfs, submount)), what="the unmounts")
     assert node.alive(writer) and node.alive(visitor)
 
 
+@pytest.mark.both_profiles
 @pytest.mark.takes(50)
 def test_every_kind_of_holder_is_found_and_a_lookalike_is_not(k8s_node, pace):
     node = k8s_node
@@ -105,6 +108,33 @@ def test_every_kind_of_holder_is_found_and_a_lookalike_is_not(k8s_node, pace):
     assert all(is_mounted(node, path) for path in holders)
 
     node.sh("systemctl start kube-apiserver")
-    node.watchdog.start(pace.policy(QUICK, always="[Rule MountBusy]\nActions=kill"))
+    node.watchdog.start(pace.policy(QUICK, always="[Rule MountBusy]\nActions=kill\nAllowRisky=yes"))
     wait_until(lambda: not any(node.alive(pid) for pid, _ in holders.values()), 240, "the holders to be killed")
     assert node.alive(node.container_pid("lookalike"))
+
+
+@pytest.mark.takes(70)
+def test_mounts_are_found_and_released_in_the_daemons_own_namespace(k8s_node, pace):
+    node = k8s_node
+    move_daemons_to_kubens(node)
+    node.pods("web", "bystander")
+    kubelet, token = node.main_pid("kubelet"), token_of(node, "web")
+    assert is_mounted(node, token, kubelet) and not is_mounted(node, token)
+    assert node.watchdog.check("--only", "mounts").findings() == []
+
+    node.put(REPOSITORY / "tests/lab/faults/fuse_daemon.py", "/run/fuse_daemon.py")
+    fuse = node.spawn("fuse", "mkdir /mnt/fuse; exec nsenter --mount=/run/kubens/mnt python3 /run/fuse_daemon.py /mnt/fuse")
+    wait_until(lambda: is_mounted(node, "/mnt/fuse", kubelet), what="the FUSE mount")
+    node.freeze(fuse)
+    [hung] = node.watchdog.check("--only", "mounts").findings("MountHung", path="/mnt/fuse")
+    assert "nsenter -m -t" in hung["remedy"]
+    node.thaw(fuse)
+
+    holder = hold(node, "backup", f"os.chdir('/proc/{kubelet}/root{token}')")
+    node.delete_pod("web")
+    wait_for_failed_unmount(node, token)
+    assert busy(node, path=token)["pid"] == holder
+    node.watchdog.start(pace.policy(QUICK))
+    node.watchdog.wait_for_incident("MountBusy", "recovered", timeout=300)
+    assert node.pod("web") is None and node.alive(holder)
+    assert is_mounted(node, token_of(node, "bystander"), kubelet)

@@ -2,7 +2,7 @@
 
 import pytest
 from faults.mounts import HOSTILE, QUICK, is_mounted, mount_fuse, pod_folder, probes
-from harness import holds_for, wait_until
+from harness import IMAGE, holds_for, wait_until
 
 
 def own_processes(node):
@@ -32,13 +32,13 @@ def test_a_dead_mount_is_named_and_does_not_pile_up_or_blind_us(k8s_node, pace):
     assert node.state(stuck) == "D"
 
     node.watchdog.start(pace.policy(QUICK + "[Check list]\nPeriodSec=2s\nTimeoutSec=3s"))
-    node.watchdog.wait_for_finding("MountHung", path=path)
+    node.watchdog.wait_for_finding("MountHung", path=path, severity="critical")
     assert node.watchdog.check().findings("MountHung", path=path)
 
     # A second mount dies under the service, and then the worker that probed it is lost.
     second = mount_fuse(node, "second", "/mnt/second")
     node.signal(second, "USR1")
-    node.watchdog.wait_for_finding("MountHung", path="/mnt/second")
+    node.watchdog.wait_for_finding("MountHung", path="/mnt/second", severity="critical")
     both = probes(node)
     assert len(both) == 2 and stuck in both
     node.signal(int(node.sh(f"pgrep -P {node.watchdog.pid()} -x rw-disks")), "KILL")
@@ -76,7 +76,39 @@ def test_several_dead_mounts_are_told_from_a_live_one(node, pace):
 
     node.watchdog.start(pace.policy(QUICK))
     wait_until(lambda: len(node.watchdog.findings("MountHung")) == 2, what="both findings")
+    wait_until(lambda: len(node.watchdog.incidents("MountHung", "open")) == 2, what="both to count as hung")
     node.thaw(first)
     node.thaw(last)
     wait_until(lambda: len(node.watchdog.incidents("MountHung", "cleared")) == 2, what="both to clear")
     assert "\x1b" not in node.watchdog.journal()
+
+
+@pytest.mark.both_profiles
+@pytest.mark.takes(60)
+def test_a_volume_waits_for_its_sidecar_and_is_detached_once_dead_and_deleted(k8s_node, pace):
+    node = k8s_node
+    node.apply(
+        f"""
+        apiVersion: v1
+        kind: Pod
+        metadata: {{name: web}}
+        spec:
+          nodeName: lab-node
+          terminationGracePeriodSeconds: 2
+          containers: [{{name: app, image: "{IMAGE}-not-yet-here", imagePullPolicy: Never}}]
+        """
+    )
+    path = f"{pod_folder(node, 'web')}/bucket/mount"
+    daemon = mount_fuse(node, "bucket", path, late=True)
+    assert node.sh(f"stat -f {path}", check=False, timeout=2).code == 124
+    assert node.watchdog.check("--only", "mounts").findings() == []
+
+    node.signal(daemon, "HUP")
+    node.sh(f"stat -f {path}")
+    node.freeze(daemon)
+    node.watchdog.start(pace.policy(QUICK, always="[Rule MountHung]\nActions=unmount\nAllowRisky=yes"))
+    node.watchdog.wait_for_finding("MountHung", path=path, severity="critical")
+    assert is_mounted(node, path)
+    node.delete_pod("web")
+    node.watchdog.wait_for_incident("MountHung", "recovered", timeout=300)
+    assert node.pod("web") is None and not is_mounted(node, path)

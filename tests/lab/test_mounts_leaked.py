@@ -4,7 +4,7 @@ import pytest
 from faults.mounts import HOSTILE, QUICK, is_mounted, stack_mounts, start_pod, token_of
 from harness import holds_for, wait_until
 
-RELEASE = "[Rule MountLeaked]\nActions=unmount"
+RELEASE = "[Rule MountLeaked]\nActions=unmount\nAllowRisky=yes"
 
 
 @pytest.mark.takes(60)
@@ -43,6 +43,7 @@ def test_a_monitor_that_mounts_the_root_keeps_a_deleted_pods_secret(k8s_node, pa
     assert node.ok(f"test -d {token}")
 
 
+@pytest.mark.both_profiles
 @pytest.mark.takes(30)
 def test_an_unmount_takes_an_odd_path_and_follows_no_symlink(node, pace):
     pods = "/var/lib/kubelet/pods"

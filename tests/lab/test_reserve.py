@@ -144,6 +144,7 @@ def test_values_equal_the_kubelets_own(k8s_node, pace):
         assert_same_as_kubelet(node, generate_case(node, rng, f"case-{number}"))
 
 
+@pytest.mark.both_profiles
 @pytest.mark.takes(60)
 def test_the_kubelet_takes_the_advice(k8s_node):
     node = k8s_node
@@ -169,8 +170,22 @@ def test_the_kubelet_takes_the_advice(k8s_node):
     node.watchdog.start()
     wait_until(lambda: reserve()["history_seconds"] > before, what="the history to go on after a restart")
 
+    early = reserve()
+    assert len(early["missing"]) == 2 and not {"recommended", "drop_in", "flags"} & early.keys()
+    assert "apiVersion" not in node.watchdog.cli("reserve")
+
+    # An hour with 1 pod and an hour with 25, in the first format of the history.
+    node.watchdog.stop()
+    entries = "".join(f"3600000000 {pods} 20 20 {memory} {memory} {'0 ' * 12}\n"
+                      for pods, memory in [(1, 69 << 20), (25, 189 << 20)])
+    node.write("/var/lib/runtime-watchdog/usage-history", f"runtime-watchdog usage history 1\n{entries}end\n")
+    projected = reserve("--kubelet-args", "--max-pods 58")
+    assert projected["history_seconds"] == 7200
+    assert projected["recommended"]["kube"]["memory_bytes"] >= (189 + 33 * 5) << 20
+    node.watchdog.start("")
+
     text = node.watchdog.cli("reserve")
-    assert re.search(r"rests on \S+ of history", text) and "of which 1 shim" in text, text
+    assert re.search(r"rests on .+ of history", text) and "of which 1 shim" in text, text
     assert re.search(r"^apiVersion:.*^systemReserved:.*^--kube-reserved=[^\n]*\Z", text, re.S | re.M), text
 
     advice = reserve()

@@ -68,6 +68,7 @@ def test_a_starved_containerd_is_left_alone_and_a_frozen_one_is_not(node, pace):
     assert node.ok("systemctl is-active neighbour")
 
 
+@pytest.mark.both_profiles
 @pytest.mark.takes(45)
 def test_a_full_disk_holds_the_restart(node, pace):
     root = "/var/lib/containerd"
@@ -165,9 +166,8 @@ def test_a_small_reservation_is_exceeded_and_a_large_one_is_not(k8s_node, pace):
 
     finding = node.watchdog.wait_for_finding("ReservationExceeded", 240, severity="warning")
     assert "kubeReserved sets aside 10" in finding["message"]
-    wait_until(lambda: pressure() == [("True", "ReservationExceeded")], what="the condition")
+    node.holds_for(5, lambda: ("True", "ReservationExceeded") not in pressure(), "a warning to set no condition")
 
     reserve_memory(node, "1Gi")
     wait_until(gone(node, "ReservationExceeded"), what="the finding to clear")
-    wait_until(lambda: pressure()[0][0] == "False", what="the condition to clear")
     assert "restart" not in node.watchdog.actions()

@@ -8,7 +8,7 @@ from shlex import quote
 from harness import IMAGE, Node, wait_until
 
 HOSTILE = "a b\nc\x1b[31m\x1b]0;title\x07"
-QUICK = "[Check mounts]\nPeriodSec=3s\nRecheckSec=2s\n"
+QUICK = "[Check mounts]\nPeriodSec=3s\nRecheckSec=2s\n[Rule MountBusy]\nWaitSec=5s\n[Rule MountHung]\nWaitSec=12s\n"
 
 
 def pod_folder(node: Node, pod: str) -> str:
@@ -56,20 +56,45 @@ def wait_for_failed_unmount(node: Node, path: str) -> None:
     wait_until(lambda: node.ok(f"journalctl -u kubelet | grep -qF {pattern}"), what="the kubelet to fail")
 
 
-def mount_fuse(node: Node, unit: str, path: str) -> int:
-    """Returns the pid of the daemon, which answers until it is told otherwise."""
+def mount_fuse(node: Node, unit: str, path: str, late: bool = False) -> int:
+    """Returns the pid of the daemon, which answers until it is told otherwise. A late one waits for SIGHUP."""
     node.put(Path(__file__).with_name("fuse_daemon.py"), "/run/fuse_daemon.py")
     node.sh("xargs -0 mkdir -p", stdin=path)
     node.write(f"/run/{unit}.path", path.encode())
-    pid = node.spawn(unit, f'exec python3 /run/fuse_daemon.py "$(</run/{unit}.path)"')
+    pid = node.spawn(unit, f'exec python3 /run/fuse_daemon.py "$(</run/{unit}.path)" {"late" * late}')
     wait_until(lambda: is_mounted(node, path), what="the FUSE mount")
-    node.sh("xargs -0 stat -f", stdin=path)
+    if not late:
+        node.sh("xargs -0 stat -f", stdin=path)
     return pid
 
 
 def probes(node: Node) -> list[int]:
     """The watchdog's children that are asking a mount, or are stuck on one."""
     return [int(pid) for pid in node.sh("pgrep -x mount-probe", check=False).split()]
+
+
+def move_daemons_to_kubens(node: Node) -> None:
+    """Gives the kubelet and containerd one mount namespace of their own, the way OpenShift's kubens.service does."""
+    # Some kernels refuse to bind a namespace that was made on another CPU than ours, hence the attempts.
+    node.sh(
+        """
+        systemctl stop kubelet docker.socket docker containerd
+        mkdir /run/kubens
+        mount --bind --make-unbindable /run/kubens /run/kubens
+        touch /run/kubens/mnt
+        for cpu in $(seq 0 $(($(nproc --all) - 1))); do
+            taskset -c $cpu unshare --mount=/run/kubens/mnt --propagation slave mount --make-rshared / && break
+        done
+        for unit in containerd kubelet; do
+            start=$(systemctl cat $unit | sed -n 's/^ExecStart=//p' | tail -1)
+            mkdir -p /etc/systemd/system/$unit.service.d
+            printf '[Service]\\nExecStart=\\nExecStart=nsenter --mount=/run/kubens/mnt %s\\n' "$start" \\
+                >/etc/systemd/system/$unit.service.d/zz-kubens.conf
+        done
+        systemctl daemon-reload
+        systemctl start containerd kubelet
+        """
+    )
 
 
 def stack_mounts(node: Node, path: str) -> None:
