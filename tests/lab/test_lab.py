@@ -48,12 +48,18 @@ def test_a_command_may_be_stopped_and_continued_as_in_a_shutdown(boot):
 
 
 @pytest.mark.both_profiles
-def test_a_node_runs_pods(boot):
+def test_a_node_runs_pods_across_a_restart_of_its_kubelet(boot):
     node = boot(kubernetes=True)
     node.pods("web")
     cgroup = {"legacy": r"/kubepods/besteffort/pod.*/\w{64}", "current": r"-pod\w+\.slice/cri-containerd-\w{64}\.scope"}
     assert re.search(cgroup[node.profile], node.sh(f"cat /proc/{node.container_pid('web')}/cgroup"))
     assert node.sh(f"cat /proc/{node.container_pid('web')}/root/token/token") == "x"
+
+    pid = node.container_pid("web")
+    node.sh("systemctl restart kubelet")
+    node.pods("new")
+    assert node.unit_property("kubelet", "NRestarts") == "0" and node.alive(pid)
+
     node.delete_pod("web")
     wait_until(lambda: node.pod("web") is None, what="the pod to go")
 
