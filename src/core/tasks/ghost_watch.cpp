@@ -259,10 +259,16 @@ void GhostWatch::record(const Context& context, const Record& asked, RecordLook 
   if (look.exit) exits_[asked.id] = *look.exit;
   ghost.record = asked;
   ghost.look = std::move(look);
-  ghost.sightings.note(true, asked_at);
+  // A container that is merely ending is gone in a moment, so `check` asks often, but counts only after the
+  // timeout.
+  const bool early = context.once && ghost.look.state != RecordState::silent &&
+                     (ghost.sightings.count == 0 || asked_at < ghost.sightings.since + settings.timeout);
+  if (!early || ghost.sightings.count == 0) ghost.sightings.note(true, asked_at);
 
   if (context.once && is_confirmed(context, ghost)) {
     ghost.due = context.now + forever;
+  } else if (early) {
+    ghost.due = context.now + 200ms;
   } else {
     ghost.due = context.now + (ghost.look.state == RecordState::silent ? settings.period : settings.timeout);
   }
