@@ -94,7 +94,7 @@ struct ShimLook {
   std::vector<std::string> unanswered;
   Culprit process;
   std::optional<OciCall> oci_call;  // The oldest. A shim holds its locks while it waits for one.
-  std::string mount_call;  // "a mount" or "an unmount", if one of its threads is in that system call.
+  std::string mount_call;           // "a mount" or "an unmount", if it is blocked in one.
   bool starting_or_ending = false;  // An unanswered task has no process yet, or its process has been reaped.
   std::vector<std::string> exited;  // Tasks that have ended, unless SIGKILL is known to have ended them.
   std::string pod;                  // From the bundle, for when the daemon cannot be asked.

@@ -14,6 +14,12 @@
 namespace watchdog::tasks {
 namespace {
 
+#ifdef SYS_newfstatat
+constexpr int stat_call = SYS_newfstatat;
+#else
+constexpr int stat_call = SYS_fstatat64;
+#endif
+
 // One that should return at once goes before one that may last.
 std::optional<OciCall> oldest_oci_call(int shim) {
   const auto rank = [](const OciCall& call) { return std::pair(!call.may_last, call.process.age); };
@@ -30,8 +36,13 @@ std::optional<OciCall> oldest_oci_call(int shim) {
 std::string mount_call_of(int pid) {
   for (const std::string& thread : list_folder(proc_path(pid, "task")).value_or({})) {
     const std::string call = read_file(proc_path(pid, cat("task/", thread, "/syscall"))).value_or("");
-    if (call.starts_with(cat(SYS_umount2, ' '))) return "an unmount";
-    if (call.starts_with(cat(SYS_mount, ' '))) return "a mount";
+    const std::int64_t number = parse_integer(call.substr(0, call.find(' '))).value_or(-1);
+    if (number == SYS_mount) return "a mount";
+    // Before the unmount itself, containerd resolves the path and asks whether it is FUSE.
+    if (number == SYS_umount2 || number == SYS_statfs || number == stat_call) return "an unmount";
+  }
+  for (const ProcessStat& child : living_children(pid)) {
+    if (child.name.starts_with("fusermount") && is_helper_of(child.id.pid, pid)) return "an unmount";
   }
   return "";
 }
