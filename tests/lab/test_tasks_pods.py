@@ -1,50 +1,116 @@
-"""Hung CNI plugins, and what must not be taken for a fault."""
+"""Slow and hung CNI plugins, pods that are slow to end, and what must not be taken for a fault."""
 
 import itertools
 import time
 
 import pytest
+from faults.mounts import mount_fuse
 from faults.tasks import (
-    LOOKALIKES, QUICK_SWEEP, create_pod, create_pod_on_slow_plugin, cri, daemon_pids, phase, put_scripts, wrap_cni,
+    LOOKALIKES, QUICK_SWEEP, Cure, block_unmount, compare_all, create_pod, create_pod_on_slow_plugin, cri, daemon_pids,
+    exit_code, keep_pod, phase, put_scripts, wrap_cni, wrap_runc,
 )
-from harness import wait_until
+from harness import Ending, wait_until
 
 TASK_REASONS = {"ShimUnresponsive", "OciRuntimeHung", "ContainerFrozen", "GhostContainer", "LeakedShim", "CniHung"}
 
 
-@pytest.mark.takes(70)
-def test_a_hung_cni_plugin_is_killed_and_a_slow_one_is_not(k8s_node, pace):
-    node, watchdog = k8s_node, k8s_node.watchdog
-    node.pods("other")
-    other, daemons = node.container_pid("other"), daemon_pids(node)
-    wrap_cni(node)
-    quick = QUICK_SWEEP + "[Rule CniHung]\nAfterSec=8s\n"
-    watchdog.start(pace.policy(quick))
+@pytest.mark.takes(80)
+def test_slow_plugins_a_slow_unmount_and_a_long_grace_period_end_as_without_the_watchdog(k8s_pair, pace):
+    watchdog, delay = k8s_pair.watched.watchdog, pace(25, 75)
+
+    def prepare(node):
+        wrap_cni(node)
+        wrap_runc(node)
+        create_pod(node, "unmounting", "trap 'exit 3' TERM; sleep 1000 & wait")
+        create_pod(node, "graceful", f"trap 'sleep {delay}; exit 0' TERM; sleep 1000 & wait",
+                   terminationGracePeriodSeconds=600)
+        node.pods("slow-del", "other")
+        for pod in ("unmounting", "graceful"):
+            wait_until(lambda: phase(node, pod) == "Running", what="the pod to start")
+            keep_pod(node, pod)
+
+    def expect_warning(node, reason, pod, words):
+        if node is k8s_pair.watched:
+            wait_until(lambda: any(words in each["message"] for each in watchdog.findings(
+                reason, pod=f"default/{pod}", severity="warning")), what=f"a warning about {words}", interval=2)
+
+    def slow_del(node):
+        node.write("/run/lab/cni/slow-del.DEL", str(delay))
+        node.delete_pod("slow-del")
+        start = time.monotonic()
+        expect_warning(node, "CniHung", "slow-del", "to finish DEL")
+        wait_until(lambda: node.pod("slow-del") is None, 300, "the pod to go")
+        return Ending({}, time.monotonic() - start)
+
+    def slow_add(node):
+        create_pod_on_slow_plugin(node, "slow-add", delay)
+        start = time.monotonic()
+        expect_warning(node, "CniHung", "slow-add", "to finish ADD")
+        wait_until(lambda: phase(node, "slow-add") == "Running", what="the pod to start")
+        restarts = node.pod("slow-add")["status"]["containerStatuses"][0]["restartCount"]
+        return Ending({"restarts": restarts}, time.monotonic() - start)
+
+    def slow_add_of_a_deleted_pod(node):
+        create_pod_on_slow_plugin(node, "unwanted", delay)
+        node.delete_pod("unwanted")
+        start = time.monotonic()
+        expect_warning(node, "CniHung", "unwanted", "to finish ADD")
+        wait_until(lambda: node.pod("unwanted") is None, what="the pod to go")
+        return Ending({}, time.monotonic() - start)
+
+    def slow_unmount(node):
+        container = node.container_id("unmounting")
+        release = block_unmount(node, container, mount_fuse(node, "slow-fuse", "/run/slow"), "/run/slow")
+        node.delete_pod("unmounting")
+        start = time.monotonic()
+        expect_warning(node, "ShimUnresponsive", "unmounting", "waits for an unmount")
+        time.sleep(max(0, start + delay + 15 - time.monotonic()))
+        assert exit_code(node, "unmounting") is None
+        node.sh(release)
+        assert wait_until(lambda: exit_code(node, "unmounting"), what="the exit code") == 3
+        return Ending({"phase": wait_until(lambda: phase(node, "unmounting") == "Failed")}, time.monotonic() - start)
+
+    def long_grace_period(node):
+        node.delete_pod("graceful")
+        start = time.monotonic()
+        wait_until(lambda: phase(node, "graceful") == "Succeeded", what="the pod to finish")
+        return Ending({"exit code": exit_code(node, "graceful")}, time.monotonic() - start)
+
+    k8s_pair.each(prepare)
+    watchdog.start(pace.policy(QUICK_SWEEP + "[Rule CniHung]\nAfterSec=5s\n[Rule ShimUnresponsive]\nAfterDeletionSec=5s"))
     watchdog.wait_until_healthy()
+    compare_all(k8s_pair, slow_del, slow_add, slow_add_of_a_deleted_pod, slow_unmount, long_grace_period)
+    assert not TASK_REASONS & {incident["reason"] for incident in watchdog.incidents()}
+    assert watchdog.actions() == []
 
-    hung = create_pod_on_slow_plugin(node, "hung", 1000)
-    create_pod_on_slow_plugin(node, "slow", pace(18, 90))
-    create_pod_on_slow_plugin(node, "deleted", 1000)
-    node.delete_pod("deleted")
-    deleted_at = time.monotonic()
-    assert phase(node, "hung") == "Pending" and "other" in cri(node, "ListPodSandbox")
 
-    finding = watchdog.wait_for_finding("CniHung", pod="default/hung")
-    assert finding["pid"] == hung and finding["path"] == "/usr/lib/cni/bridge" and "bridge" in finding["message"]
-    assert watchdog.check().findings("CniHung", pod="default/hung", pid=hung)
+@pytest.mark.both_profiles
+@pytest.mark.takes(45)
+def test_a_hung_cni_plugin_is_killed_and_sooner_if_its_pod_is_deleted(k8s_pair, pace):
+    watchdog = k8s_pair.watched.watchdog
+    k8s_pair.each(lambda node: (node.pods("other"), wrap_cni(node)))
+    watchdog.start(pace.policy(QUICK_SWEEP + "[Rule CniHung]\nAfterSec=4s\nCancelAfterSec=8s\nKillAfterSec=20s\n"))
+    watchdog.wait_until_healthy()
+    deletion, start = Cure(k8s_pair, 120), Cure(k8s_pair, pace(120, 400))
 
-    wait_until(lambda: node.pod("deleted") is None, what="the deleted pod to go")
-    print(f"the deleted pod was gone after {time.monotonic() - deleted_at:.0f} s")
-    watchdog.wait_for_incident("CniHung", "recovered", pod="default/deleted")
+    def deleted_pod(node):
+        create_pod_on_slow_plugin(node, "deleted", 1000)
+        node.delete_pod("deleted")
+        return Ending({}, deletion.seconds(node, lambda: node.pod("deleted") is None))
 
-    wait_until(lambda: phase(node, "slow") == "Running", what="the slow pod to start")
-    assert not [action for each in watchdog.incidents(pod="default/slow") for action in each.get("actions", [])]
+    def wanted_pod(node):
+        other, daemons = node.container_pid("other"), daemon_pids(node)
+        hung = create_pod_on_slow_plugin(node, "hung", 1000)
+        if node is k8s_pair.watched:
+            finding = watchdog.wait_for_finding("CniHung", pod="default/hung")
+            assert finding["pid"] == hung and finding["path"] == "/usr/lib/cni/bridge" and "bridge" in finding["message"]
+            assert watchdog.check("--only", "tasks").findings("CniHung", pod="default/hung", pid=hung)
+        seconds = start.seconds(node, lambda: phase(node, "hung") == "Running")
+        return Ending({"other runs": node.alive(other), "same daemons": daemon_pids(node) == daemons}, seconds)
 
-    assert node.alive(hung)
-    watchdog.start(pace.policy(quick + "KillAfterSec=15s\n"))
-    watchdog.wait_for_incident("CniHung", "recovered", pace(120, 400), pod="default/hung")
-    wait_until(lambda: phase(node, "hung") == "Running", what="the pod to start")
-    assert node.alive(other) and daemon_pids(node) == daemons
+    compare_all(k8s_pair, deleted_pod, wanted_pod)
+    for pod in ("deleted", "hung"):
+        watchdog.wait_for_incident("CniHung", "recovered", pod=f"default/{pod}")
 
 
 @pytest.mark.takes(30)
@@ -91,24 +157,28 @@ def test_churn_a_paused_container_and_workloads_with_a_runtimes_names_raise_noth
 
 
 @pytest.mark.takes(30)
-def test_under_a_fake_crio_repairs_are_only_observed_until_the_policy_names_them(node, pace):
+def test_under_a_fake_crio_repairs_are_only_observed_until_the_policy_allows_them(node, pace):
     watchdog = node.watchdog
     put_scripts(node)
     node.write("/usr/local/bin/crun", "#!/bin/sh\nsleep 1000\n", mode=0o755)
     node.sh('cp "$(realpath /usr/bin/python3)" /usr/bin/crio')
+    node.sh('cp "$(realpath /bin/sh)" /usr/bin/conmon')
     node.spawn("crio", "exec crio /run/lab/fake_crio.py")
     wait_until(lambda: "lost" in cri(node, "ListContainers", socket="/run/crio/crio.sock"), what="the fake")
-    hung, attached_exec = map(int, node.sh("cat /run/crio/pids").split())
+    hung, attached_exec, conmon = map(int, node.sh("cat /run/crio/pids").split())
+    creating = int(wait_until(lambda: node.sh(f"pgrep -P {conmon}", check=False), what="conmon's crun"))
 
     # The fake's pods are in no cluster.
-    policy = pace.policy(QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=3s\n", always="[Kubernetes]\nAccess=off\n")
+    policy = pace.policy(QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=3s\nStartAfterSec=3s\n",
+                         always="[Kubernetes]\nAccess=off\n")
     watchdog.start(policy)
     wait_until(lambda: {"kill", "remove"} <= set(watchdog.actions("observed")), pace(120, 300), "both to be observed")
     assert watchdog.findings("OciRuntimeHung", runtime="crio", pod="shop/web", container="b" * 64, pid=hung)
     assert watchdog.findings("GhostContainer", runtime="crio", pod="shop/web", container="c" * 64)
-    assert len(watchdog.findings(runtime="crio", severity="critical")) == 2 and node.alive(hung)
+    watchdog.wait_for_finding("OciRuntimeHung", pace(120, 700), severity="critical", container="d" * 64, pid=creating)
+    assert len(watchdog.findings(runtime="crio", severity="critical")) == 3 and node.alive(hung)
 
-    watchdog.start(policy + "[Rule OciRuntimeHung]\nActions=kill\n[Rule GhostContainer]\nActions=remove\n")
+    watchdog.start(policy + "[Rule OciRuntimeHung]\nAllowRisky=yes\n[Rule GhostContainer]\nAllowRisky=yes\n")
     wait_until(lambda: {"kill", "remove"} <= set(watchdog.actions()), what="both repairs")
     watchdog.wait_until_healthy()
-    assert not node.alive(hung) and node.alive(attached_exec)
+    assert not node.alive(hung) and not node.alive(creating) and node.alive(attached_exec)

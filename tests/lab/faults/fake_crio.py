@@ -1,10 +1,12 @@
 """A stand-in for CRI-O, which cannot be installed in the lab. It follows CRI-O's source where that differs:
 
 - There are no shims: the daemon runs the OCI runtime itself, and an attached `exec` lasts as long as its command.
+- `create` runs under conmon, which is in a scope of its own that is named after the container.
 - A paused container is listed as running.
 - A container that its storage has lost fails the verbose status with "container not known", as UNKNOWN.
 
 It has one pod, with the containers below. `wedged` has a hung `crun state`, and `well` a long `crun exec`.
+One more container, not listed yet, has a hung `crun create`.
 """
 
 import json
@@ -18,6 +20,7 @@ from cri_wire import SERVICE, field, id_in, serve
 RUNNING, EXITED = 1, 2
 SANDBOX = "5" * 64
 containers = {"a" * 64: ("well", RUNNING), "b" * 64: ("wedged", RUNNING), "c" * 64: ("lost", EXITED)}
+containers |= {digit * 64: (f"idle-{digit}", RUNNING) for digit in "12"}
 
 
 def describe(container: str) -> bytes:
@@ -59,6 +62,13 @@ def crun(*arguments: str) -> int:
     return subprocess.Popen(["/usr/local/bin/crun", "--root", "/run/crun", "--systemd-cgroup", *arguments]).pid
 
 
+def conmon(container: str) -> int:
+    create = f"/usr/local/bin/crun --systemd-cgroup --root=/run/crun create --bundle /b --pid-file /p {container}"
+    scope = ["systemd-run", "-q", "--scope", "-u", f"crio-conmon-{container}"]
+    return subprocess.Popen([*scope, "conmon", "-c", f"{create}; exit"], start_new_session=True).pid
+
+
 Path("/run/crio").mkdir(exist_ok=True)
-Path("/run/crio/pids").write_text(f"{crun('state', 'b' * 64)} {crun('exec', '--process', '/tmp/p', 'a' * 64)}")
+pids = crun("state", "b" * 64), crun("exec", "--process", "/tmp/p", "a" * 64), conmon("d" * 64)
+Path("/run/crio/pids").write_text(" ".join(map(str, pids)))
 serve("/run/crio/crio.sock", answer)

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import json
+import math
 import shlex
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import IMAGE, Node, wait_until
+from harness import IMAGE, Ending, Node, Pair, wait_until
 
 HERE = Path(__file__).parent
 CONTAINERD = "/run/containerd/containerd.sock"
@@ -103,13 +108,44 @@ def hang_runc(node: Node, container: str, verb: str = "kill", namespace: str = "
     return int(wait_until(lambda: node.sh(f"cat /run/lab/runc/{container}.pid", check=False), what="runc to start"))
 
 
+def add_hook(node: Node, name: str, stage: str, seconds: int) -> str:
+    """Creates a Docker container that prints "ran" and exits 7, with an OCI hook that sleeps. Needs wrap_runc."""
+    container = node.sh(f"docker create --name {name} {IMAGE} sh -c 'echo ran; exit 7'")
+    hook = json.dumps({"path": "/bin/sh", "args": ["sh", "-c", f"sleep {seconds}"]})
+    script = f"""
+        case "$*" in *" create "*)
+            config=/run/containerd/io.containerd.runtime.v2.task/moby/{container}/config.json
+            jq '.hooks.{stage} += [{hook}]' $config >$config.new && mv $config.new $config
+        esac
+    """
+    node.write(f"/run/lab/runc/{container}", script)
+    return container
+
+
+def block_unmount(node: Node, container: str, fuse: int, mount: str) -> str:
+    """Once the container is deleted, its shim's unmount has to pass through a stopped FUSE mount. Needs wrap_runc.
+
+    Returns the command that ends the wait.
+    """
+    bundle = f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{container}"
+    script = f"""
+        case "$*" in *" delete "*)
+            rm /run/lab/runc/{container}
+            "$0.real" "$@" && mount --bind {mount} {bundle} && kill -STOP {fuse}
+            exit
+        esac
+    """
+    node.write(f"/run/lab/runc/{container}", script)
+    return f"umount -lci {bundle}; kill -CONT {fuse}"
+
+
 def end_hung_calls(node: Node, *pids: int) -> None:
     """Ends the sleep of each runc that hang_runc made hang, which then carries on."""
     node.sh(f"pkill -P {','.join(map(str, pids))} -x sleep", check=False)
 
 
 def wrap_cni(node: Node) -> None:
-    """From now on, an ADD for a pod first sleeps for the seconds in /run/lab/cni/POD, once."""
+    """From now on, a pod's next ADD first sleeps for the seconds in /run/lab/cni/POD, and each DEL for those in POD.DEL."""
     node.sh("mkdir -p /usr/lib/cni/real; cp /usr/lib/cni/bridge /usr/lib/cni/real/")
     script = """
         #!/bin/sh
@@ -120,6 +156,7 @@ def wrap_cni(node: Node) -> None:
             echo $$ >"$delay.pid"
             sleep "$(cat "$delay.used")"
         fi
+        [ "$CNI_COMMAND" = DEL ] && [ -f "$delay.DEL" ] && sleep "$(cat "$delay.DEL")"
         exec /usr/lib/cni/real/bridge
     """
     node.write("/usr/lib/cni/bridge", script, mode=0o755)
@@ -130,6 +167,43 @@ def create_pod_on_slow_plugin(node: Node, pod: str, seconds: int) -> int:
     node.write(f"/run/lab/cni/{pod}", str(seconds))
     create_pod(node, pod)
     return int(wait_until(lambda: node.sh(f"cat /run/lab/cni/{pod}.pid", check=False), what="the plugin to start"))
+
+
+def compare_all(pair: Pair, *events: Callable[[Node], Ending]) -> None:
+    """Plays several events side by side, each on both nodes."""
+    with ThreadPoolExecutor(len(events)) as pool:
+        for event, (watched, control) in zip(events, pool.map(pair.compare, events)):
+            print(f"{event.__name__}: {watched.seconds:.0f} s with the watchdog, {control.seconds:.0f} s without")
+
+
+class Cure:
+    """Times a fault that only the watchdog ends. The control node is watched for as long as that takes."""
+
+    def __init__(self, pair: Pair, timeout: float) -> None:
+        self.pair, self.timeout = pair, timeout
+        self.over = threading.Event()
+
+    def seconds(self, node: Node, has_ended: Callable[[], bool]) -> float:
+        start = time.monotonic()
+        if node is self.pair.control:
+            assert self.over.wait(2 * self.timeout) and not has_ended(), "the fault should last without the watchdog"
+            return math.inf
+        try:
+            wait_until(has_ended, self.timeout, "the repair", interval=2)
+        finally:
+            self.over.set()
+        return time.monotonic() - start
+
+
+def keep_pod(node: Node, pod: str) -> None:
+    """Adds a finalizer, so that its last status can be read after its deletion."""
+    patch = json.dumps({"metadata": {"finalizers": ["lab.invalid/keep"]}})
+    options = "-X PATCH -H 'Content-Type: application/merge-patch+json' --data-binary @-"
+    node.sh(f"lab-api /api/v1/namespaces/default/pods/{pod} {options}", stdin=patch)
+
+
+def exit_code(node: Node, pod: str) -> int | None:
+    return node.pod(pod)["status"]["containerStatuses"][0]["state"].get("terminated", {}).get("exitCode")
 
 
 def leak_shim(node: Node, name: str) -> int:
