@@ -3,7 +3,8 @@
 import pytest
 
 from faults.daemons import QUICK, drop_in, watch, wedge
-from faults.service import kill_watchdog, recover_once, restart_count
+from faults.service import gaps, kill_watchdog, recover_once, restart_count
+from faults.tasks import QUICK_SWEEP
 from harness import REPOSITORY
 
 
@@ -48,6 +49,54 @@ def test_the_budget_outlives_the_watchdog_and_escalates_once(node, pace):
     assert node.watchdog.journal().count(" escalated. ") == 1
 
 
+@pytest.mark.takes(70)
+@pytest.mark.both_profiles
+def test_every_story_arrives_and_the_counters_go_on(node, pace):
+    install_escalation_unit(node)
+    slow_pager = "[Service]\nExecStart=/bin/sh -c 'until test -e /run/answered; do sleep 0.2; done'\n"
+    drop_in(node, "runtime-watchdog-escalation", slow_pager)
+    for number in range(7):
+        node.docker_run(f"web{number}")
+    rule = "[Rule ShimUnresponsive]\nActions=\nEscalateAfterSec=0\nEscalate=notify\n"
+    watch(node, pace.policy(QUICK_SWEEP, rule + "[Metrics]\nTextfile=/run/metrics.prom\n"))
+
+    def escalate(*names):
+        known = len(node.watchdog.incidents())
+        shims = " ".join(str(node.shim_pid(name)) for name in names)
+        node.sh(f"kill -STOP {shims}")
+        node.wait_until(lambda: sum("escalated" in one for one in node.watchdog.incidents()[known:]) == 2)
+        node.sh(f"kill -CONT {shims}")
+        node.wait_until(lambda: all("ended" in one for one in node.watchdog.incidents()), what="their end")
+
+    escalate("web0", "web1")
+    node.wait_until(lambda: pages(node), what="the first page")
+    escalate("web2", "web3")
+    kill_watchdog(node)
+    assert "is still running" in node.wait_until(lambda: gaps(node).get("notify-held"))
+    assert node.watchdog.actions().count("notify") == len(pages(node)) < 4
+
+    node.write("/run/answered", "")
+    node.wait_until(lambda: len(pages(node)) == 4, what="all four stories")
+    assert len(set(pages(node))) == 4
+    assert node.watchdog.actions() == ["notify"] * 4
+    for line in ('actions_total{action="notify",result="done"} 4', 'escalations_total{reason="ShimUnresponsive"} 4'):
+        node.wait_until(lambda: line in node.sh("cat /run/metrics.prom"), what=line)
+
+
+@pytest.mark.takes(40)
+def test_a_reload_has_applied_when_it_returns(node):
+    node.docker_run("web")
+    watch(node, "[Check tasks]\nPeriodSec=1h\n")
+    for mode in ("observe", "repair", "observe"):
+        node.watchdog.set_policy(f"[Watchdog]\nMode={mode}\n[Check tasks]\nPeriodSec=1h\n")
+        assert node.sh("systemctl reload runtime-watchdog; runtime-watchdog status --json").json()["mode"] == mode
+
+    node.freeze(node.shim_pid("web"))
+    node.watchdog.set_policy("[Watchdog]\nMode=observe\n[Check tasks]\nPeriodSec=5s\n")
+    node.sh("systemctl reload runtime-watchdog")
+    node.watchdog.wait_for_finding("ShimUnresponsive")
+
+
 @pytest.mark.takes(60)
 def test_a_reboot_happens_once(node, pace):
     node.sh("systemctl enable runtime-watchdog")
@@ -86,9 +135,12 @@ def test_a_bad_policy_neither_loops_nor_replaces_a_good_one(node):
 
     node.watchdog.set_policy("[Watchdog]\nMdoe=repair\n")
     assert not node.ok("systemctl reload runtime-watchdog")
-    status = node.wait_until(lambda: (now := node.watchdog.status()).get("policy_error") and now)
+    status = node.watchdog.status()
     assert status["mode"] == "observe" and "policy.conf:2" in status["policy_error"]
     assert "last good policy" in node.watchdog.cli("status", check=False)
+    node.wait_until(lambda: "policy-refused" in gaps(node))
+    assert node.watchdog.cli("reload", check=False).code == 78
+    assert node.watchdog.journal().count("Gap policy-refused") == 1
 
     assert not node.ok("systemctl restart runtime-watchdog")
     node.holds_for(5, lambda: node.unit_property("runtime-watchdog", "ActiveState") == "failed", "no loop")

@@ -7,9 +7,9 @@ import pytest
 
 from faults.daemons import QUICK, drop_in, results, watch, wedge
 from faults.mounts import mount_fuse
-from faults.service import kill_watchdog, recover_once, replace_containerd, restart_count, wait_for_new_watchdog
+from faults.service import STATE, gaps, kill_watchdog, recover_once, replace_containerd, restart_count
+from faults.service import wait_for_new_watchdog
 
-STATE = "/var/lib/runtime-watchdog"
 FILL_THE_JOURNAL = """
 from socket import *
 for _ in range(5000):
@@ -78,7 +78,10 @@ def test_without_a_state_folder_repairs_go_on_except_reboot(node, pace, fault):
     wedge(node, "containerd")
     node.wait_until(lambda: "reboot" in node.watchdog.actions("failed"), what="the reboot to be refused")
     assert results(node.watchdog.incidents()[-1]) == ["dump:done", "restart:held", "reboot:failed"]
-    assert STATE in node.watchdog.status()["state_error"]
+    assert STATE in node.watchdog.status()["state_error"] and "state-unwritable" in gaps(node)
+    assert "saved only in /run" in node.watchdog.cli("pause")
+    kill_watchdog(node)
+    assert "paused" in node.watchdog.status()
 
 
 @pytest.mark.takes(50)
@@ -134,7 +137,7 @@ def test_it_starts_and_repairs_on_a_dead_state_folder_and_adds_up_the_budget_lat
     watch(node, pace.policy(QUICK))
     recover_once(node)
     node.watchdog.stop()
-    node.sh("rm -f /run/runtime-watchdog/state.json")  # As after a reboot.
+    node.sh("rm -f /run/runtime-watchdog/state.json*")  # As after a reboot.
     daemon = bury_state_folder(node)
 
     node.watchdog.start()
@@ -148,6 +151,9 @@ def test_it_starts_and_repairs_on_a_dead_state_folder_and_adds_up_the_budget_lat
     uncover_state_folder(node, daemon)
     wait_for_new_watchdog(node, watchdog)
     node.wait_until(lambda: restarts_spent(node) == 2, what="both restarts to count")
+    first, second = node.watchdog.incidents("RuntimeUnresponsive", "recovered")
+    assert int(first["id"]) < int(second["id"])
+    node.wait_until(lambda: "state_error" not in node.watchdog.status(), what="the state to be whole")
 
 
 @pytest.mark.takes(40)
@@ -163,7 +169,7 @@ def test_a_kill_in_the_middle_of_state_writes_loses_no_budget(node, pace):
         cut_short += node.sh(f"python3 /run/lab/kill_mid_write.py {watchdog}") == "cut short"
         wait_for_new_watchdog(node, watchdog)
         node.wait_until(lambda: restarts_spent(node) == 1, what="the budget to be read back")
-    assert "Cannot read the saved state" not in node.watchdog.journal()
+    assert "state was damaged" not in node.watchdog.journal()
 
 
 @pytest.mark.takes(40)

@@ -5,6 +5,13 @@ from __future__ import annotations
 from faults.daemons import wedge
 from harness import Node
 
+STATE = "/var/lib/runtime-watchdog"
+
+
+def gaps(node: Node) -> dict[str, str]:
+    """The message of each kind of gap in `status`."""
+    return {gap["kind"]: gap["message"] for gap in node.watchdog.status().get("gaps", [])}
+
 
 def restart_count(node: Node) -> int:
     return int(node.unit_property("runtime-watchdog", "NRestarts"))
