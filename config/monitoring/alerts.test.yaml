@@ -141,6 +141,21 @@ tests:
               summary: The watchdog on a keeps restarting.
               description: Run `journalctl -u runtime-watchdog`.
 
+  - name: a gap that lasts
+    interval: 1m
+    input_series:
+      - series: runtime_watchdog_gaps{instance="a", kind="state-lost"}
+        values: 1x40
+    alert_rule_test:
+      - {alertname: RuntimeWatchdogGap, eval_time: 10m}
+      - alertname: RuntimeWatchdogGap
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, kind: state-lost}
+            exp_annotations:
+              summary: The watchdog on a has the gap state-lost.
+              description: It would miss a fault, or could not repair one. Run `runtime-watchdog status`.
+
   - name: a forgotten pause
     interval: 1m
     input_series:

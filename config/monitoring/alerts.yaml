@@ -65,6 +65,15 @@ groups:
           summary: The {{ $labels.check }} check on {{ $labels.instance }} cannot tell.
           description: Faults that it would find go unnoticed. Run `runtime-watchdog status`.
 
+      - alert: RuntimeWatchdogGap
+        expr: runtime_watchdog_gaps > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The watchdog on {{ $labels.instance }} has the gap {{ $labels.kind }}.
+          description: It would miss a fault, or could not repair one. Run `runtime-watchdog status`.
+
       - alert: RuntimeWatchdogRestarting
         expr: changes(runtime_watchdog_start_time_seconds[30m]) >= 3
         labels:
