@@ -89,8 +89,9 @@ Result<Fd> listening_socket(const tcp::endpoint& endpoint) {
   if (endpoint.address().is_v6()) setsockopt(listening.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
   if (bind(listening.get(), endpoint.data(), static_cast<socklen_t>(endpoint.size())) != 0 ||
       listen(listening.get(), 2 * Listener::most_connections) != 0) {
-    return errno_error(
-        cat("cannot listen on port ", endpoint.port(), " of ", endpoint.address().to_string()));
+    const int number = errno;  // Formatting the address clears it.
+    return errno_error(cat("cannot listen on port ", endpoint.port(), " of ", endpoint.address().to_string()),
+                       number);
   }
   return listening;
 }
