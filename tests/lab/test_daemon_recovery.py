@@ -77,7 +77,7 @@ def test_without_live_restore_the_restart_is_the_operators_choice(node, pace):
     assert node.ok("docker ps") and node.main_pid("docker") != frozen
 
 
-@pytest.mark.takes(40)
+@pytest.mark.both_profiles
 def test_a_deleted_socket_that_systemd_holds_is_made_anew_by_one_restart(node, pace):
     container = node.container_pid(node.docker_run("web"))
     watch(node, pace.policy(QUICK))

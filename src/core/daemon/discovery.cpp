@@ -12,8 +12,8 @@ namespace {
 
 constexpr Duration calm_period = 30s;
 constexpr Duration alert_period = 10s;
-constexpr Duration hurried_period = 1s;
-constexpr Duration thorough_period = 5min;
+constexpr Duration refresh_period = 1s;
+constexpr Duration full_scan_period = 5min;
 
 std::vector<ConfiguredRuntime> configured_runtimes(const Policy& policy) {
   std::vector<ConfiguredRuntime> all;
@@ -67,16 +67,16 @@ void Discovery::advance(Context& context) {
     refresh_wanted_ = true;
   }
   const Duration period = context.calm ? calm_period : alert_period;
-  if (!cadence_.begin(context, refresh_wanted_ ? hurried_period : period)) return;
-  request.thorough =
-      std::exchange(refresh_wanted_, false) || !thorough_at_ || context.now > *thorough_at_ + thorough_period;
+  if (!cadence_.begin(context, refresh_wanted_ ? refresh_period : period)) return;
+  request.full_scan = std::exchange(refresh_wanted_, false) || !full_scan_at_ ||
+                      context.now > *full_scan_at_ + full_scan_period;
   context.ask(
       request, "", context.once ? 3s : 10s,
-      [this, thorough = request.thorough, began = context.now](Context& later, Result<Discovered> found) {
+      [this, full_scan = request.full_scan, began = context.now](Context& later, Result<Discovered> found) {
         cadence_.finish();
         problem_ = found ? "" : found.error().message;
         if (!found) return;
-        if (thorough) thorough_at_ = began;
+        if (full_scan) full_scan_at_ = began;
         merge(later, std::move(*found));
       });
 }

@@ -9,11 +9,11 @@ namespace watchdog {
 class Discovery {
  public:
   void advance(Context& context);
-  // Asks for a thorough look, at once.
+  // Asks for a full scan, at once.
   void refresh() { refresh_wanted_ = true; }
 
-  // When the last thorough look that succeeded began.
-  std::optional<Time> thorough_at() const { return thorough_at_; }
+  // When the last full scan that succeeded began.
+  std::optional<Time> full_scan_at() const { return full_scan_at_; }
   bool settled() const { return cadence_.has_finished(); }
   const std::string& problem() const { return problem_; }
 
@@ -23,7 +23,7 @@ class Discovery {
 
   Cadence cadence_;
   bool refresh_wanted_ = true;
-  std::optional<Time> thorough_at_;
+  std::optional<Time> full_scan_at_;
   std::string configured_;  // As last sent, to notice a change of policy.
   std::map<std::string, Time> missing_since_;
   std::string problem_;

@@ -11,11 +11,11 @@
 namespace watchdog {
 namespace {
 
-// How long a restart waits for discovery's second look, should that be stuck itself.
-constexpr Duration facts_patience = 30s;
+// How long a restart waits for discovery's full scan, should that be stuck itself.
+constexpr Duration discovery_timeout = 30s;
 
-Finding about(const Runtime& runtime, Reason reason, std::string_view topic, std::string message,
-              std::string remedy) {
+Finding make_runtime_finding(const Runtime& runtime, Reason reason, std::string_view topic,
+                             std::string message, std::string remedy) {
   Finding finding =
       make_finding(reason, cat(topic, "/", runtime.name), std::move(message), std::move(remedy));
   finding.runtime = runtime.name;
@@ -35,9 +35,9 @@ std::string describe(const std::string& name, const UnitState& unit) {
 }
 
 Finding overdue_start(const Runtime& runtime, const ListHistory& history, Duration taken) {
-  Finding finding =
-      about(runtime, Reason::RuntimeDown, "daemon", cat(runtime.name, " has been starting for ", taken),
-            cat(read_its_log(runtime), "; another restart would only begin the wait again"));
+  Finding finding = make_runtime_finding(
+      runtime, Reason::RuntimeDown, "daemon", cat(runtime.name, " has been starting for ", taken),
+      cat(read_its_log(runtime), "; another restart would only begin the wait again"));
   finding.since = history.starting_since;
   finding.escalate_now = "its start has outlasted StartAllowanceSec";
   finding.evidence.push_back(history.detail);
@@ -59,11 +59,12 @@ Finding missed_streak(const Context& context, const Runtime& runtime, const List
                                   ? cat("restart ", runtime.name)
                                   : cat("restart ", runtime.unit, ", if that is safe for its containers");
   Finding finding =
-      down ? about(runtime, Reason::RuntimeDown, "daemon",
-                   cat(runtime.name, " takes no connection at ", runtime.endpoint.socket),
-                   cat(read_its_log(runtime), ", then ", restart))
-           : about(runtime, Reason::RuntimeUnresponsive, "daemon",
-                   cat(runtime.name, " has not answered a list of its containers for ", silence), restart);
+      down ? make_runtime_finding(runtime, Reason::RuntimeDown, "daemon",
+                                  cat(runtime.name, " takes no connection at ", runtime.endpoint.socket),
+                                  cat(read_its_log(runtime), ", then ", restart))
+           : make_runtime_finding(
+                 runtime, Reason::RuntimeUnresponsive, "daemon",
+                 cat(runtime.name, " has not answered a list of its containers for ", silence), restart);
   finding.path = runtime.endpoint.socket;
   finding.since = history.first_miss;
   finding.evidence.push_back(cat(count_of(static_cast<std::size_t>(history.streak), "list"),
@@ -95,13 +96,13 @@ GoroutineDump goroutine_dump_of(RuntimeKind kind) {
   return kind == RuntimeKind::crio ? GoroutineDump::crio : GoroutineDump::none;
 }
 
-// With no offer at all, the ladder would go on to the next action, which may be a reboot.
+// With no offer at all, remediation would go on to the next action, which may be a reboot.
 void forbid_restart_for_now(Finding& finding) {
   if (!finding.unit.empty()) finding.offers.push_back({.action = Action::restart, .due = false});
 }
 
 void add_offers(const Context& context, const Runtime& runtime, const ListHistory& history,
-                std::optional<Time> facts_at, Finding& finding) {
+                std::optional<Time> discovered_at, Finding& finding) {
   if (runtime.process.pid != 0) {
     finding.offers.push_back(
         offer_dump({runtime.process, goroutine_dump_of(runtime.endpoint.kind), runtime.state_dir}));
@@ -110,7 +111,8 @@ void add_offers(const Context& context, const Runtime& runtime, const ListHistor
     finding.escalate_now = cat("no systemd service owns ", runtime.name, ", so it cannot be restarted");
   if (!history.unit) return forbid_restart_for_now(finding);
   Offer restart = offer_runtime_restart(context, runtime, *history.unit);
-  if (facts_at < history.first_miss && context.now < history.first_miss + facts_patience) restart.due = false;
+  if (discovered_at < history.first_miss && context.now < history.first_miss + discovery_timeout)
+    restart.due = false;
   if (!restart.disruptive.empty())
     finding.evidence.push_back(cat("a restart is disruptive: ", restart.disruptive));
   finding.offers.push_back(std::move(restart));
@@ -119,19 +121,19 @@ void add_offers(const Context& context, const Runtime& runtime, const ListHistor
 void add_lesser_findings(const Context& context, const Runtime& runtime, const ListHistory& history,
                          Report& report) {
   const Policy& policy = context.policy;
-  if (std::ssize(history.crashes) >= policy.number(keys::crash_count)) {
-    report.findings.push_back(
-        about(runtime, Reason::RuntimeCrashLooping, "crashes",
-              cat(runtime.name, " has exited ", history.crashes.size(), " times, and nobody asked it to"),
-              cat(read_its_log(runtime), " for the cause; a restart cannot help")));
+  if (static_cast<std::int64_t>(history.crashes) >= policy.number(keys::crash_count)) {
+    report.findings.push_back(make_runtime_finding(
+        runtime, Reason::RuntimeCrashLooping, "crashes",
+        cat(runtime.name, " has exited ", history.crashes, " times, and nobody asked it to"),
+        cat(read_its_log(runtime), " for the cause; a restart cannot help")));
   }
   if (!history.slowness.empty() && !history.standing) {
-    report.findings.push_back(
-        about(runtime, Reason::RuntimeSlow, "slow", cat(runtime.name, " is slow: ", history.slowness),
-              "look for pressure on CPU, memory or disk with `runtime-watchdog reserve`"));
+    report.findings.push_back(make_runtime_finding(
+        runtime, Reason::RuntimeSlow, "slow", cat(runtime.name, " is slow: ", history.slowness),
+        "look for pressure on CPU, memory or disk with `runtime-watchdog reserve`"));
   }
   if (runtime.endpoint.cri == CriApi::none && must_serve_cri(context.node, runtime)) {
-    report.findings.push_back(about(
+    report.findings.push_back(make_runtime_finding(
         runtime, Reason::CriUnavailable, "cri",
         cat(runtime.name, " answers at ", runtime.endpoint.socket,
             " and serves no CRI, which the kubelet needs"),
@@ -140,13 +142,13 @@ void add_lesser_findings(const Context& context, const Runtime& runtime, const L
   // The kubelet never reads Docker's own list, so there the limit is only ours.
   const bool docker = runtime.endpoint.kind == RuntimeKind::docker;
   if (history.list_too_large || history.list_bytes >= policy.number(keys::list_warning_size)) {
-    Finding& finding = report.findings.emplace_back(
-        about(runtime, Reason::ListTooLarge, "size",
-              cat("the list of ", runtime.name, " is ",
-                  history.list_too_large ? "over" : cat(format_bytes(history.list_bytes), ", near"),
-                  docker ? " the watchdog's limit of 16 MiB or a million values"
-                         : " the kubelet's limit of 16 MiB"),
-              "remove exited containers and old sandboxes; a restart does not shorten the list"));
+    Finding& finding = report.findings.emplace_back(make_runtime_finding(
+        runtime, Reason::ListTooLarge, "size",
+        cat("the list of ", runtime.name, " is ",
+            history.list_too_large ? "over" : cat(format_bytes(history.list_bytes), ", near"),
+            docker ? " the watchdog's limit of 16 MiB or a million values"
+                   : " the kubelet's limit of 16 MiB"),
+        "remove exited containers and old sandboxes; a restart does not shorten the list"));
     if (!history.list_too_large) finding.severity = Severity::warning;
   }
 }
@@ -169,8 +171,9 @@ std::optional<Finding> diagnose_outage(const Context& context, const Runtime& ru
       finding = overdue_start(runtime, history, taken);
   } else if (runtime.health == Health::failing &&
              history.streak >= context.settings(CheckName::list).failure_threshold) {
-    const bool out_of_patience = context.now >= history.first_miss + context.policy.duration(keys::patience);
-    if ((context.once || history.ping_passes == false || out_of_patience) &&
+    const bool waited_long_enough =
+        context.now >= history.first_miss + context.policy.duration(keys::patience);
+    if ((context.once || history.ping_passes == false || waited_long_enough) &&
         !is_explained_from_below(context, runtime, history)) {
       finding = missed_streak(context, runtime, history);
     }
@@ -180,13 +183,13 @@ std::optional<Finding> diagnose_outage(const Context& context, const Runtime& ru
 }
 
 void report_runtime(const Context& context, const Runtime& runtime, const ListHistory& history,
-                    std::optional<Time> facts_at, Report& report) {
+                    std::optional<Time> discovered_at, Report& report) {
   CheckStatus status{
       .name = CheckName::list, .runtime = runtime.name, .streak = history.streak, .detail = history.detail};
   status.idle = runtime.health == Health::stopped;
   if (std::optional<Finding> outage = diagnose_outage(context, runtime, history)) {
     if (runtime.health == Health::failing) {
-      add_offers(context, runtime, history, facts_at, *outage);
+      add_offers(context, runtime, history, discovered_at, *outage);
     } else {
       forbid_restart_for_now(*outage);
     }

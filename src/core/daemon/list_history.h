@@ -10,7 +10,7 @@ struct ListHistory {
   std::optional<UnitState> unit;
   std::string detail;  // Why it is not being judged: it is stopped, starting, or could not be probed.
   std::optional<Time> starting_since;
-  std::vector<Time> crashes;  // Exits that nobody asked for.
+  std::size_t crashes = 0;  // Recent exits that nobody asked for.
 
   int streak = 0;
   Time first_miss;  // When that probe began.
@@ -33,8 +33,8 @@ std::optional<Finding> diagnose_outage(const Context& context, const Runtime& ru
 // The runtime under this one, if that one's trouble explains a miss here.
 const Runtime* troubled_dependency(const NodeView& node, const Runtime& runtime);
 
-// `facts_at` is when discovery last had a thorough look.
+// `discovered_at` is when discovery last made a full scan.
 void report_runtime(const Context& context, const Runtime& runtime, const ListHistory& history,
-                    std::optional<Time> facts_at, Report& report);
+                    std::optional<Time> discovered_at, Report& report);
 
 }  // namespace watchdog

@@ -1,4 +1,5 @@
 core_sources += files(
+  'crash_counter.cpp',
   'discovery.cpp',
   'list_diagnosis.cpp',
   'list_watch.cpp',

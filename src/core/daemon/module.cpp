@@ -22,7 +22,7 @@ class ListCheck final : public Check {
       std::shared_ptr<ListWatch>& watch = watches_[runtime.name];
       if (!watch) watch = std::make_shared<ListWatch>(runtime.name);
       watch->advance(context, runtime);
-      if (watch->take_news()) discovery_.refresh();
+      if (watch->take_rediscovery_request()) discovery_.refresh();
     }
     discovery_.advance(context);
     gaps_.advance(context);
@@ -33,7 +33,7 @@ class ListCheck final : public Check {
     for (const Runtime& runtime : context.node.runtimes) {
       const auto watch = watches_.find(runtime.name);
       if (watch != watches_.end())
-        report_runtime(context, runtime, watch->second->history(), discovery_.thorough_at(), report);
+        report_runtime(context, runtime, watch->second->history(), discovery_.full_scan_at(), report);
     }
     gaps_.report(context, report);
     const auto& runtimes = context.node.runtimes;

@@ -25,7 +25,7 @@ struct DiscoverRequest {
   static constexpr Lane lane = Lane::host;
   using Reply = Discovered;
 
-  bool thorough = false;  // Look at every process and file again, and not only at what is new.
+  bool full_scan = false;  // Read every process and file again, and not only the new ones.
   std::vector<ConfiguredRuntime> configured;
 };
 

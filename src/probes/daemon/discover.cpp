@@ -157,10 +157,10 @@ void note_docker_tasks(std::vector<Runtime>& runtimes) {
 
 Result<Discovered> Discoverer::discover(const DiscoverRequest& request, Deadline deadline) {
   const std::lock_guard lock(mutex_);
-  // Out of fds, every look would come back empty, and read as a node with no runtime.
+  // Out of fds, every read would come back empty, and read as a node with no runtime.
   if (const auto self = read_file("/proc/self/comm"); !self) return self.error();
-  if (request.thorough) {
-    looks_.clear();
+  if (request.full_scan) {
+    scan_counts_.clear();
     daemons_.clear();
     kubelet_.reset();
   }
@@ -195,15 +195,15 @@ void Discoverer::scan_processes() {
     kubelet_ = describe_kubelet(kubelet_->process, kubelet_->unit,
                                 read_arguments(kubelet_->process.pid).value_or({}), kubelet_->embedded);
   }
-  // Twice, because the first look may fall between a fork and its exec.
-  constexpr int enough_looks = 2;
-  std::map<int, int> looks;
+  // Twice, because the first scan may fall between a fork and its exec.
+  constexpr int max_scans = 2;
+  std::map<int, int> counts;
   for (const int pid : list_pids()) {
-    const int count = looks[pid] = looks_[pid] + 1;
-    if (count <= enough_looks) consider(pid);
+    const int count = counts[pid] = scan_counts_[pid] + 1;
+    if (count <= max_scans) consider(pid);
   }
-  std::swap(looks_, looks);
-  for (const int pid : std::exchange(starting_, {})) looks_.erase(pid);
+  std::swap(scan_counts_, counts);
+  for (const int pid : std::exchange(starting_, {})) scan_counts_.erase(pid);
 }
 
 void Discoverer::consider(int pid) {
