@@ -1,6 +1,7 @@
 #cloud-config
 # Installs runtime-watchdog at a node's first boot. Serve the files of dist/ over HTTPS, and fill in
 # the three values in install.env. `sha256sum dist/SHA256SUMS` gives the last.
+# Every *.conf file written beside it becomes policy, in the order of the names.
 write_files:
   - path: /run/runtime-watchdog-install/install.env
     content: |
@@ -8,6 +9,7 @@ write_files:
       PACKAGE=runtime-watchdog-0.1.0-1.x86_64.rpm
       SUMS_SHA256=REPLACE_ME
   - path: /run/runtime-watchdog-install/policy.conf
+    permissions: "0600"
     content: |
       # Report what would be done. Remove Mode= once the fleet's incidents look right.
       [Watchdog]
@@ -22,7 +24,8 @@ write_files:
       done
       echo "$SUMS_SHA256  SHA256SUMS" | sha256sum --check
       test "$(sha256sum provision.sh "$PACKAGE" | grep -cxFf SHA256SUMS)" = 2 || { echo "wrong checksum" >&2; exit 1; }
-      bash provision.sh --package "$PACKAGE" --policy policy.conf
+      for file in *.conf; do set -- "$@" --policy "$file"; done
+      bash provision.sh --package "$PACKAGE" "$@"
       systemctl start --no-block runtime-watchdog.service
       rm -r /run/runtime-watchdog-install
 runcmd:

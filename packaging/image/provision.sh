@@ -1,18 +1,18 @@
 #!/bin/bash
 # Installs runtime-watchdog into a machine image: enabled, never started, and with no state.
 #
-#   provision.sh --package FILE [--policy FILE] [--root DIR]
+#   provision.sh --package FILE [--policy FILE]... [--root DIR]
 #
 #   --package FILE  the DEB or the RPM
-#   --policy FILE   becomes /etc/runtime-watchdog/policy.conf.d/50-image.conf, if it is valid
+#   --policy FILE   becomes a drop-in in /etc/runtime-watchdog/policy.conf.d; several apply in the order given
 #   --root DIR      an image's mounted root; without it, the image is this running machine
 set -euo pipefail
 umask 022
 
 unit=runtime-watchdog.service
-policy_path=/etc/runtime-watchdog/policy.conf.d/50-image.conf
+policy_stem=/etc/runtime-watchdog/policy.conf.d/50-image
 hold_path=/run/systemd/system/$unit.d/baking.conf
-package='' policy='' root=''
+package='' root='' policies=()
 
 usage() { sed -n '2,/^set /s/^# \?//p' "$0"; }
 
@@ -32,13 +32,19 @@ parse_arguments() {
             --package | --policy | --root) [[ -n ${2:-} ]] || die 64 "$1 needs a value" ;;
             *) die 64 "unknown argument '$1'; see --help" ;;
         esac
-        printf -v "${1#--}" %s "$2"
+        local name=${1#--}
+        if [[ $name == policy ]]; then
+            [[ -f $2 ]] || die 66 "there is no file $2"
+            policies+=("$2")
+        else
+            [[ -z ${!name} ]] || die 64 "$1 is given twice, and only --policy may be"
+            printf -v "$name" %s "$2"
+        fi
         shift 2
     done
     [[ -n $package ]] || die 64 "--package is needed; see --help"
     [[ $package == *.deb || $package == *.rpm ]] || die 64 "$package is neither a .deb nor an .rpm"
     [[ -f $package ]] || die 66 "there is no file $package"
-    [[ -z $policy || -f $policy ]] || die 66 "there is no file $policy"
     [[ -z $root || -d $root/usr/bin ]] || die 66 "$root is not the root of a Linux system"
     [[ ! $root -ef / ]] || root=''
     ((EUID == 0)) || die 77 "needs root"
@@ -77,17 +83,38 @@ install_package() {
     in_image systemctl -q is-enabled $unit || die 1 "$unit is masked or disabled in this image"
 }
 
-# It is checked in place, along with whatever policy the image already has.
-install_policy() {
-    local previous=$root$staging/previous.conf
-    if [[ -n $policy ]]; then
-        [[ ! -e $root$policy_path ]] || cp -p "$root$policy_path" "$previous"
-        install -D -m 644 "$policy" "$root$policy_path"
+# Moves the drop-ins that this script names out of a folder and into another.
+move_policies() {
+    local file
+    for file in "$1"/"${policy_stem##*/}"{,_[0-9][0-9][0-9]}.conf; do
+        [[ ! -e $file ]] || mv "$file" "$2"
+    done
+}
+
+# They replace those of an earlier run, and are checked in place, along with the image's other policy files.
+install_policies() {
+    local folder=$root${policy_stem%/*} previous=$root$staging/previous count=0 policy suffix mode
+    if ((${#policies[@]} == 0)); then
+        in_image runtime-watchdog policy check || die 78 "the image's policy is not valid"
+        return
     fi
+    mkdir -m 700 "$previous" "$root$staging/new"
+    for policy in "${policies[@]}"; do
+        suffix='' mode=644
+        ((++count == 1)) || printf -v suffix _%03d $count
+        # A command may hold a token.
+        if grep -aqi '^[^#;]*Command *=' "$policy"; then mode=600; fi
+        install -m $mode "$policy" "$root$staging/new/${policy_stem##*/}$suffix.conf"
+        echo "$policy becomes $policy_stem$suffix.conf"
+    done
+    mkdir -p "$folder"
+    move_policies "$folder" "$previous"
+    # Unlike mv, cp gives the files the SELinux label of their folder.
+    cp "$root$staging"/new/* "$folder"
     if in_image runtime-watchdog policy check; then return; fi
-    [[ -z $policy ]] || rm "$root$policy_path"
-    [[ ! -e $previous ]] || mv "$previous" "$root$policy_path"
-    die 78 "the policy is not valid${policy:+, so $policy was not installed}"
+    move_policies "$folder" "$root$staging/new"
+    move_policies "$previous" "$folder"
+    die 78 "the policy is not valid, so none of these was installed: ${policies[*]}"
 }
 
 parse_arguments "$@"
@@ -96,7 +123,7 @@ chmod 755 "$root$staging"
 trap clean_up EXIT
 hold_service
 install_package
-install_policy
+install_policies
 # Budgets, incidents and history are one node's, and no copy of this image may inherit them.
 in_image rm -rf --one-file-system /var/lib/runtime-watchdog
 echo "runtime-watchdog is installed, and starts at the next boot."

@@ -47,16 +47,26 @@ def test_a_provisioned_builder_has_no_state_and_starts_the_service_at_its_next_b
     assert "Mode=observe" in node.watchdog.cli("policy", "show")
 
 
-def test_a_bad_policy_fails_the_bake_and_stays_out_of_the_image(boot, packages):
+def test_policies_apply_in_order_and_a_bad_one_fails_the_bake_and_stays_out(boot, packages):
     node = builder(boot, packages())
     node.write("/root/bad.conf", "[Watchdog]\nMood=observe\n")
     provision = "cd /root; bash dist/provision.sh --package dist/*.deb --policy"
-    node.sh(f"{provision} observe.conf", timeout=300)
+    node.put(REPOSITORY / "config/examples/eks.conf", "/root/eks.conf")
+    node.write("/root/a-last.conf", "[Metrics]\nListen=127.0.0.1:9000\n")
+    node.sh(f"{provision} observe.conf --policy eks.conf --policy=a-last.conf", timeout=300)
+    baked = node.watchdog.cli("policy", "show", "--changed")
+    assert "Mode=observe" in baked and "[Exec aws-node]" in baked and "Listen=127.0.0.1:9000" in baked
+    assert not node.ok("setpriv --reuid=nobody grep -r ^Command= /etc/runtime-watchdog -q")
 
-    refused = node.sh(f"{provision} bad.conf", check=False, timeout=300)
+    refused = node.sh(f"{provision} eks.conf --policy bad.conf", check=False, timeout=300)
     assert refused.code == 78
     assert "Mood" in refused.stdout + refused.stderr
-    assert node.sh(f"cat {BAKED_POLICY}").stdout == OBSERVE
+    assert node.watchdog.cli("policy", "show", "--changed") == baked
+
+    node.sh(f"{provision} observe.conf", timeout=300)
+    assert node.sh("cat /etc/runtime-watchdog/policy.conf.d/*").stdout == OBSERVE
+    for twice in ("--package dist/*.deb", "--root / --root /mnt"):
+        assert "twice" in node.sh(f"{provision} observe.conf {twice}", check=False).stderr
     assert node.sh(f"{provision} missing.conf", check=False).code == 66
     assert node.sh(provision, check=False).code == 64
 
@@ -94,6 +104,7 @@ def test_cloud_init_installs_and_starts_the_service(boot, packages):
     wait_until(lambda: node.ok("curl -f http://127.0.0.1:8000/"), what="the file server")
     seed = "/var/lib/cloud/seed/nocloud"
     node.put(REPOSITORY / "packaging/image/cloud-init.yaml", f"{seed}/user-data")
+    node.write("/run/runtime-watchdog-install/second.conf", "[Watchdog]\nProofSec=41s\n")
     node.write(f"{seed}/meta-data", "instance-id: lab\n")
     node.write("/etc/cloud/cloud.cfg.d/lab.cfg", "datasource_list: [NoCloud]\nnetwork: {config: disabled}\n")
     sums = hashlib.sha256((built.folder / "SHA256SUMS").read_bytes()).hexdigest()
@@ -111,7 +122,8 @@ def test_cloud_init_installs_and_starts_the_service(boot, packages):
         timeout=600,
     )
     node.watchdog.wait_until_healthy()
-    assert "Mode=observe" in node.watchdog.cli("policy", "show")
+    shown = node.watchdog.cli("policy", "show")
+    assert "Mode=observe" in shown and "ProofSec=41s" in shown
 
 
 @pytest.mark.takes(150)
@@ -120,8 +132,9 @@ def test_packer_accepts_the_template(boot):
     node.put(REPOSITORY / "packaging/image", "/root/image")
     # Debian's Packer has the Amazon builder built in, and so does not read plugins.pkr.hcl.
     validate = (
-        "cd /root; touch a.rpm a.conf; export CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true; "
-        "packer validate -var policy=a.conf -var package={} image/packer/eks-al2023.pkr.hcl"
+        "cd /root; touch a.rpm a.conf b.conf; export CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true; "
+        "packer validate -var package={} -var policy={} image/packer/eks-al2023.pkr.hcl"
     )
-    node.sh(validate.format("a.rpm"), timeout=600)
-    assert "missing.rpm" in node.sh(validate.format("missing.rpm"), check=False, timeout=600)
+    node.sh(validate.format("a.rpm", "a.conf,b.conf"), timeout=600)
+    assert "missing.rpm" in node.sh(validate.format("missing.rpm", "a.conf"), check=False, timeout=600)
+    assert "missing.conf" in node.sh(validate.format("a.rpm", "a.conf,missing.conf"), check=False, timeout=600)

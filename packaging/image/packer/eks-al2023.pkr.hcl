@@ -7,7 +7,7 @@ variable "package" {
 
 variable "policy" {
   type        = string
-  description = "The policy file to bake in."
+  description = "The policy files to bake in, in order, with commas between them."
 }
 
 variable "region" {
@@ -28,6 +28,9 @@ variable "architecture" {
 
 locals {
   name = "runtime-watchdog-eks-al2023-${var.architecture}-${var.kubernetes_version}"
+
+  policies = split(",", var.policy)
+  uploads  = formatlist("/tmp/runtime-watchdog-%d.conf", range(length(split(",", var.policy))))
 }
 
 source "amazon-ebs" "eks" {
@@ -62,20 +65,24 @@ build {
     destination = "/tmp/runtime-watchdog.rpm"
   }
 
-  provisioner "file" {
-    source      = var.policy
-    destination = "/tmp/runtime-watchdog.conf"
+  dynamic "provisioner" {
+    for_each = local.policies
+    labels   = ["file"]
+    content {
+      source      = provisioner.value
+      destination = local.uploads[provisioner.key]
+    }
   }
 
   provisioner "shell" {
     script          = "${path.root}/../provision.sh"
-    execute_command = "sudo bash '{{ .Path }}' --package /tmp/runtime-watchdog.rpm --policy /tmp/runtime-watchdog.conf"
+    execute_command = "sudo bash '{{ .Path }}' --package /tmp/runtime-watchdog.rpm --policy ${join(" --policy ", local.uploads)}"
   }
 
   # What the builder's own boot left behind. Each node makes these anew.
   provisioner "shell" {
     inline = [
-      "rm /tmp/runtime-watchdog.rpm /tmp/runtime-watchdog.conf",
+      "rm /tmp/runtime-watchdog.rpm ${join(" ", local.uploads)}",
       "sudo cloud-init clean --logs",
       "sudo rm -rf /etc/ssh/ssh_host_* /var/lib/systemd/random-seed /var/log/journal/*",
       "sudo truncate --size 0 /etc/machine-id",
