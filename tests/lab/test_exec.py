@@ -1,10 +1,14 @@
 """Exec checks keep their deadline, clean up after themselves, and touch nothing else."""
 
 import json
+import os
+import threading
+import time
 from pathlib import Path
 
 import pytest
 from harness import IMAGE, wait_until
+from harness.control import Ending
 
 HANGS = {"sleeps": "sleep 1000", "forks": "sh -c 'sleep 1000 & wait'", "prints": "yes"}
 
@@ -77,8 +81,7 @@ def test_hanging_commands_fail_at_their_deadline_and_leave_nothing(host, runtime
     )
 
     for name, container in containers.items():
-        finding = node.watchdog.wait_for_finding("ExecTimeout", container=container, runtime=runtime)
-        assert finding["severity"] == "critical"
+        finding = node.watchdog.wait_for_finding("ExecTimeout", container=container, runtime=runtime, severity="critical")
         assert f"within {timeout}s" in finding["message"]
     early, rounds = private_kib(node), streak(node, runtime)
     wait_until(lambda: streak(node, runtime) >= rounds + 10, pace(240, 480), "ten more rounds")
@@ -218,6 +221,7 @@ def test_the_kubelets_own_probes_in_the_same_container_do_not_confuse_the_check(
     assert len(probes) >= 4 and set(probes[::2]) == {"began"} and set(probes[1::2]) == {"ended"}
 
 
+@pytest.mark.both_profiles
 @pytest.mark.takes(30)
 def test_timeouts_in_many_containers_are_one_finding_that_escalates(node, pace):
     for name in ("one", "two", "three", "four"):
@@ -233,6 +237,95 @@ def test_timeouts_in_many_containers_are_one_finding_that_escalates(node, pace):
     node.watchdog.start(policy + "[Rule ExecTimeout]\nActions=restart\n")
     wait_until(lambda: "restart" in node.watchdog.actions(), 240, "the restart that the policy now names")
     assert node.main_pid("docker") != docker
+
+
+@pytest.mark.both_profiles
+@pytest.mark.takes(40)
+def test_a_command_that_only_waits_for_cpu_costs_nobody_their_exec(pair, pace):
+    """A restart of dockerd would cut off the `docker exec` job."""
+    pair.each(lambda node: node.docker_run("web"))
+    watchdog = pair.watched.watchdog
+    # It shares one core with the job, at the lowest priority, and needs a fraction of a second there.
+    pin = f"taskset -c {min(os.sched_getaffinity(0))}"
+    command = f"{pin} nice -n 19 sh -c 'i=0; while test $((i += 1)) -lt 150000; do :; done'"
+    pair.watched.sh(f"docker exec web {command}")
+    policy = f"[Exec slow]\nContainer=web\nCommand={command}\n[Rule ExecTimeout]\nActions=restart\n"
+    judged = threading.Event()
+
+    def job(node):
+        docker = node.main_pid("docker")
+        spin = "touch /tmp/began; until test -e /tmp/end; do :; done; exit 7"
+        node.spawn("job", f"docker exec web {pin} sh -c '{spin}' || echo $? >/root/code", "RuntimeMaxSec=400")
+        root = f"/proc/{node.container_pid('web')}/root"
+        wait_until(lambda: node.ok(f"test -e {root}/tmp/began"), what="the job to run")
+        if node is pair.watched:
+            try:
+                watchdog.start(pace.policy("[Check exec]\nPeriodSec=1s\nTimeoutSec=2s", policy))
+                finding = watchdog.wait_for_finding("ExecTimeout", 300)
+                assert finding["severity"] == "warning" and "waits for CPU" in finding["message"]
+            finally:
+                judged.set()
+        judged.wait()
+        began = time.monotonic()
+        node.sh(f"touch {root}/tmp/end")
+        code = wait_until(lambda: node.sh("cat /root/code", check=False), what="the job's exit code")
+        return Ending({"code": code, "same daemon": node.main_pid("docker") == docker}, time.monotonic() - began)
+
+    assert pair.compare(job)[0].facts == {"code": "7", "same daemon": True}
+    assert watchdog.incidents() == []
+
+
+@pytest.mark.both_profiles
+@pytest.mark.takes(60)
+def test_what_another_exec_leaves_running_survives_our_cleanup(k8s_pair):
+    """A hook that starts a daemon looks like a command of ours that has exited and left a child."""
+    k8s_pair.each(lambda node: node.pods("web"))
+    watched = k8s_pair.watched
+    policy = "[Exec forks]\nPod=web\nCommand=sh -c 'sleep 1000 & wait'\nTimeoutSec=2s\nPeriodSec=1s\n"
+    watched.watchdog.start(policy)
+    wait_until(lambda: streak(watched, "containerd") >= 1, what="a run that is cleaned up")
+
+    def hooks(node):
+        web, began = node.container_id("web"), time.monotonic()
+        for number in range(4):
+            hook = f"sleep 200{number} >/dev/null 2>&1 & sleep 1; exit {number}"
+            node.sh(f"ctr -n k8s.io tasks exec --exec-id hook{number} {web} sh -c '{hook}' || echo $? >>/root/codes")
+        seconds = time.monotonic() - began
+        node.sh("systemctl stop runtime-watchdog", check=False)
+        [status] = node.pod("web")["status"]["containerStatuses"]
+        daemons = sorted(line for line in processes(node, web).values() if line.startswith("sleep 200"))
+        return Ending({"daemons": daemons, "codes": node.sh("cat /root/codes").split(), "restarts": status["restartCount"]}, seconds)
+
+    ending, _ = k8s_pair.compare(hooks)
+    assert ending.facts == {"daemons": [f"sleep 200{number}" for number in range(4)], "codes": ["1", "2", "3"], "restarts": 0}
+
+
+@pytest.mark.takes(50)
+def test_a_token_in_a_command_is_shown_nowhere_and_an_idle_section_is(k8s_node):
+    node, token = k8s_node, "tok-91c4e07ab35d"
+    node.pods("web")
+    node.docker_run("plain")
+    commands = {"prints": f"sh -c 'echo $0; echo $0 >&2; false' {token}", "absent": f"nope {token}", "hangs": f"sh -c 'echo $0; exec sleep 1000' {token}"}
+    node.watchdog.start(
+        "[Check exec]\nPeriodSec=1s\nTimeoutSec=3s\nFailureThreshold=1\n[Metrics]\nListen=127.0.0.1:9781\n"
+        "[Rule ExecFailed]\nActions=dump\n[Exec idle]\nPod=mail\nCommand=true\n"
+        + "".join(f"[Exec {name}]\nContainer=app plain\nCommand={command}\n" for name, command in commands.items())
+    )
+    wait_until(lambda: len(node.watchdog.incidents("ExecFailed")) >= 4, 240, "both failures in both runtimes")
+    node.watchdog.wait_for_incident("ExecTimeout")
+    wait_until(lambda: "exec check hangs" in json.dumps(node.api("/api/v1/events")), what="an event")
+
+    as_user = "setpriv --reuid=nobody runtime-watchdog"
+    assert "[Exec idle] matches no running container" in node.sh(f"{as_user} status", check=False)
+    assert "Command=sh [withheld]" in node.sh(f"{as_user} policy show")
+    assert token in node.watchdog.cli("policy", "show")
+    for command in (
+        "runtime-watchdog status --json", "runtime-watchdog incidents --json", "runtime-watchdog check --only exec --json",
+        f"{as_user} policy show --json", "journalctl -u runtime-watchdog -o export", "curl -s 127.0.0.1:9781/metrics",
+        "lab-api /api/v1/events", "lab-api /api/v1/nodes/lab-node", "grep -ra '' /var/lib/runtime-watchdog --include '*.json'",
+    ):
+        shown = node.sh(command, check=False)
+        assert shown and token not in shown + shown.stderr, command
 
 
 def test_a_timeout_of_zero_is_refused(node):

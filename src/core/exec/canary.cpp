@@ -96,7 +96,7 @@ std::vector<Canary> read_canaries(const Context& context) {
   for (const std::string& name : policy.instances("Exec")) {
     const CheckPolicy shared = context.settings(CheckName::exec);
     const auto own_or = [&](const Key& key, Duration fallback) {
-      return policy.is_set(key, name) ? policy.duration(key, name) : fallback;
+      return policy.number(key, name) > 0 ? policy.duration(key, name) : fallback;
     };
     Canary canary{
         .name = name,
@@ -109,8 +109,9 @@ std::vector<Canary> read_canaries(const Context& context) {
         .timeout = std::min(own_or(keys::timeout, shared.timeout),
                             context.once ? Duration(5s) : Duration(keys::timeout.max)),
         .failure_threshold = shared.failure_threshold,
+        .from_command_line = context.once && name == command_line_section,
     };
-    if (!context.once && policy.is_set(keys::failure_threshold, name)) {
+    if (!context.once && policy.number(keys::failure_threshold, name) > 0) {
       canary.failure_threshold = static_cast<int>(std::min<std::int64_t>(
           policy.number(keys::failure_threshold, name), std::numeric_limits<int>::max()));
     }
@@ -127,7 +128,7 @@ std::vector<Selected> select_containers(const Canary& canary, const NodeView& no
   std::vector<Selected> selected = running_where(node, [&](const Container& container, const Labels& labels) {
     return matches(canary, container, labels);
   });
-  if (selected.empty() && canary.name == command_line_section && canary.containers.size() == 1) {
+  if (selected.empty() && canary.from_command_line && canary.containers.size() == 1) {
     return select_as_typed(canary.containers[0], node);
   }
   return selected;

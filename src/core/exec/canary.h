@@ -21,6 +21,7 @@ struct Canary {
   Duration period{};
   Duration timeout{};
   int failure_threshold = 0;
+  bool from_command_line = false;
 };
 
 // It points into the NodeView, and so is good for one step.

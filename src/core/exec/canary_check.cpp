@@ -54,6 +54,11 @@ class CanaryCheck final : public Check {
   }
 
   void report(const Context& context, Report& report) const override {
+    for (const std::string& section : unmatched_sections_) {
+      report.gaps.push_back(
+          {"exec-unmatched", cat("[Exec ", section, "] matches no running container"),
+           "compare its Container=, Pod=, Namespace= and Label= with what runs on this node"});
+    }
     for (const Runtime& runtime : context.node.runtimes) {
       std::vector<const Target*> targets;
       for (const auto& [id, target] : targets_) {
@@ -63,7 +68,9 @@ class CanaryCheck final : public Check {
                                               : status_of(runtime, targets));
       if (targets.empty()) continue;
       for (Finding& finding : findings_of(runtime, targets, context.policy)) {
-        if (finding.reason == Reason::ExecTimeout) restarts_.offer(context, runtime, finding);
+        if (finding.reason == Reason::ExecTimeout && finding.severity == Severity::critical) {
+          restarts_.offer(context, runtime, finding);
+        }
         report.findings.push_back(std::move(finding));
       }
     }
@@ -98,11 +105,18 @@ class CanaryCheck final : public Check {
     const std::vector<Canary> canaries = read_canaries(context);
     has_canaries_ = !canaries.empty();
     unmatched_.clear();
+    unmatched_sections_.clear();
+    const bool all_listed =
+        context.node.discovered && std::ranges::all_of(context.node.runtimes, [](const Runtime& runtime) {
+          return runtime.listed_at || runtime.health == Health::stopped;
+        });
     std::map<TargetId, Target> targets;
     for (const Canary& canary : canaries) {
       const std::vector<Selected> selected = select_containers(canary, context.node);
-      if (selected.empty() && context.once && canary.name == command_line_section) {
+      if (selected.empty() && canary.from_command_line) {
         unmatched_ = join(canary.containers, " ");
+      } else if (selected.empty() && all_listed) {
+        unmatched_sections_.push_back(canary.name);
       }
       for (const auto& [runtime, container] : selected) {
         const TargetId id{canary.name, container->id};
@@ -133,7 +147,7 @@ class CanaryCheck final : public Check {
     }
     if (due.empty()) return;
     const auto urgency = [](const Target* target) {
-      return std::pair(target->canary.name != command_line_section, target->started);
+      return std::pair(!target->canary.from_command_line, target->started);
     };
     std::stable_sort(due.begin(), due.end(), [&](auto* a, auto* b) { return urgency(a) < urgency(b); });
     const std::size_t limit =
@@ -163,11 +177,14 @@ class CanaryCheck final : public Check {
   }
 
   void run(Context& context, Target& target) {
-    const RunRequest request{.endpoint = executor_of(target, context.node)->endpoint,
+    const Runtime& runtime = *executor_of(target, context.node);
+    const Runtime* lower = context.node.find_runtime(runtime.depends_on);
+    const RunRequest request{.endpoint = runtime.endpoint,
                              .container = target.container,
                              .command = target.canary.command,
                              .timeout = target.canary.timeout,
                              .shim_timeout = std::max(target.canary.timeout, shortest_shim_timeout),
+                             .daemons = {runtime.process.pid, lower != nullptr ? lower->process.pid : 0},
                              .left_behind = target.left_behind,
                              .unsettled_exec = target.last ? target.last->unsettled_exec : ""};
     const Duration limit = context.once ? *began_ + once_limit - context.now
@@ -184,10 +201,16 @@ class CanaryCheck final : public Check {
                 });
   }
 
-  static void take(Context& context, Target& target, const Result<RunResult>& result) {
+  static void take(Context& context, Target& target, Result<RunResult> result) {
     if (!result) {
       target.not_run = cat("not run in ", target.place(), ": ", result.error().message);
       return;
+    }
+    // Only someone who has just typed the command gets to see its output.
+    if (!target.canary.from_command_line) result->output.clear();
+    const auto shortage = context.node.shortages.find(target.runtime);
+    if (result->is_late() && result->overload.empty() && shortage != context.node.shortages.end()) {
+      result->overload = shortage->second;
     }
     target.record(*result);
     if (result->ending == Ending::not_running || result->ending == Ending::withheld) return;
@@ -202,6 +225,7 @@ class CanaryCheck final : public Check {
   std::optional<Time> selected_at_;
   bool has_canaries_ = false;
   std::string unmatched_;  // What `check --exec` named in vain.
+  std::vector<std::string> unmatched_sections_;
 };
 
 }  // namespace

@@ -104,7 +104,9 @@ class ErrorRateCheck final : public Check {
       sightings_.push_back({.time = context.now - logged->age,
                             .from_kubelet = logged->error.from_kubelet,
                             .container = logged->error.container});
-      latest_text_ = logged->error.text;
+      // A runtime's line may be about one of our commands, even if it names no container.
+      latest_text_ =
+          logged->error.from_kubelet ? logged->error.text : cause_without_command(logged->error.text);
     }
     const Duration window = context.policy.duration(keys::error_window);
     while (!sightings_.empty() &&

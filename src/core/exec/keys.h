@@ -15,20 +15,18 @@ inline constexpr Key label = text_key("Exec", "Label", KeyKind::words, "",
                                       "KEY or KEY=GLOB, on the container or its pod. All must match.");
 inline constexpr Key command =
     text_key("Exec", "Command", KeyKind::command, "", "The program and its arguments. No shell is involved.");
+// These three are 0 while they are empty.
 inline constexpr Key period =
-    duration_key("Exec", "PeriodSec", 30s,
-                 "From one run to the next. Unless it is set, that of [Check exec] applies.", 1s);
-inline constexpr Key timeout{
-    .section = "Exec",
-    .name = "TimeoutSec",
-    .kind = KeyKind::duration,
-    .number = Duration(5s).count(),
-    .min = Duration(1ms).count(),
-    .max = Duration(1h).count(),
-    .help = "The command's deadline. Unless it is set, that of [Check exec] applies."};
+    duration_key("Exec", "PeriodSec", 0s, "From one run to the next. Empty for that of [Check exec].", 1s);
+inline constexpr Key timeout{.section = "Exec",
+                             .name = "TimeoutSec",
+                             .kind = KeyKind::duration,
+                             .min = Duration(1ms).count(),
+                             .max = Duration(1h).count(),
+                             .help = "The command's deadline. Empty for that of [Check exec]."};
 inline constexpr Key failure_threshold =
-    number_key("Exec", "FailureThreshold", KeyKind::count, 3,
-               "Failures in a row that make a finding. Unless it is set, that of [Check exec] applies.", 1);
+    number_key("Exec", "FailureThreshold", KeyKind::count, 0,
+               "Failures in a row that make a finding. Empty for that of [Check exec].", 1);
 
 inline constexpr Key concurrency = number_key("Check exec", "MaxConcurrent", KeyKind::count, 8,
                                               "How many commands the service runs at once.", 1);

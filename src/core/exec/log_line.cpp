@@ -92,6 +92,19 @@ std::optional<ExecError> parse_structured(std::string_view line) {
 
 }  // namespace
 
+std::string_view cause_without_command(std::string_view error) {
+  const std::string text = lower_case(error);
+  for (const std::string_view cause :
+       {"executable file not found", "not found in $path", "no such file or directory", "permission denied",
+        "operation not permitted", "exec format error", "is a directory", "unable to find user",
+        "too many open files", "cannot allocate memory", "resource temporarily unavailable",
+        "no space left on device", "read-only file system", "deadline exceeded", "timed out", "ttrpc: closed",
+        "connection refused", "connection reset", "broken pipe"}) {
+    if (contains(text, cause)) return cause;
+  }
+  return "an error that the runtime's log has in full";
+}
+
 std::optional<ExecError> parse_exec_error(std::string_view line) {
   if (!contains(line, "xec") && !contains(line, "Health check")) return std::nullopt;
   std::optional<ExecError> error;

@@ -16,4 +16,7 @@ struct ExecError {
 // a missing binary or a container that has just stopped, are left out.
 std::optional<ExecError> parse_exec_error(std::string_view line);
 
+// A runtime's error may quote the command, which may hold a token. This gives its cause in fixed words.
+std::string_view cause_without_command(std::string_view error);
+
 }  // namespace watchdog::exec

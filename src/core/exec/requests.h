@@ -23,14 +23,17 @@ enum class Ending {
 struct RunResult {
   Ending ending = Ending::passed;
   Duration latency{};
-  std::string detail;          // How it failed.
-  std::string output;          // The start of it.
-  int killed = 0;              // Processes of ours that had to be ended.
-  int zombies = 0;             // Those of them that the container's init has not reaped.
+  std::string detail;    // How it failed, in words that never quote the command.
+  std::string output;    // The start of it, or the runtime's error. Either may repeat a token in the command.
+  std::string overload;  // What a late run was waiting for, if that explains it.
+  int killed = 0;        // Processes of ours that had to be ended.
+  int zombies = 0;       // Those of them that the container's init has not reaped.
   std::string unsettled_exec;  // A Docker exec that may yet start.
   // Why something that we started may still be there, and which processes, where we can see them.
   std::string leak;
   std::vector<ProcessId> left_behind;
+
+  bool is_late() const { return ending == Ending::timed_out || ending == Ending::unreachable; }
 };
 
 // Runs one command, and removes what it leaves in the container.
@@ -44,6 +47,7 @@ struct RunRequest {
   std::vector<std::string> command;
   Duration timeout{};
   Duration shim_timeout{};
+  std::vector<int> daemons;            // The pids of those that pass the command on.
   std::vector<ProcessId> left_behind;  // Nothing is run while any of these lives.
   std::string unsettled_exec;          // From the last result. It is ended before another is started.
 };

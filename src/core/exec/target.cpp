@@ -12,24 +12,21 @@ namespace {
 constexpr std::size_t most_named = 10;
 constexpr int most_zombies = 100;
 
-std::string command_of(const Target& target) {
-  std::vector<std::string> words = target.canary.command;
-  for (std::string& word : words) {
-    if (word.empty() || contains(word, " ")) word = cat('\'', word, '\'');
-  }
-  return cat('`', shorten(join(words, " "), 100), '`');
+// The command may hold a token, so findings name its section instead.
+std::string check_of(const Target& target) {
+  return cat("exec check ", target.canary.name);
 }
 
 std::string stop_notice(const Target& target) {
-  return cat("exec check ", target.canary.name, " is stopped in ", target.place(), ": ", target.leak);
+  return cat(check_of(target), " is stopped in ", target.place(), ": ", target.leak);
 }
 
 std::string describe_timeout(const Target& target) {
   if (target.last_timeout->ending == Ending::unreachable) {
-    return cat(command_of(target), " could not be started in ", target.place(), " within ",
+    return cat(check_of(target), " could not be started in ", target.place(), " within ",
                target.last_timeout->latency);
   }
-  return cat(command_of(target), " did not finish within ", target.canary.timeout, " in ", target.place());
+  return cat(check_of(target), " did not finish within ", target.canary.timeout, " in ", target.place());
 }
 
 Finding finding_about(const Target& target, Reason reason, const RunResult& result, std::string message,
@@ -63,11 +60,20 @@ Finding timeout_finding(const Target& target) {
 }
 
 Finding failure_finding(const Target& target) {
-  std::string message = cat(command_of(target), " failed in ", target.place(), ": ", target.last->detail);
+  std::string message = cat(check_of(target), " failed in ", target.place(), ": ", target.last->detail);
   if (target.just_timed_out()) message = describe_timeout(target);
   if (!target.leak.empty()) message = stop_notice(target);
   return finding_about(target, Reason::ExecFailed, *target.last, std::move(message),
                        "the runtime works: mend the workload, or the check's Command=");
+}
+
+Finding overload_finding(const Target& target) {
+  Finding finding =
+      finding_about(target, Reason::ExecTimeout, *target.last,
+                    cat(check_of(target), " is late in ", target.place(), ": ", target.last->overload),
+                    "lower the load or raise the container's CPU limit, or allow a longer TimeoutSec=");
+  finding.severity = Severity::warning;
+  return finding;
 }
 
 Finding common_finding(const Runtime& runtime, const std::vector<const Target*>& late, std::size_t containers,
@@ -106,6 +112,12 @@ void Target::record(const RunResult& result) {
   if (zombies >= most_zombies) {
     leak = cat("its init does not reap, and ", zombies, " of our processes remain as zombies");
     left_behind.clear();
+  }
+  // Such a run says nothing about the runtime or the command, so it neither adds to a streak nor ends one.
+  overloaded_runs = result.overload.empty() ? 0 : overloaded_runs + 1;
+  if (overloaded_runs > 0) {
+    last->detail = result.overload;
+    return;
   }
   if (result.ending == Ending::passed) {
     failures = timeouts = 0;
@@ -168,6 +180,8 @@ std::vector<Finding> findings_of(const Runtime& runtime, const std::vector<const
       findings.push_back(timeout_finding(*target));
     } else if (!target->leak.empty() || (target->is_failing() && !target->is_timing_out())) {
       findings.push_back(failure_finding(*target));
+    } else if (target->overloaded_runs >= target->canary.failure_threshold && !common) {
+      findings.push_back(overload_finding(*target));
     }
   }
   return findings;

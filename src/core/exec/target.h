@@ -22,6 +22,7 @@ struct Target {
   int failures = 0;               // In a row, of any kind.
   int timeouts = 0;               // Among those failures.
   int runs_since_timeout = 0;
+  int overloaded_runs = 0;  // In a row. They are late, but are not failures.
   std::optional<RunResult> last_timeout;
   std::optional<Time> failing_since;
   std::string leak;  // While it is set, the command is not run here.

@@ -68,7 +68,7 @@ Result<RunResult> interpret(const Result<cri::ExecSyncResponse>& reply) {
     case ErrorKind::failed:
       return refused_by_runtime(reply.error().message);
     default:
-      return reply.error();
+      return without_command(reply.error());
   }
 }
 
@@ -125,7 +125,7 @@ Result<RunResult> run_watched(const GrpcConnection& runtime, const RunRequest& r
   RunResult cleanup;
   std::jthread observer([&](const std::stop_token& stop) {
     while (!stop.stop_requested() && !session) {
-      watch.observe(20ms);
+      watch.observe(10ms);
       if (boot_time_now() - start > request.timeout) session = watch.ours_while_overdue();
     }
     if (session) census.end_session(*session, deadline, cleanup);
@@ -141,7 +141,7 @@ Result<RunResult> run_watched(const GrpcConnection& runtime, const RunRequest& r
     if (session) census.end_session(*session, deadline, cleanup);
   }
   watch.observe(0s);
-  census.note_strays(watch.open_sessions(), call.hung_up && !session, deadline, cleanup);
+  census.note_strays(watch.other_sessions(), call.hung_up && !session, deadline, cleanup);
   cleanup.ending = call.result->ending;
   cleanup.latency = call.result->latency;
   cleanup.detail = std::move(call.result->detail);
@@ -176,7 +176,7 @@ Result<RunResult> run_through_cri(const RunRequest& request, Deadline deadline) 
   if (deadline.left() < request.timeout) return Error{ErrorKind::local, "no time was left"};
 
   const Census census(request.container, *init);
-  std::optional<ShimWatch> watch = ShimWatch::open(census, request.container);
+  std::optional<ShimWatch> watch = ShimWatch::open(census, request);
   Result<RunResult> result = watch ? run_watched(*runtime, request, census, *watch, deadline)
                                    : run_unwatched(*runtime, request, census, deadline);
   // ExecSync hands over all output in one piece, which may have been megabytes.

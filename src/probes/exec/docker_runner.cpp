@@ -17,7 +17,7 @@ Result<RunResult> not_started(const RunRequest& request, const Error& error) {
   if (error.kind == ErrorKind::timeout) return unreachable(request);
   if (error.kind == ErrorKind::not_found) return RunResult{.ending = Ending::not_running};
   if (error.kind == ErrorKind::failed) return refused_by_runtime(error.message);
-  return error;
+  return without_command(error);
 }
 
 struct ExecState {
@@ -135,7 +135,7 @@ Result<RunResult> run_created(const RunRequest& request, const std::string& id, 
   if (!state) {
     result.ending = Ending::timed_out;
     if (!exec.kill(census, deadline, result)) result.unsettled_exec = id;
-    if (!state.failed_with(ErrorKind::timeout)) return state.error();
+    if (!state.failed_with(ErrorKind::timeout)) return without_command(state.error());
   } else if (state->pid == 0 && result.ending == Ending::failed) {
     result = refused_by_runtime(output.text());  // Docker reports a failed start inside the stream.
   } else {

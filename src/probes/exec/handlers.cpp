@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "host/process.h"
+#include "probes/exec/cpu_wait.h"
 #include "probes/exec/journal.h"
 #include "probes/exec/runners.h"
 #include "probes/exec/versions.h"
@@ -19,9 +20,12 @@ Result<exec::RunResult> run_canary(const exec::RunRequest& request, Deadline dea
   if (std::any_of(request.left_behind.begin(), request.left_behind.end(), is_alive)) {
     return exec::RunResult{.ending = exec::Ending::withheld};
   }
-  return request.endpoint.kind == RuntimeKind::docker
-             ? exec::run_through_docker(request, with_margin(deadline))
-             : exec::run_through_cri(request, with_margin(deadline));
+  exec::CpuWait cpu_wait(request);
+  Result<exec::RunResult> result = request.endpoint.kind == RuntimeKind::docker
+                                       ? exec::run_through_docker(request, with_margin(deadline))
+                                       : exec::run_through_cri(request, with_margin(deadline));
+  if (result && result->is_late() && cpu_wait.explains_delay()) result->overload = "it waits for CPU";
+  return result;
 }
 
 Result<exec::Versions> read_versions(const exec::VersionsRequest& request, Deadline deadline) {

@@ -1,5 +1,6 @@
 sources += files(
   'census.cpp',
+  'cpu_wait.cpp',
   'cri_runner.cpp',
   'docker_output.cpp',
   'docker_runner.cpp',

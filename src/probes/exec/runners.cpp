@@ -9,7 +9,6 @@ constexpr std::size_t quoted_limit = 300;
 
 }  // namespace
 
-// The output may hold secrets, so it stays out of the detail, which reaches events and any user's `status`.
 RunResult exited(std::int64_t code, std::string_view output) {
   return {.ending = code == 0 ? Ending::passed : Ending::failed,
           .detail = cat("exit code ", code),
@@ -27,7 +26,13 @@ RunResult refused_by_runtime(std::string_view message) {
                                         "is not created or running", "is paused", "is restarting"}) {
     if (contains(message, phrase)) return {.ending = Ending::not_running};
   }
-  return {.ending = Ending::failed, .detail = shorten(trim(message), quoted_limit)};
+  return {.ending = Ending::failed,
+          .detail = std::string(cause_without_command(message)),
+          .output = shorten(trim(message), quoted_limit)};
+}
+
+Error without_command(const Error& error) {
+  return {error.kind, cat("the exec call failed: ", cause_without_command(error.message))};
 }
 
 }  // namespace watchdog::exec

@@ -19,5 +19,7 @@ Result<RunResult> run_through_docker(const RunRequest& request, Deadline deadlin
 RunResult exited(std::int64_t code, std::string_view output);
 RunResult unreachable(const RunRequest& request);
 RunResult refused_by_runtime(std::string_view message);
+// For the error of a call that carried the command.
+Error without_command(const Error& error);
 
 }  // namespace watchdog::exec

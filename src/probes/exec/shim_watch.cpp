@@ -8,6 +8,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "host/file.h"
@@ -27,19 +28,22 @@ bool is_pid_file(std::string_view name) {
 
 }  // namespace
 
-std::optional<ShimWatch> ShimWatch::open(const Census& census, const std::string& container) {
+std::optional<ShimWatch> ShimWatch::open(const Census& census, const RunRequest& request) {
   if (!census.can_see()) return std::nullopt;
   if (!base_name(read_proc_link(census.shim_pid(), "exe")).starts_with("containerd-shim-runc"))
     return std::nullopt;
   // A shim works in its sandbox's bundle, and those of the pod's containers lie beside that.
   const std::string sandbox = read_link(proc_path(census.shim_pid(), "cwd")).value_or("");
-  std::string bundle = cat(folder_of(sandbox), '/', container);
+  std::string bundle = cat(folder_of(sandbox), '/', request.container);
   if (!exists(bundle + "/init.pid")) return std::nullopt;
-  return ShimWatch(census, std::move(bundle));
+  return ShimWatch(census, request, std::move(bundle));
 }
 
-ShimWatch::ShimWatch(const Census& census, std::string bundle)
-    : census_(&census), bundle_(std::move(bundle)), events_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+ShimWatch::ShimWatch(const Census& census, const RunRequest& request, std::string bundle)
+    : census_(&census),
+      request_(&request),
+      bundle_(std::move(bundle)),
+      events_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
   saw_all_ =
       events_ && inotify_add_watch(events_.get(), bundle_.c_str(), IN_CREATE | IN_MOVED_TO | IN_DELETE) >= 0;
   for (std::string& name : list_folder(bundle_).value_or({})) earlier_.insert(std::move(name));
@@ -66,9 +70,29 @@ void ShimWatch::read_events() {
   }
 }
 
+// While `runc exec` runs, its arguments name the exec's pid file and a file that holds the command.
+void ShimWatch::note_other_commands() {
+  for (const int runc : oci_runtimes()) {
+    // One that is blocked in the kernel may hold the lock that reading its arguments needs.
+    if (read_process_stat(runc).value_or({}).state == 'D') continue;
+    const std::vector<std::string> arguments = read_arguments(runc).value_or({});
+    const auto value_of = [&arguments](std::string_view flag) {
+      const auto found = std::ranges::find(arguments, flag);
+      return arguments.end() - found > 1 ? found[1] : "";
+    };
+    const std::string file = value_of("--process");
+    if (file.empty()) continue;
+    const Result<Json> process = Json::parse(read_file(proc_path(runc, "root") + file).value_or(""));
+    if (process && (*process)["args"].dump() != Json::array_of(request_->command).dump()) {
+      others_.emplace(base_name(value_of("--pid-file")));
+    }
+  }
+}
+
 void ShimWatch::observe(Duration wait) {
   pollfd waiting{.fd = events_.get(), .events = POLLIN};
   if (poll(&waiting, 1, Deadline(wait).left_ms()) > 0) read_events();
+  note_other_commands();
   if (!saw_all_) {
     for (const std::string& name : list_folder(bundle_).value_or({})) note(name);
   }
@@ -86,7 +110,7 @@ std::optional<int> ShimWatch::ours_while_overdue() {
     observe(0s);
     std::vector<const Exec*> open;
     for (const auto& [file, exec] : execs_) {
-      if (!exec.removed) open.push_back(&exec);
+      if (!exec.removed && !others_.contains(file)) open.push_back(&exec);
     }
     if (open.empty()) return std::nullopt;
     overdue_ = std::move(open);
@@ -102,17 +126,22 @@ std::optional<int> ShimWatch::ours_after_reply(Time earliest) {
   observe(0s);
   std::vector<int> ended;
   for (const auto& [file, exec] : execs_) {
-    if (exec.removed && *exec.removed >= earliest) ended.push_back(exec.pid);
+    if (exec.removed && *exec.removed >= earliest && !others_.contains(file)) ended.push_back(exec.pid);
   }
   if (!saw_all_ || ended.size() != 1) return std::nullopt;
   return ended[0];
 }
 
 // The shim's runc stays in the shim's session, and no process of a container does.
-bool ShimWatch::is_starting_one() const {
+std::vector<int> ShimWatch::oci_runtimes() const {
   const int session = getsid(census_->shim_pid());
-  const std::vector<int> children = list_children(census_->shim_pid());
-  return std::any_of(children.begin(), children.end(), [session](int pid) { return getsid(pid) == session; });
+  std::vector<int> children = list_children(census_->shim_pid());
+  std::erase_if(children, [session](int pid) { return getsid(pid) != session; });
+  return children;
+}
+
+bool ShimWatch::is_starting_one() const {
+  return !oci_runtimes().empty();
 }
 
 // containerd drops an exec whose output is still open only when its caller has left.
@@ -131,6 +160,7 @@ std::optional<int> ShimWatch::ours_after_hang_up(Time hang_up, Deadline deadline
   for (bool admitting = true;; admitting = std::exchange(starting, starting && is_starting_one())) {
     observe(candidates.empty() && !starting ? 0ms : 20ms);
     for (const auto& [file, exec] : execs_) {
+      if (others_.contains(file)) continue;
       if (admitting && (!exec.removed || *exec.removed >= hang_up)) candidates.insert(&exec);
     }
 
@@ -153,10 +183,10 @@ std::optional<int> ShimWatch::ours_after_hang_up(Time hang_up, Deadline deadline
   }
 }
 
-std::set<int> ShimWatch::open_sessions() const {
+std::set<int> ShimWatch::other_sessions() const {
   std::set<int> sessions;
   for (const auto& [file, exec] : execs_) {
-    if (!exec.removed && !exec.exited) sessions.insert(exec.pid);
+    if ((!exec.removed && !exec.exited) || others_.contains(file)) sessions.insert(exec.pid);
   }
   return sessions;
 }

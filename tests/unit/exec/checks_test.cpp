@@ -205,6 +205,60 @@ TEST(Exec, RestartsOnlyWhenThePolicyNamesItAndItStopsNoContainer) {
   }
 }
 
+TEST(Exec, ACommandThatWaitsForCpuIsAWarningAndRestartsNothing) {
+  ExecNode node(everywhere + "[Rule ExecTimeout]\nActions=restart");
+  node.ends("abcd", RunResult{.ending = Ending::timed_out, .overload = "it waits for CPU"});
+  node.run_for(1h);
+  ASSERT_EQ(node.report().findings.size(), 4U);
+  EXPECT_EQ(node.finding().severity, Severity::warning);
+  EXPECT_THAT(node.finding().message, HasSubstr("waits for CPU"));
+  EXPECT_THAT(node.incidents(), IsEmpty());
+
+  node.hangs("abcd");
+  node.run_for(2min);
+  EXPECT_THAT(node.repairs(), Contains("restart")) << "a hang after the overload still counts";
+}
+
+TEST(Exec, AStarvedDaemonExplainsATimeout) {
+  ExecNode node(everywhere);
+  node.node().shortages["containerd"] = "containerd waits for memory";
+  node.hangs("a");
+  node.run_for(10min);
+  EXPECT_EQ(node.finding().severity, Severity::warning);
+  EXPECT_THAT(node.finding().message, HasSubstr("containerd waits for memory"));
+}
+
+TEST(Exec, NoFindingQuotesTheCommandOrItsOutput) {
+  ExecNode node("[Exec login]\nContainer=*\nCommand=login hunter2");
+  node.ends("a", RunResult{.ending = Ending::failed, .detail = "exit code 1", .output = "hunter2 is wrong"});
+  node.ends("b", RunResult{.ending = Ending::timed_out, .output = "trying hunter2"});
+  node.ends("c", RunResult{.ending = Ending::unreachable});
+  node.run_for(2min);
+  ASSERT_EQ(node.report().findings.size(), 3U);
+  for (const Finding& finding : node.report().findings) {
+    EXPECT_THAT(finding.message, HasSubstr("exec check login"));
+    EXPECT_THAT(finding.message + finding.cause + join(finding.evidence, " "), Not(HasSubstr("hunter2")));
+  }
+  EXPECT_EQ(cause_without_command("exec [login hunter2]: Permission denied"), "permission denied");
+  EXPECT_THAT(std::string(cause_without_command("cannot run [login hunter2]")), Not(HasSubstr("hunter2")));
+}
+
+TEST(Exec, ASectionThatMatchesNothingIsAGap) {
+  ExecNode node(everywhere + "[Exec late]\nPod=mail\nCommand=true");
+  node.containerd().listed_at.reset();
+  node.run_for(10s);
+  EXPECT_THAT(node.report().gaps, IsEmpty()) << "nothing is known before the first list";
+
+  node.containerd().listed_at = node.now();
+  node.run_for(10s);
+  ASSERT_EQ(node.report().gaps.size(), 1U);
+  EXPECT_EQ(node.report().gaps[0].message, "[Exec late] matches no running container");
+
+  node.containerd().inventory.containers[0].pod = "default/mail";
+  node.run_for(10s);
+  EXPECT_THAT(node.report().gaps, IsEmpty());
+}
+
 TEST(Exec, StaysOutOfAWedgedContainerAndOfARuntimeThatDoesNotAnswer) {
   ExecNode node(everywhere, false, {add_exec_module, add_wedged_shim});
   node.containerd().health = Health::failing;
