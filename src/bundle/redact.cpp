@@ -123,15 +123,4 @@ std::string without_policy_text(std::string_view message) {
   return std::string(message);
 }
 
-Policy without_arguments(Policy policy) {
-  for (auto& [title, settings] : policy.sections) {
-    const auto command = settings.find("Command");
-    if (command == settings.end() || command->second.words.empty()) continue;
-    std::vector<std::string>& words = command->second.words;
-    const std::string program = words[0].substr(0, words[0].find_first_of(" ="));
-    if (words.size() > 1 || words[0] != program) words = {program, std::string(withheld)};
-  }
-  return policy;
-}
-
 }  // namespace watchdog::bundle

@@ -1,7 +1,14 @@
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
+
+#include <cstdlib>
+#include <optional>
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "clients/systemd.h"
+#include "core/keys.h"
+#include "policy/exec_values.h"
 #include "policy/load.h"
 #include "policy/show.h"
 #include "policy/suggest.h"
@@ -27,6 +34,30 @@ Result<LoadedPolicy> load_for_check(const std::string& file) {
   return draft;
 }
 
+// An image that is being built has no systemd to ask. SYSTEMD_OFFLINE marks a chroot that has its builder's.
+void warn_of_missing_units(LoadedPolicy& loaded) {
+  const char* const offline = std::getenv("SYSTEMD_OFFLINE");  // NOLINT(concurrency-mt-unsafe): one thread.
+  if (sd_booted() <= 0 || (offline != nullptr && std::string_view(offline) == "1")) return;
+  std::optional<Systemd> systemd;
+  for (const ReasonInfo& reason : all_reasons()) {
+    for (const Key& key : {keys::of(reason.reason).actions, keys::of(reason.reason).escalate}) {
+      const Setting steps = loaded.policy.get(key);
+      for (const std::string& word : steps.words) {
+        const std::optional<Step> step = parse_step(word);
+        if (!step || step->action != Action::start) continue;
+        if (!systemd) systemd.emplace(Deadline(5s));
+        const std::string state = systemd->text(step->unit, "Unit", "LoadState");
+        if (systemd->failure() || state == "loaded") continue;
+        loaded.warnings.push_back(cat(steps.origin, ": ", word, " would fail, since ", step->unit,
+                                      state == "not-found"
+                                          ? " does not exist; install it, or correct the name"
+                                      : state == "masked" ? " is masked; unmask it"
+                                                          : " does not load; `systemctl status` says why"));
+      }
+    }
+  }
+}
+
 std::string summary(const LoadedPolicy& loaded) {
   if (loaded.files.empty()) return "There is no policy file, so the defaults apply.\n";
   std::string text = cat("The policy is valid, with Mode=", loaded.policy.observing() ? "observe" : "repair",
@@ -46,8 +77,10 @@ int run_policy(const Arguments& arguments) {
   const std::string file = arguments.operands.size() > 1 ? arguments.operands[1] : arguments.value("policy");
   const bool json = arguments.has("json");
 
-  const Result<LoadedPolicy> loaded = verb == "check" ? load_for_check(file) : load_policy({.file = file});
+  Result<LoadedPolicy> loaded = verb == "check" ? load_for_check(file) : load_policy({.file = file});
   if (!loaded) return refuse(loaded.error(), json);
+  if (verb == "check") warn_of_missing_units(*loaded);
+  if (geteuid() != 0) loaded->policy = without_arguments(loaded->policy);
 
   const Shown shown = arguments.has("changed") ? Shown::changes : Shown::everything;
   if (json) {

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "core/cluster/keys.h"
+#include "core/exec/keys.h"
 #include "core/keys.h"
 #include "policy/suggest.h"
 #include "policy/values.h"
@@ -25,7 +26,7 @@ Setting setting_of(const Policy& policy, const Section& section, std::string_vie
 
 std::string outside_any_section(std::string_view key) {
   const std::string home = where_key_belongs(key);
-  return cat("\"", excerpt(key), "\" comes before any section; ",
+  return cat("this key comes before any section; ",
              home.empty() ? "start with a line such as [Watchdog]" : home);
 }
 
@@ -94,8 +95,16 @@ Result<Section> Draft::open_section(const IniLine& line, const std::string& orig
 Result<Done> Draft::assign(const Section& section, const IniLine& line, const std::string& origin) {
   const Result<Key> key = find_key(section, line.name);
   if (!key) return key.error();
+  // A command may hold a token, so no message quotes one.
+  const auto quoted = [&](std::string_view value) {
+    return cat(key->name, "=", key->kind == KeyKind::command ? "..." : excerpt(value));
+  };
+  if (key->kind != KeyKind::command &&
+      (contains(line.value, " Command=") || contains(line.value, " Command ="))) {
+    return invalid("Command= needs a line of its own, and the line before it must not end in a backslash");
+  }
   Result<Setting> setting = parse_value(*key, line.value);
-  if (!setting) return invalid(cat(key->name, "=", excerpt(line.value), ": ", setting.error().message));
+  if (!setting) return invalid(cat(quoted(line.value), ": ", setting.error().message));
 
   const Setting earlier = loaded_.policy.get(*key, section.instance);
   const std::string replaced = format_value(*key, earlier);
@@ -107,7 +116,7 @@ Result<Done> Draft::assign(const Section& section, const IniLine& line, const st
                          key->kind == KeyKind::command ? "give each command an [Exec] section of its own"
                                                        : "write the whole list on one line"));
     }
-    warn(cat(origin, ": this replaces ", key->name, "=", excerpt(replaced), " from ", earlier.origin));
+    warn(cat(origin, ": this replaces ", quoted(replaced), " from ", earlier.origin));
   }
   setting->origin = origin;
   loaded_.policy.set(*key, std::move(*setting), section.instance);
@@ -116,14 +125,24 @@ Result<Done> Draft::assign(const Section& section, const IniLine& line, const st
 
 void Draft::check_exec(const Section& section, const std::string& origin) {
   const std::vector<std::string> command = setting_of(loaded_.policy, section, "Command").words;
-  if (command.empty() || command[0].empty()) {
+  if (command.empty()) {
     refuse(cat(origin, ": [", section.title(), "] has no command; add a line such as Command=/bin/true"));
-  } else if (command.size() == 1 && contains(command[0], " ")) {
-    warn(
-        cat(origin, ": the quotes make all of Command= the program's name; remove them if it has arguments"));
-  } else if (const auto word = std::ranges::find_if(command, is_shell_operator); word != command.end()) {
-    warn(cat(origin, ": no shell reads Command=, so \"", excerpt(*word),
-             "\" is only an argument; for a shell, write Command=/bin/sh -c '...'"));
+  } else if (std::ranges::any_of(command, is_shell_operator)) {
+    warn(cat(origin, ": no shell reads Command=, so |, && and > are only arguments; for a shell, write ",
+             "Command=/bin/sh -c '...'"));
+  }
+  const Setting pods = loaded_.policy.get(exec::keys::pod, section.instance);
+  const std::vector<std::string> namespaces =
+      loaded_.policy.words(exec::keys::pod_namespace, section.instance);
+  for (const std::string& pod : pods.words) {
+    const std::string own = pod.substr(0, pod.find('/'));
+    if (own == pod || namespaces.empty() || own.find_first_of("*?") != std::string::npos ||
+        std::ranges::any_of(namespaces, [&](const std::string& glob) { return matches_glob(glob, own); })) {
+      continue;
+    }
+    refuse(cat(pods.origin, ": Pod=", excerpt(pod),
+               " can never match, since Namespace= leaves its namespace out; ",
+               "write Pod=", excerpt(base_name(pod)), ", or remove Namespace="));
   }
   const auto selects = [&](std::string_view key) {
     return !setting_of(loaded_.policy, section, key).words.empty();
@@ -166,7 +185,11 @@ void Draft::check_conditions() {
 }
 
 void Draft::check_modes() {
-  if (!loaded_.policy.observing()) return;
+  // The saved output of `policy show` gives every rule a mode, and means nothing by it.
+  const auto has_mode = [this](const ReasonInfo& reason) {
+    return loaded_.policy.is_set(keys::of(reason.reason).mode);
+  };
+  if (!loaded_.policy.observing() || std::ranges::all_of(all_reasons(), has_mode)) return;
   for (const ReasonInfo& reason : all_reasons()) {
     const Setting mode = loaded_.policy.get(keys::of(reason.reason).mode);
     if (!mode.origin.empty() && mode.text == "repair") {

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/text.h"
-#include "policy/suggest.h"
 
 namespace watchdog {
 namespace {
@@ -93,24 +92,23 @@ IniLine mistake(int number, std::string cause) {
   return {IniLine::Kind::mistake, number, "", std::move(cause)};
 }
 
+// A line that is not understood may be part of a command, which may hold a token, so it is never quoted.
 IniLine read_line(int number, std::string_view line) {
   if (std::ranges::any_of(line, [](unsigned char c) { return (c < ' ' && c != '\t') || c == 0x7f; })) {
-    return mistake(number, cat("\"", excerpt(line), "\" has a control character; remove it"));
+    return mistake(number, "the line has a control character; remove it");
   }
   if (!sets_command(line) && find_trailing(line, ';') != npos) {
     return mistake(number, "a comment at the end of a line starts with #, not with ;");
   }
   if (line.starts_with('[')) {
-    if (line.find(']') != line.size() - 1) {
-      return mistake(number,
-                     cat("\"", excerpt(line), "\" is no section header; write [Name] on a line of its own"));
+    if (line.find(']') != line.size() - 1 || line.find_first_of(",=") != npos) {
+      return mistake(number, "this is no section header; write [Name] on a line of its own");
     }
     return {IniLine::Kind::section, number, std::string(trim(line.substr(1, line.size() - 2))), ""};
   }
   const std::size_t equals = line.find('=');
   if (equals == npos || equals == 0) {
-    return mistake(number,
-                   cat("\"", excerpt(line), "\" is not INI; write Key=value, [Section] or # comment"));
+    return mistake(number, "the line is not INI; write Key=value, [Section] or # comment");
   }
   return {IniLine::Kind::assignment, number, std::string(trim(line.substr(0, equals))),
           std::string(trim(line.substr(equals + 1)))};

@@ -1,6 +1,7 @@
 sources += files(
   'command_line.cpp',
   'draft.cpp',
+  'exec_values.cpp',
   'files.cpp',
   'ini.cpp',
   'listen_address.cpp',

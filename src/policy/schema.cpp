@@ -104,7 +104,9 @@ Result<Key> find_key(const Section& section, std::string_view name) {
     names.push_back(key.name);
   }
   const std::string elsewhere = where_key_belongs(name);
-  return invalid(cat("unknown key \"", excerpt(name), "\" in [", section.title(), "]; ",
+  // In [Exec], this may be the rest of a command that lost its backslash, with a token in it.
+  const std::string quoted = section.schema->name == "Exec" ? "" : cat(" \"", excerpt(name), '"');
+  return invalid(cat("unknown key", quoted, " in [", section.title(), "]; ",
                      elsewhere.empty() ? suggest(name, names) : elsewhere));
 }
 

@@ -27,18 +27,8 @@ std::string origin_of(const Setting& setting) {
   return setting.origin.empty() ? "default" : setting.origin;
 }
 
-// Naming kill or remove opts in to them where they are only observed by default. In a named section, an unset
-// key may follow another.
-bool changes_when_written(const Key& key, const Section& section, const Setting& setting) {
-  const auto opts_in = [](const std::string& word) { return word == "kill" || word == "remove"; };
-  return setting.origin.empty() &&
-         (!section.instance.empty() ||
-          (key.kind == KeyKind::steps && std::ranges::any_of(setting.words, opts_in)));
-}
-
-std::string line_for(const Key& key, const Section& section, const Setting& setting) {
-  std::string line =
-      cat(changes_when_written(key, section, setting) ? "#" : "", key.name, "=", format_value(key, setting));
+std::string line_for(const Key& key, const Setting& setting) {
+  std::string line = cat(key.name, "=", format_value(key, setting));
   if (key.kind == KeyKind::command) return cat("# ", origin_of(setting), "\n", line, "\n");
   line.resize(std::max(line.size() + 1, origin_column), ' ');
   return cat(line, "# ", origin_of(setting), "\n");
@@ -52,7 +42,7 @@ std::string show_policy(const Policy& policy, Shown shown) {
     std::string lines;
     for (const Key& key : section.schema->keys) {
       if (shown == Shown::changes && !policy.is_set(key, section.instance)) continue;
-      lines += line_for(key, section, policy.get(key, section.instance));
+      lines += line_for(key, policy.get(key, section.instance));
     }
     if (!lines.empty()) blocks.push_back(cat("[", section.title(), "]\n", lines));
   }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/budgets.h"
 #include "policy/command_line.h"
+#include "policy/exec_values.h"
 #include "policy/ini.h"
 #include "policy/listen_address.h"
 #include "policy/numbers.h"
@@ -92,6 +93,11 @@ Result<std::vector<std::string>> parse_words(const Key& key, std::string_view te
   return words;
 }
 
+// A default below the key's range stands for no value, and is written as nothing.
+bool may_be_empty(const Key& key) {
+  return key.number < key.min;
+}
+
 // Quotes keep a # or ; from being read as a comment.
 std::string protect(const std::string& text) {
   return text.find_first_of("#;") == std::string::npos ? text : cat('"', text, '"');
@@ -104,10 +110,10 @@ Result<Setting> parse_value(const Key& key, std::string_view text) {
   const std::string_view bare = unquote(text);
   switch (key.kind) {
     case KeyKind::command:
-      return as_words(split_command_line(text));
+      return as_words(parse_command(text));
     case KeyKind::words:
     case KeyKind::steps:
-      return as_words(parse_words(key, bare));
+      return as_words(key.section == "Exec" ? parse_selector(key.name, bare) : parse_words(key, bare));
     case KeyKind::text:
     case KeyKind::path:
       return as_text(parse_text(key, bare));
@@ -116,6 +122,7 @@ Result<Setting> parse_value(const Key& key, std::string_view text) {
     case KeyKind::budget:
       return parse_budget(bare);
     default:
+      if (bare.empty() && may_be_empty(key)) return Setting{.number = key.number};
       const Result<std::int64_t> number = parse_number(key, bare);
       if (!number) return number.error();
       return Setting{.number = *number};
@@ -136,7 +143,7 @@ std::string format_value(const Key& key, const Setting& setting) {
     case KeyKind::budget:
       return cat(setting.number, "/", format_time_span(setting.window));
     default:
-      return format_number(key.kind, setting.number);
+      return may_be_empty(key) && setting.number == key.number ? "" : format_number(key.kind, setting.number);
   }
 }
 

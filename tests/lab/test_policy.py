@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from faults import mounts
 
 ROOT = Path(__file__).resolve().parents[2]
 INPUTS = ROOT / "tests/unit/policy/inputs"
@@ -87,3 +88,38 @@ def test_the_service_reads_drop_ins_and_its_findings_are_in_the_catalog(node, pa
     assert node.main_pid("containerd") == frozen
     explained = "journalctl -x -u runtime-watchdog | grep 'reasons/RuntimeUnresponsive.md'"
     node.wait_until(lambda: node.ok(explained), what="the catalog's explanation")
+
+
+@pytest.mark.takes(60)
+def test_the_saved_output_of_policy_show_leaves_a_busy_data_volume_alone(k8s_node, pace):
+    node = k8s_node
+    mounts.start_pod(node, "cache", "emptyDir: {medium: Memory}", "mountPath: /data")
+    volume = f"{mounts.pod_folder(node, 'cache')}/volumes/kubernetes.io~empty-dir/data"
+    node.sh(f"echo precious >{volume}/file")
+    mounts.hold(node, "writer", f"file = open('{volume}/file', 'a')")
+    node.watchdog.set_policy(pace.policy(mounts.QUICK))
+    saved = node.watchdog.cli("policy", "show").stdout
+    assert re.search(r"^Actions=unmount ", saved, re.MULTILINE)
+    node.watchdog.start(saved)
+
+    node.delete_pod("cache")
+    mounts.wait_for_failed_unmount(node, volume)
+    node.wait_until(lambda: "unmount" in node.watchdog.actions("observed"), 300, "the unmount to be withheld")
+    assert mounts.is_mounted(node, volume) and node.sh(f"cat {volume}/file") == "precious"
+    assert "unmount" not in node.watchdog.actions()
+
+
+@pytest.mark.takes(15)
+def test_policy_check_warns_of_units_that_cannot_start_and_refuses_too_much(node):
+    node.write("/etc/systemd/system/pager.service", "[Service]\nExecStart=/bin/true\n")
+    node.sh("systemctl mask hidden.service")
+    node.watchdog.set_policy("[Rule RuntimeDown]\nActions=start:pager start:pagre\nEscalate=start:hidden\n")
+    missing, masked = node.watchdog.cli("policy", "check", "--json").json()["warnings"]
+    assert "policy.conf:2: start:pagre.service" in missing and "does not exist" in missing
+    assert "policy.conf:3: start:hidden.service" in masked and "is masked" in masked
+    for image_build in ("SYSTEMD_OFFLINE=1 {}", "unshare -m sh -c 'mount -t tmpfs -o size=1M none /run; {}'"):
+        assert node.sh(image_build.format("runtime-watchdog policy check --json")).json()["warnings"] == []
+
+    node.sh(f"mkdir -p /etc/{DROP_INS}; for i in $(seq 22); do yes '#' | head -c 1M >/etc/{DROP_INS}/$i.conf; done")
+    refused = node.watchdog.cli("policy", "check", check=False)
+    assert refused.code == 78 and "larger than 1 MiB in all" in refused.stderr

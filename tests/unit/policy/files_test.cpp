@@ -111,9 +111,23 @@ TEST_F(PolicyFilesTest, ARuntimeOfAGuessedKindGetsAWarning) {
   EXPECT_THAT(load().warnings, IsEmpty());
 }
 
-TEST_F(PolicyFilesTest, ACommandThatIsQuotedAsAWholeGetsAWarning) {
-  write(main_file, "[Exec web]\nContainer=web\nCommand=\"echo hello\"\n");
-  EXPECT_THAT(load().warnings, ElementsAre(HasSubstr("the quotes")));
+TEST_F(PolicyFilesTest, NoWarningQuotesACommand) {
+  write(main_file, "[Exec web]\nContainer=web\nCommand=login hunter2\nCommand=\nCommand=login >hunter2\n");
+  EXPECT_THAT(load().warnings, AllOf(testing::SizeIs(2), testing::Each(testing::Not(HasSubstr("hunter2")))));
+}
+
+TEST_F(PolicyFilesTest, TheTotalSizeAndTheNumberOfFilesAreLimited) {
+  drop_in("/etc", "a.conf", std::string(mebibyte / 2, '#'));
+  drop_in("/run", "b.conf", std::string(mebibyte / 2, '#'));
+  EXPECT_EQ(refusal(), "accepted");
+  drop_in("/etc", "c.conf", "#");
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("c.conf: "), HasSubstr("3 files are larger than 1 MiB in all")));
+
+  drop_in("/etc", "a.conf", "");
+  for (int i = 3; i < 256; ++i) drop_in("/etc", std::to_string(i) + ".conf", "");
+  EXPECT_EQ(refusal(), "accepted");
+  drop_in("/etc", "d.conf", "");
+  EXPECT_THAT(refusal(), HasSubstr("d.conf: a policy may have at most 256 files"));
 }
 
 TEST_F(PolicyFilesTest, ShellSyntaxInACommandGetsAWarning) {

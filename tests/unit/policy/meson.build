@@ -1,1 +1,1 @@
-test_sources = files('files_test.cpp', 'parse_test.cpp')
+test_sources = files('../service/fake_node.cpp', 'defaults_test.cpp', 'files_test.cpp', 'parse_test.cpp')

@@ -140,6 +140,76 @@ TEST(Syntax, MistakesNameTheirLineAndCause) {
   }
 }
 
+TEST(ExecSection, WhatCanNeverMatchOrRunIsRefusedWithTheRightSpelling) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"Label=app: web", "write Label=app=web"},
+      {"Label=app = web", "write Label=app=web"},
+      {"Label=app= web", "write Label=app=web"},
+      {"Label=app==web", "write Label=app=web"},
+      {"Label=app=\"web\"", "write Label=app=web"},
+      {"Label={\"app\": \"web\"}", "write Label=app=web"},
+      {"Label=app=~^web-.*$", "write Label=app=web-*"},
+      {"Label=tier!=db", "nothing can be excluded"},
+      {"Label=!canary", "nothing can be excluded"},
+      {"Label=tier in (front, back)", "KEY=GLOB"},
+      {"Label=app.kubernetes.io/*=web", "KEY=GLOB"},
+      {"Label=tier=front,tier=back", "write Label=tier=front, and"},
+      {"Pod=^web-.*$", "write Pod=web-*"},
+      {"Pod=web-.*", "write Pod=web-*"},
+      {"Pod=web|db", "write Pod=web db"},
+      {"Pod=Web_1", "write Pod=web-1"},
+      {"Pod=web-[0-9]", "only * and ?"},
+      {"Pod=web-", "Pod=web-*"},
+      {"Pod=shop/pod/web", "names or globs"},
+      {"Pod=shop/web\nNamespace=default", "write Pod=web, or remove Namespace="},
+      {"Namespace=.*", "write Namespace=*"},
+      {"Namespace=!kube-system", "nothing can be excluded"},
+      {"Namespace=shop/web", "names or globs"},
+      {"Namespace=[\"shop\", \"bank\"]", "write Namespace=shop bank"},
+      {"Container=/web", "write Container=web"},
+      {"Container=containerd://0123456789ab", "write Container=0123456789ab"},
+      {"Container=nginx:latest", "names or globs"},
+      {"Command=[\"/bin/true\"]", "write Command=/bin/true,"},
+      {"Command=[ \"/bin/true\" ]", "write Command=/bin/true,"},
+      {"Command=[cat, /tmp/up]", "write Command=cat,"},
+      {"Command=\"echo hello\"", "the quotes"},
+      {"Command='/bin/cat /tmp/up'", "write Command=/bin/cat,"},
+      {"Command=-/bin/true", "write Command=/bin/true,"},
+      {"Command=CMD-SHELL true", "not a program"},
+      {"Command=LANG=C date", "/bin/sh -c"},
+      {"Command=$HOME/check", "/bin/sh -c"},
+      {"Command=exit 0", "/bin/sh -c"},
+      {"Command=login [withheld]", "as root"},
+  };
+  for (const auto& [line, advice] : cases) {
+    const std::string rest = line.starts_with("Command") ? "\nPod=web" : "\nCommand=true";
+    EXPECT_THAT(refusal("[Exec web]\n" + line + rest), AllOf(StartsWith("p.conf:2: "), HasSubstr(advice)))
+        << line;
+  }
+  for (const char* line :
+       {"Container=Shop_web_1 stack_web.* *", "Pod=kube-proxy-ip-10.* sh?p/*-0", "Label=a= b=c",
+        "Label=app.kubernetes.io/name=web-* url=http://a:80/?b=c", "Label=v=1.* v=1.2"}) {
+    EXPECT_EQ(refusal(cat("[Exec web]\nCommand=true\n", line)), "accepted") << line;
+  }
+  for (const char* command :
+       {"[ -e /tmp/up ]", "'/opt/my app/check'", "./check --name=a,b", "env LANG=C date"}) {
+    EXPECT_EQ(refusal(cat("[Exec web]\nPod=web\nCommand=", command)), "accepted") << command;
+  }
+}
+
+TEST(ExecSection, NoErrorQuotesACommand) {
+  for (const std::string& lines : std::vector<std::string>{
+           "Command=login 'hunter2", "Command=[\"login\",\"hunter2\"]", "Command=\"login hunter2\"",
+           "Command=KEY=hunter2 login", "Command: login hunter2", "Command login hunter2 --user=me",
+           "Command=login\n  hunter2", "Command=login\n  hunter2==", "Command=\n[\"login\", \"hunter2\"]",
+           "Command=login hunter2\x01", "PeriodSec=5 \\\nCommand=login hunter2",
+           "[Exec db] Command=login hunter2", "Command=login hunter2\nCommand=true",
+           "Command=login hunter2 " + std::string(5000, 'x')}) {
+    EXPECT_THAT(refusal("[Exec web]\nPod=web\n" + lines),
+                AllOf(StartsWith("p.conf:"), testing::Not(HasSubstr("hunter2"))));
+  }
+}
+
 TEST(Syntax, SeveralMistakesAreReportedTogetherUpToALimit) {
   EXPECT_THAT(split(refusal("[Watchdog]\nMdoe=x\n[Nope]\nA=b\n[Check list]\nPeriodSec=soon"), "\n"),
               ElementsAre(StartsWith("p.conf:2:"), StartsWith("p.conf:3:"), StartsWith("p.conf:6:")));
