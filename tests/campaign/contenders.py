@@ -9,7 +9,7 @@ from events.harmless import CLOCK_OFFSET, FAKE_CLOCK
 from faults.daemons import drop_in
 from harness import Node, Pace
 from harness.peers import Peer
-from score import Claim
+from score import SYMPTOMS, Claim
 
 REPAIRS = {"restart", "kill", "remove", "unmount"}
 FIELDS = ("reason", "severity", "runtime", "unit", "pod", "container", "path", "pid", "cause_reason", "message", "cause")
@@ -96,6 +96,8 @@ class Watchdog:
         for incident in self._watchdog.incidents():
             if incident["id"] not in self._actions_seen:
                 claims.append(_essence(incident))
+                claims += [_essence(victim) | {"severity": "critical", "cause_reason": incident["reason"]}
+                           for victim in incident.get("victims", []) if victim["reason"] in SYMPTOMS]
             taken = [action for action in incident["actions"]
                      if action["action"] in REPAIRS and action["result"] in ("done", "failed")]
             for action in taken[self._actions_seen.get(incident["id"], 0):]:

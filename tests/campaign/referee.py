@@ -16,6 +16,7 @@ from events import Event
 from harness import Node, Pace
 from plan import Round
 from score import Claim
+from side_effects import SideEffects
 
 Record = dict[str, Any]
 
@@ -65,14 +66,14 @@ class Referee:
         self._left_over: set[tuple] = set()
         self._polls = 0
         self._host_load = 0.0
-        self._leaked_shims: set[int] = set()
+        self._side_effects = SideEffects(node)
         # How long the contender gets to do something wrong, after naming a fault or after a harmless event.
         self._dwell = pace(6, 15)
 
     def play(self, kinds: Round) -> list[Record]:
         node = self._node
         self._claims, self._host_load = {}, 0.0
-        self._leaked_shims = stage.leaked_shims(node)
+        self._side_effects.begin_round()
         round_ = [Progress(kind(node, next(self._numbers), self._pace)) for kind in kinds]
         daemons = stage.daemon_pids(node)
         healthy = stage.processes(node, self._bystanders)
@@ -115,8 +116,7 @@ class Referee:
         self._on_poll()
         self._polls += 1
         self._host_load = max(self._host_load, os.getloadavg()[0])
-        if self._polls % IDLE_POLLS == 0:
-            self._leaked_shims |= stage.leaked_shims(self._node)
+        self._side_effects.observe(thorough=self._polls % IDLE_POLLS == 0)
         claims = self._contender.claims()
         self._left_over &= set(map(identity, claims))
         claims = [claim for claim in claims if identity(claim) not in self._left_over]
@@ -166,7 +166,7 @@ class Referee:
 
     def _judge(self, round_: list[Progress], restarted: set[str], lost: list[str], cleared: bool) -> list[Record]:
         truths = [progress.event.truth for progress in round_]
-        truths += [score.Truth({"reason": "LeakedShim", "pid": pid}, repair="kill") for pid in self._leaked_shims]
+        truths += self._side_effects.end_round(truths)
         claims = list(self._claims.values())
         recorded, repairs = self._contender.history()
         # An incident can open and end between two polls. It has no cause_reason, so a finding is preferred.

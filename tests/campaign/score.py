@@ -9,10 +9,11 @@ from typing import Any
 # A finding or a repair: the watchdog's JSON, or {"daemon": UNIT} from a peer, which can name nothing finer.
 Claim = dict[str, Any]
 
-# These warnings are true of a lab node on a busy machine, or stay true long after their fault.
+# These warnings may come from a busy machine, or stay true long after their fault, so no round waits for their end.
+# Like any claim, each is wrong unless an event or a side effect explains it.
 AMBIENT = {
     "ReservationMissing", "ReservationExceeded", "DaemonStarved", "RuntimeSlow", "NodeFlapping", "ExecErrorRate",
-    "KnownBadVersion",
+    "KnownBadVersion", "ExecTimeout",
 }
 SYMPTOMS = {"PodStuckTerminating", "PlegStalled"}
 CHURN = "default/churn-"
@@ -52,7 +53,7 @@ def is_ambient(claim: Claim) -> bool:
 
 
 def is_wrong(claim: Claim, truths: list[Truth]) -> bool:
-    if is_ambient(claim) or any(truth.explains(claim) for truth in truths):
+    if any(truth.explains(claim) for truth in truths):
         return False
     if claim.get("reason") not in SYMPTOMS:
         return True

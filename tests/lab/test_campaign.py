@@ -14,6 +14,7 @@ sys.path.append(str(CAMPAIGN))
 
 import plan  # noqa: E402
 import score  # noqa: E402
+import side_effects  # noqa: E402
 from events import FAULTS, HARMLESS  # noqa: E402
 
 SHIM = {"reason": "ShimUnresponsive", "severity": "critical", "pod": "default/web", "pid": 42}
@@ -24,11 +25,6 @@ FROZEN_DAEMON = score.Truth(DAEMON, daemon="containerd", repair="restart")
 
 def campaign(*arguments):
     return subprocess.run([sys.executable, CAMPAIGN / "campaign.py", *arguments], stdout=subprocess.PIPE, text=True)
-
-
-def without_docker_ghosts(claims):
-    """A churn container that ends while containerd is being replaced can stay listed as running."""
-    return [claim for claim in claims if (claim.get("reason"), claim.get("runtime")) != ("GhostContainer", "docker")]
 
 
 @pytest.mark.takes(0)  # It takes minutes, but starts last, when the other nodes no longer load the machine.
@@ -49,10 +45,16 @@ def test_a_short_campaign(binary, tmp_path):
     assert records["frozen-containerd"]["recovered_after"] and records["busy-secret"]["recovered_after"]
     for record in records.values():
         assert (record["error"], record["lost_containers"]) == ("", [])
-        assert without_docker_ghosts(record["needless_repairs"]) == []
-        # An overloaded machine really does starve the daemons, and time out the canary.
-        wrong = {claim["reason"] for claim in without_docker_ghosts(record["wrong_claims"])}
-        assert wrong <= {"DaemonStarved", "ExecTimeout"}
+        assert (record["needless_repairs"], record["wrong_claims"]) == ([], [])
+    assert result.returncode == 0
+
+
+@pytest.mark.takes(1)
+def test_only_a_measured_overload_explains_a_wait_for_cpu_and_only_as_a_warning():
+    for reason in ("DaemonStarved", "ExecTimeout"):
+        warning = {"reason": reason, "severity": "warning"}
+        assert score.is_wrong(warning, [FROZEN_DAEMON]) and not score.is_wrong(warning, side_effects.OF_OVERLOAD)
+        assert score.is_wrong(warning | {"severity": "critical"}, side_effects.OF_OVERLOAD)
 
 
 @pytest.mark.takes(1)

@@ -17,7 +17,7 @@ class StarvedContainerd(Event):
         culprit = {"reason": "DaemonStarved", "runtime": "containerd", "severity": "critical"}
         # The shims share its cgroup, and starve with it.
         effects = [{"reason": reason} for reason in ("ShimUnresponsive", "ExecTimeout")]
-        effects.append({"reason": "RuntimeUnresponsive", "runtime": "containerd"})
+        effects += [{"reason": reason, "runtime": "containerd"} for reason in ("RuntimeUnresponsive", "DaemonStarved")]
         self.truth = Truth(culprit, effects, daemon="containerd")
         resources.set_cpu_quota(self.node, 1000)
         wait_until(self.is_present, what="containerd to miss a call")

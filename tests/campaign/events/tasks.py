@@ -233,7 +233,7 @@ class HangingExec(Event):
     """The policy's canary looks for the flag."""
 
     seconds = 110
-    flag, reason = "hang", "ExecTimeout"
+    flag, reason, severity = "hang", "ExecTimeout", "critical"
 
     def prepare(self) -> None:
         self.start_pod()
@@ -241,7 +241,7 @@ class HangingExec(Event):
         self.path = f"/proc/{self.healthy[self.tag]}/root/tmp/{self.flag}"
 
     def cause(self) -> None:
-        self.truth = Truth({"reason": self.reason, "pod": self.pod, "container": self.container})
+        self.truth = Truth({"reason": self.reason, "severity": self.severity, "pod": self.pod, "container": self.container})
         self.node.sh(f"touch {self.path}")
 
     def is_present(self) -> bool:
@@ -252,7 +252,7 @@ class HangingExec(Event):
 
 
 class FailingExec(HangingExec):
-    flag, reason = "fail", "ExecFailed"
+    flag, reason, severity = "fail", "ExecFailed", "warning"
 
 
 class FailingProbes(Event):
