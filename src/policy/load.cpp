@@ -10,7 +10,7 @@ namespace {
 
 // With these, any policy loads well within the deadline of a reload.
 constexpr std::size_t max_files = 256;
-constexpr std::size_t max_total_size = mebibyte;
+constexpr std::size_t max_total_size = mebibyte / 4;
 
 }  // namespace
 
@@ -39,7 +39,7 @@ Result<LoadedPolicy> load_policy(const PolicySource& source) {
     total_size += text ? text->size() : 0;
     if (total_size > max_total_size) {
       return invalid(cat(printable(path), ": with this file, the policy's ", found->paths.size(),
-                         " files are larger than 1 MiB in all; remove what is not policy"));
+                         " files are larger than 256 KiB in all; remove what is not policy"));
     }
     if (text) {
       draft.apply(*text, path);

@@ -122,4 +122,4 @@ def test_policy_check_warns_of_units_that_cannot_start_and_refuses_too_much(node
 
     node.sh(f"mkdir -p /etc/{DROP_INS}; for i in $(seq 22); do yes '#' | head -c 1M >/etc/{DROP_INS}/$i.conf; done")
     refused = node.watchdog.cli("policy", "check", check=False)
-    assert refused.code == 78 and "larger than 1 MiB in all" in refused.stderr
+    assert refused.code == 78 and "larger than 256 KiB in all" in refused.stderr

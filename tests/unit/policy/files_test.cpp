@@ -117,11 +117,11 @@ TEST_F(PolicyFilesTest, NoWarningQuotesACommand) {
 }
 
 TEST_F(PolicyFilesTest, TheTotalSizeAndTheNumberOfFilesAreLimited) {
-  drop_in("/etc", "a.conf", std::string(mebibyte / 2, '#'));
-  drop_in("/run", "b.conf", std::string(mebibyte / 2, '#'));
+  drop_in("/etc", "a.conf", std::string(mebibyte / 8, '#'));
+  drop_in("/run", "b.conf", std::string(mebibyte / 8, '#'));
   EXPECT_EQ(refusal(), "accepted");
   drop_in("/etc", "c.conf", "#");
-  EXPECT_THAT(refusal(), AllOf(HasSubstr("c.conf: "), HasSubstr("3 files are larger than 1 MiB in all")));
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("c.conf: "), HasSubstr("3 files are larger than 256 KiB in all")));
 
   drop_in("/etc", "a.conf", "");
   for (int i = 3; i < 256; ++i) drop_in("/etc", std::to_string(i) + ".conf", "");
@@ -143,7 +143,7 @@ TEST_F(PolicyFilesTest, ShellSyntaxInACommandGetsAWarning) {
 }
 
 TEST_F(PolicyFilesTest, OnlyASmallRegularFileIsRead) {
-  const std::string path = write(main_file, std::string(mebibyte, '#'));
+  const std::string path = write(main_file, std::string(mebibyte / 4, '#'));
   EXPECT_EQ(refusal(), "accepted");
   fs::resize_file(path, mebibyte + 1);
   EXPECT_THAT(refusal(), HasSubstr("larger than 1 MiB"));
