@@ -104,13 +104,13 @@ def test_healthz_is_found_at_any_address_and_a_configuration_that_cannot_be_read
 
     node.sh(f"mv {config} /run/kubelet.yaml")
     node.watchdog.start(pace.policy(QUICK))
-    node.wait_until(lambda: config in cluster.gaps(node), what="the gap")
+    node.wait_until(lambda: f"its health is not checked: {config}" in cluster.gaps(node), what="the gap")
     assert cluster.check_status(node, "kubelet")["verdict"] == "unknown"
     cluster.wait_for_condition(node, "PodsStuckTerminating", "False")
     service = node.watchdog.pid()
     node.sh(f"mv /run/kubelet.yaml {config}")
     cluster.wait_for_check(node, "kubelet", "healthy")
-    assert config not in cluster.gaps(node) and node.watchdog.pid() == service
+    assert "its health is not checked" not in cluster.gaps(node) and node.watchdog.pid() == service
 
 
 def pleg_metric(node, name):
