@@ -96,6 +96,13 @@ def test_a_reload_has_applied_when_it_returns(node):
     node.sh("systemctl reload runtime-watchdog")
     node.watchdog.wait_for_finding("ShimUnresponsive")
 
+    node.write("/run/large.conf", "[Watchdog]\n" + "Mode=repair\n" * 87000)
+    folder = "/etc/runtime-watchdog/policy.conf.d"
+    node.sh(f"mkdir -p {folder}; for n in $(seq 22); do cp /run/large.conf {folder}/$n.conf; done")
+    assert not node.ok("systemctl reload runtime-watchdog")
+    status = node.watchdog.status()
+    assert status["mode"] == "observe" and status["policy_error"]
+
 
 @pytest.mark.takes(60)
 def test_a_reboot_happens_once(node, pace):
