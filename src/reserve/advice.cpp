@@ -12,7 +12,7 @@ namespace watchdog::resources {
 namespace {
 
 constexpr std::int64_t headroom_percent = 25;
-constexpr std::int64_t most_of_capacity_percent = 40;
+constexpr std::int64_t max_capacity_percent = 40;
 constexpr Amounts steps{.cpu = 10, .memory = 16 * mib, .storage = 256 * mib, .pids = 100};
 constexpr Amounts least{.cpu = 50, .memory = 128 * mib, .storage = gib};
 constexpr Amounts unmeasured_system{.cpu = 100, .memory = 256 * mib, .storage = gib};
@@ -72,7 +72,7 @@ Amounts cost_of_a_pod(const History& history) {
 // Raises each entry's peaks to those of a node that runs maxPods, or notes why that cannot be done.
 void project_to_max_pods(History& history, std::int64_t max_pods, Advice& advice) {
   const std::int64_t fewest = history.empty() ? 0 : std::ranges::min(history, {}, &HistoryEntry::pods).pods;
-  const std::int64_t range = advice.most_pods - fewest;
+  const std::int64_t range = advice.peak_pods - fewest;
   const std::int64_t needed =
       std::max(min_pod_range, (max_pods - fewest + max_extrapolation) / (max_extrapolation + 1));
   if (range >= needed) {
@@ -87,8 +87,8 @@ void project_to_max_pods(History& history, std::int64_t max_pods, Advice& advice
   }
   // On a node that is nearly full, the headroom covers the remaining pods.
   const std::int64_t nearly_full = (max_pods * 100 + 99 + headroom_percent) / (100 + headroom_percent);
-  if (advice.most_pods >= nearly_full) return;
-  advice.missing.push_back(cat("the node has run from ", fewest, " to ", advice.most_pods,
+  if (advice.peak_pods >= nearly_full) return;
+  advice.missing.push_back(cat("the node has run from ", fewest, " to ", advice.peak_pods,
                                " pods, too narrow a range to project to ", max_pods, "; run ",
                                std::min(fewest + needed, nearly_full), " or more for a while"));
 }
@@ -103,11 +103,11 @@ void fit_to_node(const Survey& survey, Advice& advice) {
     if (not_ours_to_set || amount == &Amounts::pids) value = std::max(value, figure(reservations.reserved));
 
     const std::int64_t most =
-        survey.capacity.total.*amount / 100 * most_of_capacity_percent / steps.*amount * steps.*amount;
+        survey.capacity.total.*amount / 100 * max_capacity_percent / steps.*amount * steps.*amount;
     if (not_ours_to_set || survey.capacity.total.*amount == 0 || value <= most) continue;
     advice.warnings.push_back(cat(figure.share.name, " would need ", format_amount(figure.resource, value),
                                   " of ", figure.resource.name, ", but gets no more than ",
-                                  most_of_capacity_percent, "% of the node; this node is too small"));
+                                  max_capacity_percent, "% of the node; this node is too small"));
     value = most;
   }
 }
@@ -177,7 +177,7 @@ Advice advise(const Survey& survey) {
                 .formulas = provider_formulas(survey.capacity.total, survey.reservations.max_pods)};
   History history = survey.history;
   if (survey.now) history.push_back(*survey.now);
-  for (const HistoryEntry& entry : history) advice.most_pods = std::max(advice.most_pods, entry.pods);
+  for (const HistoryEntry& entry : history) advice.peak_pods = std::max(advice.peak_pods, entry.pods);
   for (const Figure& figure : all_figures()) {
     figure(advice.typical) = percentile(history, &HistoryEntry::mean, figure, 50);
     figure(advice.peak) = percentile(history, &HistoryEntry::peak, figure, 100);

@@ -87,7 +87,7 @@ Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory
                                           .containers = pod.containers,
                                           .may_hold_data = may_hold_data(busy)}));
   if (!runs_the_node(first.occupant, node)) finding.offers.push_back(offer_to_kill(first.occupant));
-  if (pod.fate != Fate::deleted) {
+  if (pod.state != PodState::deleted) {
     const std::string doubt = "nothing of the pod runs, but the API server does not say that it is deleted";
     for (Offer& offer : finding.offers) offer.hold = doubt;
     finding.evidence.push_back(doubt);
@@ -106,7 +106,7 @@ void BusyMounts::note_mounted_pods(const Context& context, const std::set<std::s
   for (const std::string& uid : mounted_pods) {
     if (node.pods_current && node.pods.contains(uid)) continue;
     if (!pods) pods.emplace(node);
-    if (pods->pod(uid).fate != Fate::live) orphans_.insert(uid);
+    if (pods->pod(uid).state != PodState::live) orphans_.insert(uid);
   }
   suspects_updated_.reset();
 }
@@ -125,7 +125,7 @@ void BusyMounts::update_suspects(const Context& context) {
     for (const auto& [uid, deadline] : deadlines) {
       // A container whose rootfs is busy stays listed as running, so the end of the grace period counts too.
       const PodFacts pod = pods.pod(uid);
-      if (pod.fate == Fate::live || (pod.running && context.now < deadline)) continue;
+      if (pod.state == PodState::live || (pod.running && context.now < deadline)) continue;
       const auto before = suspects_.find(uid);
       suspects[uid] = before == suspects_.end() ? context.now : before->second;
     }
@@ -181,7 +181,7 @@ void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& cont
     // The kubelet does not touch the volumes until the runtime says that the pod has stopped.
     const PodFacts pod = pods->pod(busy.known.purpose.pod_uid);
     const bool too_early = pod.running && busy.known.purpose.kind != MountKind::rootfs;
-    if (pod.fate == Fate::live || too_early || busy.holders.empty()) continue;
+    if (pod.state == PodState::live || too_early || busy.holders.empty()) continue;
 
     const int id = busy.known.mount.id;
     Progress& seen = progress[id] =

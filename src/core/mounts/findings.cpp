@@ -45,10 +45,10 @@ std::string describe(const Occupant& occupant, const PodDirectory& pods) {
   return cat("pid ", occupant.process.pid, " (", join(facts, ", "), ")");
 }
 
-std::string describe(const Guest& guest, const PodDirectory& pods) {
-  if (guest.entrance.pid == 0)
-    return cat("the mount namespace that is bound to ", printable(guest.entrance.pin));
-  return cat("the mount namespace of ", describe(guest.occupant, pods));
+std::string describe(const ForeignNamespace& foreign, const PodDirectory& pods) {
+  if (foreign.entrance.pid == 0)
+    return cat("the mount namespace that is bound to ", printable(foreign.entrance.pin));
+  return cat("the mount namespace of ", describe(foreign.occupant, pods));
 }
 
 std::string shell_word(std::string_view path) {
@@ -79,7 +79,7 @@ void locate(Finding& finding, const KnownMount& known, const PodDirectory& pods)
 Offer offer_unmount(const UnmountRequest& request) {
   return {.action = Action::unmount,
           .job = make_job(request, cat(request.known.mount.id), unmount_timeout),
-          .risky = request.may_hold_data || request.guest.id != 0};
+          .risky = request.may_hold_data || request.foreign.id != 0};
 }
 
 }  // namespace watchdog::mounts

@@ -15,7 +15,7 @@ std::string describe(const KnownMount& known, const PodDirectory& pods);
 std::string describe(const Occupant& occupant, const PodDirectory& pods);
 
 // "the mount namespace of pid 42 (tar, backup.service)"
-std::string describe(const Guest& guest, const PodDirectory& pods);
+std::string describe(const ForeignNamespace& foreign, const PodDirectory& pods);
 
 // A path as one word of a command that is safe to paste into a shell.
 std::string shell_word(std::string_view path);

@@ -62,10 +62,11 @@ Purpose HostMounts::purpose_at(const std::string& host_path, const Mount& mount)
   return purpose_in_pod(split(std::string_view(host_path).substr(pods_folder_.size()), "/"), mount);
 }
 
-std::string HostMounts::host_path_of(const Mount& mount, const MountTable& guest) const {
+std::string HostMounts::host_path_of(const Mount& mount, const MountTable& foreign) const {
   // A mount inside a volume sits on the volume's file system, so the way to a known place leads upward.
-  const Mount* parent = guest.parent_of(mount);
-  for (int depth = 0; parent != nullptr && depth < max_nesting; ++depth, parent = guest.parent_of(*parent)) {
+  const Mount* parent = foreign.parent_of(mount);
+  for (int depth = 0; parent != nullptr && depth < max_nesting;
+       ++depth, parent = foreign.parent_of(*parent)) {
     for (const Place& place : places_) {
       if (place.path == "/" || place.mount.device != parent->device) continue;
       // A pod that nests one of its volumes in another sees only a part of the place, and holds no copy.
@@ -81,8 +82,8 @@ KnownMount HostMounts::identify(const Mount& mount) const {
   return {mount, mount.point, purpose_at(mount.point, mount), namespace_pid_};
 }
 
-KnownMount HostMounts::identify(const Mount& mount, const MountTable& guest) const {
-  std::string host_path = host_path_of(mount, guest);
+KnownMount HostMounts::identify(const Mount& mount, const MountTable& foreign) const {
+  std::string host_path = host_path_of(mount, foreign);
   Purpose purpose = purpose_at(host_path, mount);
   return {mount, std::move(host_path), std::move(purpose)};
 }
@@ -137,15 +138,15 @@ std::vector<Entrance> HostMounts::pinned_namespaces() const {
 }
 
 // A container that is still being set up has the host's root, as a sandboxed service has.
-bool HostMounts::is_container(const MountTable& guest, const Occupant& occupant) const {
-  const Mount* own_root = guest.covering("/");
+bool HostMounts::is_container(const MountTable& foreign, const Occupant& occupant) const {
+  const Mount* own_root = foreign.covering("/");
   const Mount* host_root = table_.covering("/");
   if (own_root == nullptr || host_root == nullptr) return false;
   if (own_root->device == host_root->device && own_root->root == host_root->root) return false;
   return !occupant.container.empty() || (occupant.unit.empty() && occupant.process.pid != 0);
 }
 
-void HostMounts::note_if_unpropagated(const Mount& mount, Guest& guest) const {
+void HostMounts::note_if_unpropagated(const Mount& mount, ForeignNamespace& foreign) const {
   if (propagates_to(mount)) return;
   for (const Place& place : places_) {
     if (mount.device != place.mount.device || !is_within(place.inner_path, mount.root) ||
@@ -153,41 +154,41 @@ void HostMounts::note_if_unpropagated(const Mount& mount, Guest& guest) const {
       continue;
     }
     std::string shown = rebase(mount.root, place.mount.root, place.mount.point);
-    if (guest.unpropagated.empty() || shown.size() < guest.unpropagated.size()) {
-      guest.unpropagated = std::move(shown);
-      guest.unpropagated_at = mount.point;
+    if (foreign.unpropagated.empty() || shown.size() < foreign.unpropagated.size()) {
+      foreign.unpropagated = std::move(shown);
+      foreign.unpropagated_at = mount.point;
     }
   }
 }
 
-Guest HostMounts::examine(const MountTable& guest, Occupant occupant) const {
-  const bool container = is_container(guest, occupant);
-  Guest result{.occupant = std::move(occupant), .size = measure(guest)};
-  for (const Mount& mount : guest.all()) {
+ForeignNamespace HostMounts::examine(const MountTable& foreign, Occupant occupant) const {
+  const bool container = is_container(foreign, occupant);
+  ForeignNamespace result{.occupant = std::move(occupant), .size = measure(foreign)};
+  for (const Mount& mount : foreign.all()) {
     if (container) note_if_unpropagated(mount, result);
-    KnownMount known = identify(mount, guest);
+    KnownMount known = identify(mount, foreign);
     if (can_hang(mount.type) && !ids_by_device_.contains(mount.device) && result.remote.size() < max_remote) {
       result.remote.push_back(known);
     }
     if (known.purpose.kind == MountKind::other || result.copies.size() >= max_copies) continue;
-    if (!propagates_to(*guest.parent_of(mount)) || !still_has(known))
+    if (!propagates_to(*foreign.parent_of(mount)) || !still_has(known))
       result.copies.push_back(std::move(known));
   }
   return result;
 }
 
-bool is_notable(const Guest& guest, const TableLimits& limits) {
-  return !guest.unpropagated.empty() || !guest.copies.empty() || !guest.remote.empty() ||
-         is_oversized(guest.size, limits);
+bool is_notable(const ForeignNamespace& foreign, const TableLimits& limits) {
+  return !foreign.unpropagated.empty() || !foreign.copies.empty() || !foreign.remote.empty() ||
+         is_oversized(foreign.size, limits);
 }
 
 std::optional<std::string> refuse_unmount(const UnmountRequest& request, const HostMounts& host,
-                                          const MountTable* guest) {
-  const MountTable& table = guest != nullptr ? *guest : host.table();
+                                          const MountTable* foreign) {
+  const MountTable& table = foreign != nullptr ? *foreign : host.table();
   const Mount& seen = request.known.mount;
   const Mount* mount = table.find(seen.id);
   if (mount == nullptr) return "it is no longer mounted";
-  const KnownMount known = guest != nullptr ? host.identify(*mount, *guest) : host.identify(*mount);
+  const KnownMount known = foreign != nullptr ? host.identify(*mount, *foreign) : host.identify(*mount);
   if (mount->device != seen.device || mount->point != seen.point ||
       known.host_path != request.known.host_path) {
     return "another mount has taken its place";
@@ -195,7 +196,7 @@ std::optional<std::string> refuse_unmount(const UnmountRequest& request, const H
   if (known.purpose.kind == MountKind::other) return "it is not a pod's mount";
 
   const bool has_children = !table.children_of(*mount).empty();
-  if (guest != nullptr) {
+  if (foreign != nullptr) {
     if (host.still_has(known)) return "the host has it mounted too";
     if (host.has_peer_of(*table.parent_of(*mount))) return "the unmount would propagate to the host";
     if (has_children) return "something is mounted inside it";

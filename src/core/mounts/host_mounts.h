@@ -19,7 +19,7 @@ class HostMounts {
   const MountTable& table() const { return table_; }
   KnownMount identify(const Mount& mount) const;
   // The same for a mount of another namespace.
-  KnownMount identify(const Mount& mount, const MountTable& guest) const;
+  KnownMount identify(const Mount& mount, const MountTable& foreign) const;
   bool still_has(const KnownMount& copy) const;
   // Whether an unmount on the host reaches what is mounted on this mount of another namespace.
   bool propagates_to(const Mount& mount) const;
@@ -30,7 +30,7 @@ class HostMounts {
   // The namespaces that are bound to a file, as `unshare --mount=FILE` does.
   std::vector<Entrance> pinned_namespaces() const;
   // Without the entrance. Copies that the host's unmounts will take along are left out.
-  Guest examine(const MountTable& guest, Occupant occupant) const;
+  ForeignNamespace examine(const MountTable& foreign, Occupant occupant) const;
 
  private:
   // A host folder as any namespace can recognise it.
@@ -41,9 +41,9 @@ class HostMounts {
   };
 
   Purpose purpose_at(const std::string& host_path, const Mount& mount) const;
-  std::string host_path_of(const Mount& mount, const MountTable& guest) const;
-  bool is_container(const MountTable& guest, const Occupant& occupant) const;
-  void note_if_unpropagated(const Mount& mount, Guest& guest) const;
+  std::string host_path_of(const Mount& mount, const MountTable& foreign) const;
+  bool is_container(const MountTable& foreign, const Occupant& occupant) const;
+  void note_if_unpropagated(const Mount& mount, ForeignNamespace& foreign) const;
   TableSize measure(const MountTable& table) const;
 
   MountTable table_;
@@ -56,10 +56,10 @@ class HostMounts {
 };
 
 // Whether a survey should carry this namespace, once its copies are down to the leaked ones.
-bool is_notable(const Guest& guest, const TableLimits& limits);
+bool is_notable(const ForeignNamespace& foreign, const TableLimits& limits);
 
-// Why the request must not be carried out, given the tables as they are now. `guest` is null for the host.
+// Why the request must not be carried out, given the tables as they are now. `foreign` is null for the host.
 std::optional<std::string> refuse_unmount(const UnmountRequest& request, const HostMounts& host,
-                                          const MountTable* guest);
+                                          const MountTable* foreign);
 
 }  // namespace watchdog::mounts

@@ -16,7 +16,7 @@ constexpr Duration max_probe_time = 2min;
 
 ProbeTarget target_of(const HungMounts::FileSystem& system) {
   const Mount& mount = system.mounts.front().mount;
-  const int pid = system.guest.process.pid;
+  const int pid = system.foreign.process.pid;
   return {mount.device, pid == 0 ? mount.point : cat("/proc/", pid, "/root", mount.point)};
 }
 
@@ -37,7 +37,7 @@ bool awaits_sidecar(const HungMounts::FileSystem& system) {
 std::string explain_wait(const HungMounts::FileSystem& system, const KnownMount& known, const PodFacts& pod,
                          const Context& context) {
   if (!system.failing_since) return "its server";
-  if (awaits_sidecar(system) && pod.fate != Fate::deleted) return "its server to start";
+  if (awaits_sidecar(system) && pod.state != PodState::deleted) return "its server to start";
   // A sidecar may end before the pod's other containers do.
   const auto in_api = context.node.pods.find(known.purpose.pod_uid);
   if (is_fuse(known.mount.type) && pod.running && in_api != context.node.pods.end() &&
@@ -56,24 +56,24 @@ std::string remedy_for(const Mount& mount, int pid) {
 Finding diagnose_mount(const HungMounts::FileSystem& system, const KnownMount& known,
                        const PodDirectory& pods) {
   const Mount& mount = known.mount;
-  const int guest_pid = system.guest.process.pid;
+  const int foreign_pid = system.foreign.process.pid;
   const ProbeResult& result = system.result;
   const std::string fault = result.fault.empty() ? cat("takes ", result.latency, " to answer") : result.fault;
-  const std::string scope = guest_pid == 0 ? "" : cat(guest_pid, ":");
+  const std::string scope = foreign_pid == 0 ? "" : cat(foreign_pid, ":");
   Finding finding = make_finding(
       Reason::MountHung, cat("hung-mount/", scope, printable(mount.point)),
       cat(describe(known, pods), " (", printable(mount.type), ", ", printable(mount.source), ") ", fault),
-      remedy_for(mount, guest_pid != 0 ? guest_pid : known.namespace_pid));
+      remedy_for(mount, foreign_pid != 0 ? foreign_pid : known.namespace_pid));
   locate(finding, known, pods);
   if (system.mounts.size() > 1)
     finding.evidence.push_back(cat("it is mounted in ", system.mounts.size(), " places"));
-  if (guest_pid != 0) {
+  if (foreign_pid != 0) {
     // What a container mounts for itself must not be able to make the node escalate.
     finding.severity = Severity::warning;
-    finding.pid = guest_pid;
-    finding.message += cat(", in the mount namespace of ", describe(system.guest, pods));
+    finding.pid = foreign_pid;
+    finding.message += cat(", in the mount namespace of ", describe(system.foreign, pods));
     if (finding.pod_uid.empty()) {
-      const ContainerFacts container = pods.container(system.guest.container);
+      const ContainerFacts container = pods.container(system.foreign.container);
       finding.pod = container.pod;
       finding.pod_uid = container.pod_uid;
     }
@@ -86,10 +86,10 @@ Finding diagnose_mount(const HungMounts::FileSystem& system, const KnownMount& k
 void HungMounts::note_survey(const Survey& survey) {
   std::map<Device, FileSystem> present;
   for (const KnownMount& known : survey.remote) present[known.mount.device].mounts.push_back(known);
-  for (const Guest& guest : survey.guests) {
-    if (guest.entrance.pid == 0) continue;
-    for (const KnownMount& known : guest.remote) {
-      present.emplace(known.mount.device, FileSystem{.mounts = {known}, .guest = guest.occupant});
+  for (const ForeignNamespace& foreign : survey.foreign_namespaces) {
+    if (foreign.entrance.pid == 0) continue;
+    for (const KnownMount& known : foreign.remote) {
+      present.emplace(known.mount.device, FileSystem{.mounts = {known}, .foreign = foreign.occupant});
     }
   }
   for (auto& [device, system] : present) {
@@ -159,14 +159,14 @@ std::vector<Finding> HungMounts::diagnose(const Context& context) const {
     for (const KnownMount& known : system.mounts) {
       const std::string& uid = known.purpose.pod_uid;
       const PodFacts pod = uid.empty() ? PodFacts{} : pods->pod(uid);
-      const bool deleted = pod.fate == Fate::deleted;
+      const bool deleted = pod.state == PodState::deleted;
       if (awaits_sidecar(system) && !deleted && !pod.started) break;
       if ((!named.empty() && !deleted) || !named.insert(uid).second) continue;
       Finding finding = diagnose_mount(system, known, *pods);
       if (const std::string wait = explain_wait(system, known, pod, context); !wait.empty()) {
         finding.severity = Severity::warning;
         finding.message += "; waiting for " + wait;
-      } else if (deleted && !pod.running && system.guest.process.pid == 0) {
+      } else if (deleted && !pod.running && system.foreign.process.pid == 0) {
         finding.goal = Goal::pod_ends;
         finding.offers.push_back(offer_unmount({.folders = folders_of(node),
                                                 .known = known,

@@ -14,7 +14,7 @@ class HungMounts {
  public:
   struct FileSystem {
     std::vector<KnownMount> mounts;
-    Occupant guest;  // Set if only that process's namespace has it.
+    Occupant foreign;  // Set if only that process's namespace has it.
     ProbeResult result;
     Time probed;
     std::optional<Time> failing_since;

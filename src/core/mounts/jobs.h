@@ -78,7 +78,7 @@ struct Entrance {
 };
 
 // A mount namespace other than the host's.
-struct Guest {
+struct ForeignNamespace {
   Entrance entrance;
   Occupant occupant;
   TableSize size;
@@ -92,7 +92,7 @@ struct Survey {
   TableSize size;
   std::set<std::string> mounted_pods;
   std::vector<KnownMount> remote;
-  std::vector<Guest> guests;  // Only those with something to tell.
+  std::vector<ForeignNamespace> foreign_namespaces;  // Only those with something to tell.
   std::size_t namespaces = 0;
   std::size_t unread = 0;             // Namespaces for which the time ran out.
   bool copies_block_removal = false;  // This kernel refuses to remove a folder that is mounted on anywhere.
@@ -169,7 +169,7 @@ struct UnmountRequest {
   Folders folders;
   KnownMount known;
   std::vector<std::string> containers;  // The pod's.
-  Entrance guest;                       // Left empty for the host.
+  Entrance foreign;                     // Left empty for the host.
   bool may_hold_data = false;
 };
 

@@ -15,8 +15,8 @@ namespace watchdog {
 namespace mounts {
 namespace {
 
-// How long the first look waits to learn of the daemons and the pods. It leaves `check` time to probe.
-constexpr Duration startup_patience = 6s;
+// How long the first probe waits to learn of the daemons and the pods. It leaves `check` time to probe.
+constexpr Duration startup_timeout = 6s;
 
 // Surveys the mount tables, and hands what they show to the diagnoses.
 class MountsCheck : public Check {
@@ -25,7 +25,7 @@ class MountsCheck : public Check {
 
   void advance(Context& context) override {
     if (!started_) started_ = context.now;
-    const bool waited = context.now - *started_ >= startup_patience;
+    const bool waited = context.now - *started_ >= startup_timeout;
     if (!context.node.discovered && !waited) return;
     if (!unread_survey_ && tables_.begin(context, busy_.has_fresh_suspect(context))) start_survey(context);
     if (!size_) return;

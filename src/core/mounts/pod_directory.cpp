@@ -45,11 +45,11 @@ PodFacts PodDirectory::pod(const std::string& uid) const {
   if (in_api) facts.name = known->second.name;
 
   if (in_api && known->second.deleted_at) {
-    facts.fate = Fate::deleted;
+    facts.state = PodState::deleted;
   } else if (node_.pods_current && !is_static(uid)) {
-    facts.fate = in_api ? Fate::live : Fate::deleted;
+    facts.state = in_api ? PodState::live : PodState::deleted;
   } else if (listed_ && !facts.running) {
-    facts.fate = Fate::stopped;
+    facts.state = PodState::stopped;
   }
   return facts;
 }

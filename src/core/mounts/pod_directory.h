@@ -9,7 +9,7 @@
 
 namespace watchdog::mounts {
 
-enum class Fate {
+enum class PodState {
   live,
   deleted,
   stopped,  // Nothing of it runs, and the API server cannot say why.
@@ -17,7 +17,7 @@ enum class Fate {
 
 struct PodFacts {
   std::string name;  // Empty if nothing remembers it.
-  Fate fate = Fate::live;
+  PodState state = PodState::live;
   bool running = false;  // The runtime lists a running container or a ready sandbox.
   std::vector<std::string> containers;
   bool started = false;  // A container other than the sandbox has been created.

@@ -48,12 +48,12 @@ std::vector<Finding> TableGrowth::diagnose(const Survey& survey, const Context& 
   }
 
   std::vector<Finding> findings;
-  for (const Guest& guest : survey.guests) {
-    if (!is_oversized(guest.size, limits)) continue;
-    const std::string owner = describe(guest, PodDirectory(context.node));
-    findings.push_back(describe_table(cat(guest.entrance.id), owner, guest.size, limits));
-    findings.back().pid = guest.occupant.process.pid;
-    findings.back().container = guest.occupant.container;
+  for (const ForeignNamespace& foreign : survey.foreign_namespaces) {
+    if (!is_oversized(foreign.size, limits)) continue;
+    const std::string owner = describe(foreign, PodDirectory(context.node));
+    findings.push_back(describe_table(cat(foreign.entrance.id), owner, foreign.size, limits));
+    findings.back().pid = foreign.occupant.process.pid;
+    findings.back().container = foreign.occupant.container;
   }
   return findings;
 }

@@ -13,7 +13,7 @@ Duration wait_time(const Context& context, const Key& key);
 
 // The state of one of the check's three questions: when it is asked, and what has come of it.
 struct Watch {
-  // Whether to look now. That is sooner than the period while there is something to confirm or to prove.
+  // Whether to probe now. That is sooner than the period while there is something to confirm or to prove.
   bool begin(Context& context, bool urgent = false);
   // `undecided`: one of the findings is a warning only until its WaitSec= has run out.
   void saw(std::vector<Finding> findings, const Context& context, bool undecided = false);
@@ -21,7 +21,7 @@ struct Watch {
 
   Cadence cadence;
   Streaks streaks;
-  std::optional<Error> error;  // Of the latest look.
+  std::optional<Error> error;  // Of the latest probe.
   // False until the first suspicions are settled either way, lest a restart of ours end an open incident.
   bool informed = false;
 };

@@ -5,6 +5,6 @@ core_sources += files(
   'reservation_watch.cpp',
   'starvation.cpp',
   'starvation_watch.cpp',
-  'supply_watch.cpp',
+  'limit_watch.cpp',
   'usage.cpp',
 )

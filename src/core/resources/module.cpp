@@ -4,9 +4,9 @@
 #include "core/modules.h"
 #include "core/resources/history.h"
 #include "core/resources/keys.h"
+#include "core/resources/limit_watch.h"
 #include "core/resources/reservation_watch.h"
 #include "core/resources/starvation_watch.h"
-#include "core/resources/supply_watch.h"
 #include "core/resources/usage.h"
 
 namespace watchdog::resources {
@@ -32,7 +32,7 @@ class ResourcesCheck final : public Check {
     reservations_.advance(context);
     starvation_.advance(context, daemons);
     note_failures(context);
-    expire_supplies(context);
+    expire_limits(context);
 
     Duration period = context.settings(name()).period;
     if (!context.calm) period = std::min(period, period_while_alert);
@@ -43,7 +43,7 @@ class ResourcesCheck final : public Check {
     if (disks_.cadence.begin(context, disk_stuck_ ? std::max(period, period_after_stuck_disk) : period)) {
       sample_disks(context);
     }
-    const bool watch_inotify = !context.once && supplies_.is_low(Reason::InotifyLow);
+    const bool watch_inotify = !context.once && limits_.is_low(Reason::InotifyLow);
     if (inotify_.begin(context, watch_inotify ? std::min(survey, survey_period_while_low) : survey)) {
       count_inotify(context);
     }
@@ -63,13 +63,13 @@ class ResourcesCheck final : public Check {
                              .detail = join(problems, "; ")});
     reservations_.report(context, report);
     starvation_.report(report);
-    supplies_.report(context, report);
+    limits_.report(context, report);
   }
 
   bool settled(const Context& context) const override {
     if (!context.node.discovered) return false;
     if (!applies(context.node)) return true;
-    // Only the other checks can say whether a daemon is failing, and so needs a closer look.
+    // Only the other checks can say whether a daemon is failing, and so needs a closer probe.
     return context.has_settled(CheckName::list) && context.has_settled(CheckName::kubelet) &&
            usage_.cadence.has_finished() && disks_.cadence.has_finished() && inotify_.has_finished() &&
            starvation_.settled(context);
@@ -113,18 +113,18 @@ class ResourcesCheck final : public Check {
     failing_ = std::move(failing);
   }
 
-  void expire_supplies(const Context& context) {
+  void expire_limits(const Context& context) {
     const CheckPolicy settings = context.settings(name());
     for (const auto& [probe, period] : {std::pair{UsageRequest::kind, settings.period},
                                         {DisksRequest::kind, settings.period},
                                         {InotifyRequest::kind, survey_period_while_low}}) {
-      supplies_.expire(context, probe, rounds_until_stale * (period + settings.timeout));
+      limits_.expire(context, probe, rounds_until_stale * (period + settings.timeout));
     }
   }
 
   std::map<std::string, std::string> shortages(const Context& context) const {
     std::map<std::string, std::string> shortages = starvation_.shortages(context);
-    supplies_.steer(latest_, shortages);
+    limits_.steer(latest_, shortages);
     // A daemon that waits for a runtime under it is no better off for its own restart.
     for (std::size_t level = 0; level < 2; ++level) {
       for (const Runtime& runtime : context.node.runtimes) {
@@ -150,7 +150,7 @@ class ResourcesCheck final : public Check {
                   latency_ = later.now - asked;
                   later.record_latency(name(), "", *latency_);
                   starvation_.observe(*usage);
-                  supplies_.observe(later, UsageRequest::kind, usage->supplies);
+                  limits_.observe(later, UsageRequest::kind, usage->limits);
                   if (!later.once && usage->inotify_refused != latest_.inotify_refused) inotify_.hurry();
                   account(later, *usage);
                   latest_ = std::move(*usage);
@@ -174,15 +174,15 @@ class ResourcesCheck final : public Check {
                   disk_stuck_ = disks.failed_with(ErrorKind::stuck);
                   if (!disks_.finish(disks, "read the free disk space")) return;
                   if (!disks->problem.empty()) disks_.problem = "a folder is left out: " + disks->problem;
-                  supplies_.observe(later, DisksRequest::kind, disks->supplies);
+                  limits_.observe(later, DisksRequest::kind, disks->limits);
                 });
   }
 
   void count_inotify(Context& context) {
     context.ask(InotifyRequest{}, "", context.settings(name()).timeout,
-                [this](Context& later, const Result<std::vector<Supply>>& supplies) {
+                [this](Context& later, const Result<std::vector<LimitUsage>>& limits) {
                   inotify_.finish();
-                  if (supplies) supplies_.observe(later, InotifyRequest::kind, *supplies);
+                  if (limits) limits_.observe(later, InotifyRequest::kind, *limits);
                 });
   }
 
@@ -195,7 +195,7 @@ class ResourcesCheck final : public Check {
 
   ReservationWatch reservations_;
   StarvationWatch starvation_;
-  SupplyWatch supplies_;
+  LimitWatch limits_;
   HistoryRecorder history_;
 
   Probe usage_;

@@ -40,8 +40,8 @@ struct GroupUse {
   Counters counters;
 };
 
-// Something that can run out.
-struct Supply {
+// How much is used of something that can run out.
+struct LimitUsage {
   enum class Kind {
     disk_bytes,
     disk_inodes,
@@ -75,7 +75,7 @@ struct Usage {
   Time taken;
   std::vector<GroupUse> groups;
   std::vector<DaemonUse> daemons;
-  std::vector<Supply> supplies;
+  std::vector<LimitUsage> limits;
   bool inotify_refused = false;
   Duration idle_cpu{};  // Of all cores, since boot.
 };
@@ -92,14 +92,14 @@ struct UsageRequest {
   Duration delay{};  // Before it measures.
 };
 
-// What one process did during a short look. Each share is a percentage of that time.
+// What one process did during a short probe. Each share is a percentage of that time.
 struct Waits {
   bool stopped = false;
   int millicores = 0;  // What it got.
 
   // Shares in which at least one of its own threads...
   int runnable = 0;
-  int denied_cpu = 0;  // ...was runnable from one glance to the next, and never ran.
+  int denied_cpu = 0;  // ...was runnable from one sample to the next, and never ran.
   int blocked = 0;     // ...slept uninterruptibly,
   int blocked_on_memory = 0;
   int blocked_on_io = 0;         // judged by the kernel function.
@@ -127,7 +127,7 @@ struct WaitsRequest {
   ProcessId process;
 };
 
-enum class Lack { cpu, memory, io };
+enum class Bottleneck { cpu, memory, io };
 
 struct Consumer {
   std::string name;  // Of its cgroup.
@@ -141,7 +141,7 @@ struct ConsumersRequest {
   static constexpr Lane lane = Lane::host;
   using Reply = std::vector<Consumer>;  // The few largest, largest first.
 
-  Lack lack = Lack::cpu;
+  Bottleneck bottleneck = Bottleneck::cpu;
 };
 
 struct Folder {
@@ -150,7 +150,7 @@ struct Folder {
 };
 
 struct Disks {
-  std::vector<Supply> supplies;
+  std::vector<LimitUsage> limits;
   std::string problem;  // Why a folder was left out.
 };
 
@@ -166,7 +166,7 @@ struct DisksRequest {
 struct InotifyRequest {
   static constexpr std::string_view kind = "inotify";
   static constexpr Lane lane = Lane::host;
-  using Reply = std::vector<Supply>;
+  using Reply = std::vector<LimitUsage>;
 };
 
 // Kube: what the daemons keep in these folders, without images, layers, volumes and pods. System: its logs.

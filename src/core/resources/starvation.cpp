@@ -9,8 +9,8 @@
 namespace watchdog::resources {
 namespace {
 
-std::string_view name_of(Lack lack) {
-  return lack == Lack::cpu ? "CPU" : lack == Lack::memory ? "memory" : "I/O";
+std::string_view name_of(Bottleneck bottleneck) {
+  return bottleneck == Bottleneck::cpu ? "CPU" : bottleneck == Bottleneck::memory ? "memory" : "I/O";
 }
 
 int cpu_wait(const Waits& waits, const Policy& policy) {
@@ -48,30 +48,32 @@ std::string name_of(const Consumer& consumer, const NodeView& node) {
 std::optional<Starvation> judge_waits(const Waits& waits, const Policy& policy) {
   if (waits.stopped) return std::nullopt;
   // Memory comes first, since a lack of it shows as I/O too.
-  for (const auto& [lack, percent] : {std::pair{Lack::memory, memory_wait(waits)},
-                                      {Lack::cpu, cpu_wait(waits, policy)},
-                                      {Lack::io, io_wait(waits)}}) {
-    if (percent >= policy.number(keys::starved_percent)) return Starvation{lack, percent, waits};
+  for (const auto& [bottleneck, percent] : {std::pair{Bottleneck::memory, memory_wait(waits)},
+                                            {Bottleneck::cpu, cpu_wait(waits, policy)},
+                                            {Bottleneck::io, io_wait(waits)}}) {
+    if (percent >= policy.number(keys::starved_percent)) return Starvation{bottleneck, percent, waits};
   }
   return std::nullopt;
 }
 
 std::string describe(const Daemon& daemon, const Starvation& starvation) {
-  return cat(daemon.name, " waits for ", name_of(starvation.lack), " ", starvation.percent, "% of the time");
+  return cat(daemon.name, " waits for ", name_of(starvation.bottleneck), " ", starvation.percent,
+             "% of the time");
 }
 
 const std::string& binding_limit(const Starvation& starvation) {
   const Waits& waits = starvation.waits;
-  return starvation.lack == Lack::cpu      ? waits.cpu_limit
-         : starvation.lack == Lack::memory ? waits.memory_limit
-                                           : waits.io_limit;
+  return starvation.bottleneck == Bottleneck::cpu      ? waits.cpu_limit
+         : starvation.bottleneck == Bottleneck::memory ? waits.memory_limit
+                                                       : waits.io_limit;
 }
 
-std::string describe(const std::vector<Consumer>& consumers, Lack lack, const NodeView& node) {
+std::string describe(const std::vector<Consumer>& consumers, Bottleneck bottleneck, const NodeView& node) {
   std::vector<std::string> parts;
   for (const Consumer& consumer : consumers) {
-    const std::string amount = lack == Lack::cpu ? cat(consumer.amount, "m") : format_bytes(consumer.amount);
-    parts.push_back(cat(name_of(consumer, node), " ", amount, lack == Lack::io ? "/s" : ""));
+    const std::string amount =
+        bottleneck == Bottleneck::cpu ? cat(consumer.amount, "m") : format_bytes(consumer.amount);
+    parts.push_back(cat(name_of(consumer, node), " ", amount, bottleneck == Bottleneck::io ? "/s" : ""));
   }
   return join(parts, ", ");
 }
@@ -79,7 +81,7 @@ std::string describe(const std::vector<Consumer>& consumers, Lack lack, const No
 Finding starved_finding(const Daemon& daemon, const Starvation& starvation, const std::string& consumers) {
   Finding finding =
       make_finding(Reason::DaemonStarved, "starved/" + daemon.name, describe(daemon, starvation),
-                   cat("give it more ", name_of(starvation.lack),
+                   cat("give it more ", name_of(starvation.bottleneck),
                        " or limit the top consumers, since a restart cannot help; `runtime-watchdog "
                        "reserve` says what to reserve"));
   if (daemon.name != kubelet_name) finding.runtime = daemon.name;

@@ -8,7 +8,7 @@
 namespace watchdog::resources {
 
 struct Starvation {
-  Lack lack = Lack::cpu;
+  Bottleneck bottleneck = Bottleneck::cpu;
   int percent = 0;  // Of its time.
   Waits waits;
 };
@@ -21,7 +21,7 @@ std::string describe(const Daemon& daemon, const Starvation& starvation);
 const std::string& binding_limit(const Starvation& starvation);
 
 // "pod default/web 1900m, backup.service 80m"
-std::string describe(const std::vector<Consumer>& consumers, Lack lack, const NodeView& node);
+std::string describe(const std::vector<Consumer>& consumers, Bottleneck bottleneck, const NodeView& node);
 
 Finding starved_finding(const Daemon& daemon, const Starvation& starvation, const std::string& consumers);
 

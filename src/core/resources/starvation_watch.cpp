@@ -10,13 +10,13 @@
 namespace watchdog::resources {
 namespace {
 
-constexpr Duration look_period_while_failing = 1s;
-constexpr Duration look_period_while_starved = 5s;
-constexpr Duration look_period_while_unconfirmed = 10s;
-constexpr Duration look_timeout = 5s;
+constexpr Duration probe_period_while_failing = 1s;
+constexpr Duration probe_period_while_starved = 5s;
+constexpr Duration probe_period_while_unconfirmed = 10s;
+constexpr Duration probe_timeout = 5s;
 constexpr Duration consumers_period = 30s;
 
-// A miss, or a start within its allowance, is worth a look and a hold. Only this is worth an alarm.
+// A miss, or a start within its allowance, is worth a probe and a hold. Only this is worth an alarm.
 bool has_failed(const Context& context, std::string_view daemon) {
   if (!is_failing(context, daemon)) return false;
   const Runtime* runtime = context.node.find_runtime(daemon);
@@ -38,7 +38,7 @@ bool has_failed(const Context& context, std::string_view daemon) {
 // A quota or a memory limit stops the whole cgroup, so one probe is proof. Busy neighbours delay any process
 // now and then.
 bool is_at_limit(const Starvation& starvation) {
-  return starvation.lack == Lack::cpu ? starvation.waits.throttled : starvation.waits.thrashing;
+  return starvation.bottleneck == Bottleneck::cpu ? starvation.waits.throttled : starvation.waits.thrashing;
 }
 
 // Whether something else is known that makes this daemon fail, on a node with no shortage too.
@@ -86,33 +86,33 @@ void StarvationWatch::advance(Context& context, Watched& watched) {
                      (is_at_limit(*watched.starvation) || !has_other_cause(context, watched.daemon.name));
   if (!is_failing(context, watched.daemon.name)) {
     watched.failing_since.reset();
-    watched.awaits_look = false;
+    watched.awaits_probe = false;
   } else if (!watched.failing_since) {
     watched.failing_since = context.now;
-    watched.awaits_look = true;
-    watched.looks.hurry();
+    watched.awaits_probe = true;
+    watched.probes.hurry();
   }
 
   Duration period = context.settings(CheckName::resources).period;
-  if (watched.starvation || !context.calm) period = std::min(period, look_period_while_unconfirmed);
-  if (watched.raised) period = std::min(period, look_period_while_starved);
-  if (watched.failing_since) period = std::min(period, look_period_while_failing);
+  if (watched.starvation || !context.calm) period = std::min(period, probe_period_while_unconfirmed);
+  if (watched.raised) period = std::min(period, probe_period_while_starved);
+  if (watched.failing_since) period = std::min(period, probe_period_while_failing);
   const bool suspect = watched.failing_since || watched.strained || watched.starvation;
-  if (suspect && watched.looks.begin(context, context.once ? forever : period)) look(context, watched);
+  if (suspect && watched.probes.begin(context, context.once ? forever : period)) probe(context, watched);
   if (watched.raised && watched.starvation && watched.surveys.begin(context, consumers_period)) {
-    survey_consumers(context, watched, watched.starvation->lack);
+    survey_consumers(context, watched, watched.starvation->bottleneck);
   }
 }
 
-void StarvationWatch::look(Context& context, Watched& watched) {
+void StarvationWatch::probe(Context& context, Watched& watched) {
   const auto on_reply = [this, daemon = watched.daemon](Context& later, const Result<Waits>& waits) {
     Watched* const seen = find(daemon);
     if (seen == nullptr) return;
-    seen->looks.finish();
-    seen->awaits_look = false;
+    seen->probes.finish();
+    seen->awaits_probe = false;
     record(later, *seen, waits);
   };
-  context.ask(WaitsRequest{watched.daemon.process}, watched.daemon.name, look_timeout, on_reply);
+  context.ask(WaitsRequest{watched.daemon.process}, watched.daemon.name, probe_timeout, on_reply);
 }
 
 void StarvationWatch::record(const Context& context, Watched& watched, const Result<Waits>& waits) {
@@ -132,7 +132,8 @@ void StarvationWatch::record(const Context& context, Watched& watched, const Res
   }
   if (starvation) {
     if (!watched.starvation) watched.first_seen = context.now;
-    if (!watched.starvation || watched.starvation->lack != starvation->lack) watched.surveys.hurry();
+    if (!watched.starvation || watched.starvation->bottleneck != starvation->bottleneck)
+      watched.surveys.hurry();
     watched.starvation = starvation;
     watched.last_seen = context.now;
     watched.raised |= watched.failing_since || sustained;
@@ -145,14 +146,14 @@ void StarvationWatch::record(const Context& context, Watched& watched, const Res
   }
 }
 
-void StarvationWatch::survey_consumers(Context& context, Watched& watched, Lack lack) {
+void StarvationWatch::survey_consumers(Context& context, Watched& watched, Bottleneck bottleneck) {
   context.ask(
-      ConsumersRequest{lack}, watched.daemon.name, look_timeout,
-      [this, lack, daemon = watched.daemon](Context& later, const Result<std::vector<Consumer>>& top) {
+      ConsumersRequest{bottleneck}, watched.daemon.name, probe_timeout,
+      [this, bottleneck, daemon = watched.daemon](Context& later, const Result<std::vector<Consumer>>& top) {
         Watched* const seen = find(daemon);
         if (seen == nullptr) return;
         seen->surveys.finish();
-        if (top) seen->consumers = describe(*top, lack, later.node);
+        if (top) seen->consumers = describe(*top, bottleneck, later.node);
       });
 }
 
@@ -188,7 +189,7 @@ bool StarvationWatch::settled(const Context& context) const {
     const Watched& watched = entry.second;
     const bool unnoticed = (!watched.failing_since && is_failing(context, entry.first)) ||
                            (watched.raised && !watched.failed && has_failed(context, entry.first));
-    return unnoticed || watched.looks.running() || watched.surveys.running();
+    return unnoticed || watched.probes.running() || watched.surveys.running();
   });
 }
 
@@ -198,8 +199,8 @@ std::map<std::string, std::string> StarvationWatch::shortages(const Context& con
     if (watched.explains && watched.starvation) {
       shortages[name] =
           cat(describe(watched.daemon, *watched.starvation), ": ", binding_limit(*watched.starvation));
-    } else if ((watched.awaits_look || watched.starvation) && watched.failing_since &&
-               context.now - *watched.failing_since < look_timeout) {
+    } else if ((watched.awaits_probe || watched.starvation) && watched.failing_since &&
+               context.now - *watched.failing_since < probe_timeout) {
       shortages[name] = "";
     }
   }

@@ -26,11 +26,11 @@ class StarvationWatch {
  private:
   struct Watched {
     Daemon daemon;
-    Cadence looks;
+    Cadence probes;
     bool strained = false;
     std::optional<Time> failing_since;
     bool failed = false;
-    bool awaits_look = false;  // No look has ended since it began to fail.
+    bool awaits_probe = false;  // No probe has ended since it began to fail.
 
     std::optional<Starvation> starvation;
     bool raised = false;
@@ -45,9 +45,9 @@ class StarvationWatch {
   };
 
   void advance(Context& context, Watched& watched);
-  void look(Context& context, Watched& watched);
+  void probe(Context& context, Watched& watched);
   static void record(const Context& context, Watched& watched, const Result<Waits>& waits);
-  void survey_consumers(Context& context, Watched& watched, Lack lack);
+  void survey_consumers(Context& context, Watched& watched, Bottleneck bottleneck);
   Watched* find(const Daemon& daemon);
 
   std::map<std::string, Watched> watched_;

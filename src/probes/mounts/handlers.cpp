@@ -4,7 +4,7 @@
 
 #include "probes/mounts/holders.h"
 #include "probes/mounts/liveness.h"
-#include "probes/mounts/surveyor.h"
+#include "probes/mounts/scanner.h"
 #include "probes/mounts/unmount.h"
 
 namespace watchdog {
@@ -12,8 +12,8 @@ namespace watchdog {
 void add_mounts_handlers(Handlers& handlers) {
   using namespace mounts;
   handlers.add<SurveyRequest>(
-      [surveyor = std::make_shared<Surveyor>()](const SurveyRequest& request, Deadline deadline) {
-        return surveyor->survey(request, deadline);
+      [scanner = std::make_shared<NamespaceScanner>()](const SurveyRequest& request, Deadline deadline) {
+        return scanner->survey(request, deadline);
       });
   handlers.add<HolderSearch>(find_holders);
   handlers.add<MountProbe>([](const MountProbe& request, Deadline) { return probe_mounts(request); });

@@ -34,10 +34,10 @@ Result<std::vector<BusyMount>> find_leftovers(const HostMounts& host, const PodC
   }
   if (leftovers.empty()) return leftovers;
 
-  const Result<Census> census = Census::take();
-  if (!census) return census.error();
+  const Result<CgroupScan> scan = CgroupScan::take();
+  if (!scan) return scan.error();
   std::erase_if(leftovers, [&](const BusyMount& busy) {
-    return census->uses(busy.known.purpose, pods.at(busy.known.purpose.pod_uid));
+    return scan->uses(busy.known.purpose, pods.at(busy.known.purpose.pod_uid));
   });
   return leftovers;
 }
@@ -54,7 +54,7 @@ class Search {
     }
   }
 
-  void look_at_folders(int pid) {
+  void scan_folders(int pid) {
     for (const auto& [entry, grip] : {std::pair("root", Grip::root), std::pair("cwd", Grip::cwd)}) {
       const std::string link = proc_path(pid, entry);
       const std::string path = read_link(link).value_or("");
@@ -64,7 +64,7 @@ class Search {
     }
   }
 
-  void look_at_files(int pid, Deadline deadline) {
+  void scan_files(int pid, Deadline deadline) {
     for (const std::string& fd : list_folder(proc_path(pid, "fd")).value_or({})) {
       if (deadline.passed()) return;
       const std::string path = read_link(proc_path(pid, "fd/" + fd)).value_or("");
@@ -74,7 +74,7 @@ class Search {
     }
   }
 
-  void look_at_mappings(int pid) {
+  void scan_mappings(int pid) {
     const std::string maps = read_file(proc_path(pid, "maps"), maps_limit).value_or("");
     if (!is_candidate(maps)) return;
     for (const std::string_view line : split(maps, "\n")) {
@@ -104,11 +104,11 @@ class Search {
       if (busy.known.mount.id == mount_id) return &busy;
     }
     if (host_.table().find(mount_id) != nullptr) return nullptr;
-    const MountTable& guest = table_of(pid);
-    const Mount* mount = guest.find(mount_id);
-    const Mount* parent = mount != nullptr ? guest.parent_of(*mount) : nullptr;
+    const MountTable& foreign = table_of(pid);
+    const Mount* mount = foreign.find(mount_id);
+    const Mount* parent = mount != nullptr ? foreign.parent_of(*mount) : nullptr;
     if (parent == nullptr || !host_.propagates_to(*parent)) return nullptr;
-    const std::string host_path = host_.identify(*mount, guest).host_path;
+    const std::string host_path = host_.identify(*mount, foreign).host_path;
     for (BusyMount& busy : mounts_) {
       if (busy.known.host_path == host_path && busy.known.mount.device == mount->device) return &busy;
     }
@@ -161,14 +161,14 @@ Result<std::vector<BusyMount>> find_holders(const HolderSearch& request, Deadlin
   Search search(*host, *mounts);
   std::vector<int> pids = list_pids();
   std::erase(pids, getpid());
-  for (const int pid : pids) search.look_at_folders(pid);
-  for (const int pid : pids) search.look_at_files(pid, searching);
+  for (const int pid : pids) search.scan_folders(pid);
+  for (const int pid : pids) search.scan_files(pid, searching);
   for (BusyMount& busy : *mounts) add_submounts(*host, busy);
 
   const auto is_free = [](const BusyMount& busy) { return busy.holders.empty(); };
   if (request.read_mappings && std::ranges::any_of(*mounts, is_free)) {
     for (const int pid : pids) {
-      if (!searching.passed()) search.look_at_mappings(pid);
+      if (!searching.passed()) search.scan_mappings(pid);
     }
   }
   std::erase_if(*mounts, is_free);

@@ -4,7 +4,7 @@
 
 namespace watchdog::mounts {
 
-// Returns after about `request.patience` at the latest, whatever the mounts do.
+// Returns after about `request.timeout` at the latest, whatever the mounts do.
 Result<MountProbe::Reply> probe_mounts(const MountProbe& request);
 
 }  // namespace watchdog::mounts

@@ -4,7 +4,7 @@ sources += files(
   'liveness.cpp',
   'occupants.cpp',
   'prober.cpp',
-  'surveyor.cpp',
+  'scanner.cpp',
   'tables.cpp',
   'unmount.cpp',
   'visitor.cpp',

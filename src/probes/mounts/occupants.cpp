@@ -28,7 +28,7 @@ Occupant read_occupant(int pid) {
   return occupant;
 }
 
-Result<Census> Census::take() {
+Result<CgroupScan> CgroupScan::take() {
   const std::vector<int> pids = list_pids();
   if (pids.empty()) return Error{ErrorKind::local, "cannot list the processes"};
   std::set<std::string> paths;
@@ -42,16 +42,16 @@ Result<Census> Census::take() {
       if (start != std::string_view::npos && !line.ends_with(" (deleted)")) paths.emplace(line.substr(start));
     }
   }
-  Census census;
-  census.cgroups_ = join({paths.begin(), paths.end()}, "\n");
-  return census;
+  CgroupScan scan;
+  scan.cgroups_ = join({paths.begin(), paths.end()}, "\n");
+  return scan;
 }
 
-bool Census::has(const std::string& id) const {
+bool CgroupScan::has(const std::string& id) const {
   return contains(cgroups_, id);
 }
 
-bool Census::uses(const Purpose& purpose, const std::vector<std::string>& pod_containers) const {
+bool CgroupScan::uses(const Purpose& purpose, const std::vector<std::string>& pod_containers) const {
   if (purpose.kind == MountKind::rootfs) return has(purpose.container);
   // The kubelet's systemd driver writes the uid's dashes as underscores.
   std::string in_slice = purpose.pod_uid;

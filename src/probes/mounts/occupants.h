@@ -11,9 +11,9 @@ Occupant read_occupant(int pid);
 
 // Which pods and containers have a process at this moment. It goes by cgroups, which a process in a pod
 // cannot leave, and does not depend on the runtime being well.
-class Census {
+class CgroupScan {
  public:
-  static Result<Census> take();
+  static Result<CgroupScan> take();
 
   // Whether the container of a rootfs, or any container of a volume's pod, still has a process.
   bool uses(const Purpose& purpose, const std::vector<std::string>& pod_containers) const;

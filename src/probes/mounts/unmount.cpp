@@ -22,15 +22,15 @@ Result<Done> check_again(const UnmountRequest& request) {
   const Result<HostMounts> host = read_host_mounts(request.folders);
   if (!host) return host.error();
   std::optional<std::string> why;
-  if (request.guest.id != 0) {
-    const Result<MountTable> guest = read_table(request.guest);
-    if (!guest) return guest.error();
-    why = refuse_unmount(request, *host, &*guest);
+  if (request.foreign.id != 0) {
+    const Result<MountTable> foreign = read_table(request.foreign);
+    if (!foreign) return foreign.error();
+    why = refuse_unmount(request, *host, &*foreign);
   } else {
-    const Result<Census> census = Census::take();
-    if (!census) return census.error();
-    why = census->uses(request.known.purpose, request.containers) ? "its pod still has a process"
-                                                                  : refuse_unmount(request, *host, nullptr);
+    const Result<CgroupScan> scan = CgroupScan::take();
+    if (!scan) return scan.error();
+    why = scan->uses(request.known.purpose, request.containers) ? "its pod still has a process"
+                                                                : refuse_unmount(request, *host, nullptr);
   }
   if (why) return refusal(request, *why);
   return Done{};
@@ -74,10 +74,10 @@ Result<Done> detach(int proc, const Fd& mount) {
 
 Result<ActionReply> unmount(const UnmountRequest& request) {
   const Mount& wanted = request.known.mount;
-  const bool on_host = request.guest.id == 0;
+  const bool on_host = request.foreign.id == 0;
   const int host_pid = find_host_pid(request.folders);
   const Entrance entrance =
-      on_host ? Entrance{read_namespace(host_pid).value_or(0), host_pid} : request.guest;
+      on_host ? Entrance{read_namespace(host_pid).value_or(0), host_pid} : request.foreign;
   Result<Fd> root = open_root(entrance);
   if (!root) return root.error();
 

@@ -7,7 +7,7 @@ namespace {
 
 constexpr double nearly_all = 0.9;
 // Below this share of a core, a quota that has ever throttled is taken to bind. Its period can be longer
-// than a look, so the count of throttlings need not grow meanwhile.
+// than a probe, so the count of throttlings need not grow meanwhile.
 constexpr double tiny_quota = 0.05;
 
 std::string shown(const std::string& cgroup) {
@@ -19,8 +19,8 @@ double ratio(std::int64_t part, std::int64_t whole) {
 }
 
 std::int64_t meminfo_bytes(std::string_view meminfo, std::string_view key) {
-  constexpr std::int64_t most_kibibytes = std::int64_t{1} << 50;
-  return std::min(number_after(meminfo, key).value_or(0), most_kibibytes) * 1024;
+  constexpr std::int64_t max_kibibytes = std::int64_t{1} << 50;
+  return std::min(number_after(meminfo, key).value_or(0), max_kibibytes) * 1024;
 }
 
 std::int64_t own_throttling(const Cgroups& cgroups, const std::string& cgroup) {

@@ -22,9 +22,10 @@ void collect_owners(const Cgroups& cgroups, const std::string& parent, std::vect
   }
 }
 
-std::int64_t read_counter(const Cgroups& cgroups, const std::string& cgroup, Lack lack) {
-  if (lack == Lack::cpu) return cgroups.cpu_time(cgroup).value_or(0s).count();
-  return (lack == Lack::memory ? cgroups.working_set(cgroup) : cgroups.io_bytes(cgroup)).value_or(0);
+std::int64_t read_counter(const Cgroups& cgroups, const std::string& cgroup, Bottleneck bottleneck) {
+  if (bottleneck == Bottleneck::cpu) return cgroups.cpu_time(cgroup).value_or(0s).count();
+  return (bottleneck == Bottleneck::memory ? cgroups.working_set(cgroup) : cgroups.io_bytes(cgroup))
+      .value_or(0);
 }
 
 }  // namespace
@@ -39,16 +40,16 @@ Result<std::vector<Consumer>> find_consumers(const ConsumersRequest& request, De
   consumers.reserve(owners.size());
   for (const std::string& cgroup : owners) {
     consumers.push_back({std::string(base_name(cgroup)), pod_uid_of(cgroup), container_id_of(cgroup),
-                         read_counter(cgroups, cgroup, request.lack)});
+                         read_counter(cgroups, cgroup, request.bottleneck)});
   }
-  if (request.lack != Lack::memory) {
+  if (request.bottleneck != Bottleneck::memory) {
     std::this_thread::sleep_for(std::min(rate_window, deadline.left() / 2));
     const double seconds = to_seconds(boot_time_now() - start);
     for (std::size_t i = 0; i < owners.size(); ++i) {
       const auto growth =
-          static_cast<double>(read_counter(cgroups, owners[i], request.lack) - consumers[i].amount);
+          static_cast<double>(read_counter(cgroups, owners[i], request.bottleneck) - consumers[i].amount);
       consumers[i].amount =
-          static_cast<std::int64_t>(growth / seconds / (request.lack == Lack::cpu ? 1000 : 1));
+          static_cast<std::int64_t>(growth / seconds / (request.bottleneck == Bottleneck::cpu ? 1000 : 1));
     }
   }
   std::erase_if(consumers, [](const Consumer& consumer) { return consumer.amount <= 0; });

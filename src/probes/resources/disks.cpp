@@ -15,7 +15,7 @@
 namespace watchdog::resources {
 namespace {
 
-constexpr int most_entries = 20'000;
+constexpr int max_entries = 20'000;
 constexpr int deepest_folder = 8;
 constexpr std::int64_t bytes_per_block = 512;
 
@@ -74,16 +74,16 @@ class StorageCounter {
   }
 
   Deadline deadline_;
-  int entries_left_ = most_entries;
+  int entries_left_ = max_entries;
   std::vector<std::string_view> skipped_ = split(workload_folders);
 };
 
 }  // namespace
 
 Result<Disks> measure_disks(const DisksRequest& request, Deadline /*deadline*/) {
-  std::vector<Supply> supplies;
+  std::vector<LimitUsage> limits;
   std::optional<Error> failure;
-  std::map<dev_t, std::size_t> first_supply_of;
+  std::map<dev_t, std::size_t> first_limit_of;
   for (const Folder& folder : request.folders) {
     const Result<Filesystem> filesystem = find_filesystem(folder.path);
     if (filesystem.failed_with(ErrorKind::not_found)) continue;
@@ -91,24 +91,24 @@ Result<Disks> measure_disks(const DisksRequest& request, Deadline /*deadline*/) 
       failure = filesystem.error();
       continue;
     }
-    const auto [first, is_new] = first_supply_of.try_emplace(filesystem->device, supplies.size());
+    const auto [first, is_new] = first_limit_of.try_emplace(filesystem->device, limits.size());
     if (is_new) {
       // As df counts: the blocks kept for root are neither used nor free.
       const struct statvfs& space = filesystem->space;
       const auto used = static_cast<std::int64_t>((space.f_blocks - space.f_bfree) * space.f_frsize);
       const auto available = static_cast<std::int64_t>(space.f_bavail * space.f_frsize);
-      supplies.push_back({Supply::Kind::disk_bytes, folder.path, used, used + available});
-      supplies.back().kept_for_root =
+      limits.push_back({LimitUsage::Kind::disk_bytes, folder.path, used, used + available});
+      limits.back().kept_for_root =
           std::max<std::int64_t>(static_cast<std::int64_t>(space.f_bfree * space.f_frsize) - available, 0);
-      supplies.push_back({Supply::Kind::disk_inodes, folder.path,
-                          static_cast<std::int64_t>(space.f_files - space.f_ffree),
-                          static_cast<std::int64_t>(space.f_files)});
+      limits.push_back({LimitUsage::Kind::disk_inodes, folder.path,
+                        static_cast<std::int64_t>(space.f_files - space.f_ffree),
+                        static_cast<std::int64_t>(space.f_files)});
     }
-    supplies[first->second].daemons.push_back(folder.daemon);
-    supplies[first->second + 1].daemons.push_back(folder.daemon);
+    limits[first->second].daemons.push_back(folder.daemon);
+    limits[first->second + 1].daemons.push_back(folder.daemon);
   }
-  if (failure && supplies.empty()) return *failure;
-  return Disks{std::move(supplies), failure ? failure->message : ""};
+  if (failure && limits.empty()) return *failure;
+  return Disks{std::move(limits), failure ? failure->message : ""};
 }
 
 Result<Shares> add_up_storage(const StorageRequest& request, Deadline deadline) {

@@ -23,15 +23,15 @@ constexpr std::size_t top_count = 3;
 
 using Holdings = std::map<std::string, std::int64_t>;  // By program name.
 
-std::optional<Supply::Kind> find_refused() {
+std::optional<LimitUsage::Kind> find_refused() {
   const Fd instance(inotify_init1(IN_CLOEXEC));
   if (!instance) {
     // EMFILE also means that we ourselves have no descriptor left.
     const bool at_limit = errno == EMFILE && Fd(open("/dev/null", O_RDONLY | O_CLOEXEC));
-    return at_limit ? std::optional(Supply::Kind::inotify_instances) : std::nullopt;
+    return at_limit ? std::optional(LimitUsage::Kind::inotify_instances) : std::nullopt;
   }
   if (inotify_add_watch(instance.get(), "/dev/null", IN_DELETE_SELF) < 0 && errno == ENOSPC) {
-    return Supply::Kind::inotify_watches;
+    return LimitUsage::Kind::inotify_watches;
   }
   return std::nullopt;
 }
@@ -60,25 +60,27 @@ void count_process(int pid, Holdings& instances, Holdings& watches) {
   }
 }
 
-Supply make_supply(Supply::Kind kind, const std::string& what, const Holdings& holdings, bool refused) {
-  Supply supply{kind, "fs.inotify.max_user_" + what};
-  supply.limit = read_number("/proc/sys/fs/inotify/max_user_" + what).value_or(0);
+LimitUsage make_supply(LimitUsage::Kind kind, const std::string& what, const Holdings& holdings,
+                       bool refused) {
+  LimitUsage limit_usage{kind, "fs.inotify.max_user_" + what};
+  limit_usage.limit = read_number("/proc/sys/fs/inotify/max_user_" + what).value_or(0);
   // A user namespace has a limit of its own.
-  if (const auto own = read_number("/proc/sys/user/max_inotify_" + what); own && *own < supply.limit) {
-    supply.place = "user.max_inotify_" + what;
-    supply.limit = *own;
+  if (const auto own = read_number("/proc/sys/user/max_inotify_" + what); own && *own < limit_usage.limit) {
+    limit_usage.place = "user.max_inotify_" + what;
+    limit_usage.limit = *own;
   }
   std::vector<std::pair<std::int64_t, std::string>> ranked;
   for (const auto& [name, count] : holdings) {
-    supply.used += count;
+    limit_usage.used += count;
     ranked.emplace_back(count, name);
   }
   std::ranges::sort(ranked, std::greater{});
   ranked.resize(std::min(ranked.size(), top_count));
-  for (const auto& [count, name] : ranked) supply.holders.push_back(cat(name, " (", count, ")"));
+  for (const auto& [count, name] : ranked) limit_usage.holders.push_back(cat(name, " (", count, ")"));
   // An instance that a child has inherited is counted twice, so only the kernel's refusal means "used up".
-  supply.used = refused ? supply.limit : std::min(supply.used, supply.limit * 97 / 100 - 1);
-  return supply;
+  limit_usage.used =
+      refused ? limit_usage.limit : std::min(limit_usage.used, limit_usage.limit * 97 / 100 - 1);
+  return limit_usage;
 }
 
 }  // namespace
@@ -87,15 +89,15 @@ bool is_inotify_refused() {
   return find_refused().has_value();
 }
 
-Result<std::vector<Supply>> count_inotify(const InotifyRequest& /*request*/, Deadline deadline) {
+Result<std::vector<LimitUsage>> count_inotify(const InotifyRequest& /*request*/, Deadline deadline) {
   Holdings instances;
   Holdings watches;
   const Deadline enough = deadline.at_most(deadline.left() / 2);
   for (const int pid : list_pids()) {
     if (!enough.passed()) count_process(pid, instances, watches);
   }
-  const std::optional<Supply::Kind> refused = find_refused();
-  using enum Supply::Kind;
+  const std::optional<LimitUsage::Kind> refused = find_refused();
+  using enum LimitUsage::Kind;
   return std::vector{make_supply(inotify_instances, "instances", instances, refused == inotify_instances),
                      make_supply(inotify_watches, "watches", watches, refused == inotify_watches)};
 }

@@ -9,7 +9,7 @@ namespace watchdog::resources {
 Result<Usage> measure_usage(const UsageRequest& request, Deadline deadline);
 Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline);
 Result<std::vector<Consumer>> find_consumers(const ConsumersRequest& request, Deadline deadline);
-Result<std::vector<Supply>> count_inotify(const InotifyRequest& request, Deadline deadline);
+Result<std::vector<LimitUsage>> count_inotify(const InotifyRequest& request, Deadline deadline);
 Result<Disks> measure_disks(const DisksRequest& request, Deadline deadline);
 Result<Shares> add_up_storage(const StorageRequest& request, Deadline deadline);
 Result<Capacity> measure_capacity(const CapacityRequest& request, Deadline deadline);

@@ -16,7 +16,7 @@
 namespace watchdog::resources {
 namespace {
 
-// PSI's ten-second average from which a daemon gets a closer look.
+// PSI's ten-second average from which a daemon gets a closer probe.
 constexpr std::int64_t strain_percent = 20;
 
 // Pages of files are left out, since all shims map the same program.
@@ -89,20 +89,20 @@ std::int64_t count_fds(int pid) {
   return std::ssize(list_folder(folder).value_or({}));
 }
 
-void add_daemon_supplies(const Cgroups& cgroups, const Daemon& daemon, const std::string& pids_cgroup,
-                         Usage& usage) {
+void add_daemon_limits(const Cgroups& cgroups, const Daemon& daemon, const std::string& pids_cgroup,
+                       Usage& usage) {
   const int pid = daemon.process.pid;
   if (const auto limit = number_after(read_or_empty(proc_path(pid, "limits")), "Max open files")) {
-    usage.supplies.push_back({Supply::Kind::own_fds, daemon.name, count_fds(pid), *limit, {daemon.name}});
+    usage.limits.push_back({LimitUsage::Kind::own_fds, daemon.name, count_fds(pid), *limit, {daemon.name}});
   }
   for (const std::string& cgroup : lineage(pids_cgroup)) {
     const std::string place = cgroup.empty() ? "/" : cgroup;
-    if (const auto known = std::ranges::find(usage.supplies, place, &Supply::place);
-        known != usage.supplies.end()) {
+    if (const auto known = std::ranges::find(usage.limits, place, &LimitUsage::place);
+        known != usage.limits.end()) {
       known->daemons.push_back(daemon.name);
     } else if (const auto limit = cgroups.number("pids", cgroup, "pids.max")) {
       const std::int64_t used = cgroups.number("pids", cgroup, "pids.current").value_or(0);
-      usage.supplies.push_back({Supply::Kind::cgroup_pids, place, used, *limit, {daemon.name}});
+      usage.limits.push_back({LimitUsage::Kind::cgroup_pids, place, used, *limit, {daemon.name}});
     }
   }
 }
@@ -130,21 +130,21 @@ void add_daemon(const Cgroups& cgroups, const Daemon& daemon, bool count_shims, 
     use.shim_count = std::ssize(shims);
     use.shims = count_processes(shims);
   }
-  add_daemon_supplies(cgroups, daemon, membership.pids, usage);
+  add_daemon_limits(cgroups, daemon, membership.pids, usage);
   usage.daemons.push_back(std::move(use));
 }
 
-void add_node_supplies(const std::vector<Daemon>& daemons, Usage& usage) {
+void add_node_limits(const std::vector<Daemon>& daemons, Usage& usage) {
   const std::string load = read_or_empty("/proc/loadavg");
   const auto [pid_limit, sysctl] = read_pid_limit();
-  Supply pids{Supply::Kind::node_pids, sysctl, number_at(load.substr(load.find('/') + 1), 0).value_or(0),
-              pid_limit};
+  LimitUsage pids{LimitUsage::Kind::node_pids, sysctl,
+                  number_at(load.substr(load.find('/') + 1), 0).value_or(0), pid_limit};
   for (const Daemon& daemon : daemons) pids.daemons.push_back(daemon.name);
-  usage.supplies.push_back(std::move(pids));
+  usage.limits.push_back(std::move(pids));
 
   const std::string files = read_or_empty("/proc/sys/fs/file-nr");
-  usage.supplies.push_back({Supply::Kind::node_fds, "fs.file-max", number_at(files, 0).value_or(0),
-                            number_at(files, 2).value_or(0)});
+  usage.limits.push_back({LimitUsage::Kind::node_fds, "fs.file-max", number_at(files, 0).value_or(0),
+                          number_at(files, 2).value_or(0)});
 }
 
 }  // namespace
@@ -157,7 +157,7 @@ Result<Usage> measure_usage(const UsageRequest& request, Deadline deadline) {
   add_system_groups(cgroups, usage);
   add_group(cgroups, resolve_reserved_cgroup(cgroups, request.system_cgroup), false, usage);
   add_group(cgroups, resolve_reserved_cgroup(cgroups, request.kube_cgroup), true, usage);
-  add_node_supplies(request.daemons, usage);
+  add_node_limits(request.daemons, usage);
   // The second figure is in seconds, with two decimals.
   const std::string uptime = read_or_empty("/proc/uptime");
   if (const auto parts = split(uptime, " .\n"); parts.size() == 4) {

@@ -11,13 +11,13 @@
 #include "probes/resources/probes.h"
 
 // The kernel adds to a thread's run-queue delay only once the thread runs, so one that never does shows
-// none. Instead, a look is a row of glances at each thread's state and run time.
+// none. Instead, a probe is a series of samples of each thread's state and run time.
 namespace watchdog::resources {
 namespace {
 
-constexpr int glances = 6;
-constexpr Duration between_glances = 100ms;
-constexpr std::size_t most_threads = 1024;
+constexpr int sample_count = 6;
+constexpr Duration sample_interval = 100ms;
+constexpr std::size_t max_threads = 1024;
 constexpr std::int64_t thrashing_faults = 5;
 
 // Parts of the names of kernel functions.
@@ -28,7 +28,7 @@ constexpr std::string_view io_waits =
     "rq_qos wbt_ "
     "balance_dirty_pages jbd2 wait_transaction xlog_ xfs_log_ xfs_buf btrfs_commit wb_wait";
 
-struct Glance {
+struct ThreadSample {
   Time time;
   std::map<std::string, std::int64_t> runnable;  // The run time so far, by thread.
   std::map<std::string, std::int64_t> on_io;     // Likewise.
@@ -43,10 +43,10 @@ bool names_one_of(std::string_view function, std::string_view parts) {
                              [function](std::string_view part) { return contains(function, part); });
 }
 
-Glance glance_at(int pid) {
-  Glance glance{.time = boot_time_now()};
+ThreadSample sample_threads(int pid) {
+  ThreadSample sample{.time = boot_time_now()};
   std::vector<std::string> threads = list_folder(proc_path(pid, "task")).value_or({});
-  threads.resize(std::min(threads.size(), most_threads));
+  threads.resize(std::min(threads.size(), max_threads));
   for (const std::string& thread : threads) {
     const auto read = [&](std::string_view file) {
       return read_or_empty(proc_path(pid, cat("task/", thread, "/", file)));
@@ -55,17 +55,17 @@ Glance glance_at(int pid) {
     const char state = stat ? stat->state : '?';
     const auto run_time = [&] { return number_at(read("schedstat"), 0).value_or(stat->cpu.count()); };
     if (state == 'R') {
-      glance.runnable[thread] = run_time();
+      sample.runnable[thread] = run_time();
     } else if (state == 'D') {
       const std::string function = read("wchan");
-      glance.blocked = true;
-      glance.blocked_on_memory |= names_one_of(function, memory_waits);
-      if (names_one_of(function, io_waits)) glance.on_io[thread] = run_time();
-      glance.blocked_on_io = !glance.on_io.empty();
+      sample.blocked = true;
+      sample.blocked_on_memory |= names_one_of(function, memory_waits);
+      if (names_one_of(function, io_waits)) sample.on_io[thread] = run_time();
+      sample.blocked_on_io = !sample.on_io.empty();
     }
-    glance.stopped |= state == 'T' || state == 't';
+    sample.stopped |= state == 'T' || state == 't';
   }
-  return glance;
+  return sample;
 }
 
 int percent(Duration part, Duration whole) {
@@ -73,38 +73,39 @@ int percent(Duration part, Duration whole) {
                      : static_cast<int>(std::clamp<std::int64_t>((part * 100 + whole / 2) / whole, 0, 100));
 }
 
-// The share of the time between glances for which `holds(before, after)`.
+// The share of the time between samples for which `holds(before, after)`.
 template <class Predicate>
-int share(const std::vector<Glance>& look, Predicate holds) {
+int share(const std::vector<ThreadSample>& samples, Predicate holds) {
   Duration sum{};
-  for (std::size_t i = 1; i < look.size(); ++i) {
-    if (holds(look[i - 1], look[i])) sum += look[i].time - look[i - 1].time;
+  for (std::size_t i = 1; i < samples.size(); ++i) {
+    if (holds(samples[i - 1], samples[i])) sum += samples[i].time - samples[i - 1].time;
   }
-  return percent(sum, look.back().time - look.front().time);
+  return percent(sum, samples.back().time - samples.front().time);
 }
 
-Waits sum_up(const std::vector<Glance>& look) {
-  const auto share_of = [&look](bool Glance::*flag) {
-    return share(look, [flag](const Glance&, const Glance& after) { return after.*flag; });
+Waits sum_up(const std::vector<ThreadSample>& samples) {
+  const auto share_of = [&samples](bool ThreadSample::*flag) {
+    return share(samples, [flag](const ThreadSample&, const ThreadSample& after) { return after.*flag; });
   };
-  const auto one_never_ran = [](const Glance& before, const Glance& after) {
+  const auto one_never_ran = [](const ThreadSample& before, const ThreadSample& after) {
     return std::ranges::any_of(after.runnable, [&before](const auto& thread) {
       const auto earlier = before.runnable.find(thread.first);
       return earlier != before.runnable.end() && earlier->second == thread.second;
     });
   };
-  return {.runnable = share(look, [](const Glance&, const Glance& after) { return !after.runnable.empty(); }),
-          .denied_cpu = share(look, one_never_ran),
-          .blocked = share_of(&Glance::blocked),
-          .blocked_on_memory = share_of(&Glance::blocked_on_memory),
-          .blocked_on_io = share_of(&Glance::blocked_on_io),
-          .io_stands_still =
-              look.front().blocked_on_io && std::ranges::all_of(look, [&look](const Glance& glance) {
-                return glance.on_io == look.front().on_io;
-              })};
+  return {.runnable = share(samples, [](const ThreadSample&,
+                                        const ThreadSample& after) { return !after.runnable.empty(); }),
+          .denied_cpu = share(samples, one_never_ran),
+          .blocked = share_of(&ThreadSample::blocked),
+          .blocked_on_memory = share_of(&ThreadSample::blocked_on_memory),
+          .blocked_on_io = share_of(&ThreadSample::blocked_on_io),
+          .io_stands_still = samples.front().blocked_on_io &&
+                             std::ranges::all_of(samples, [&samples](const ThreadSample& sample) {
+                               return sample.on_io == samples.front().on_io;
+                             })};
 }
 
-// The counters that are read before and after the look.
+// The counters that are read before and after the probe.
 struct Totals {
   Time time;
   Duration cpu{};
@@ -133,8 +134,8 @@ Result<Totals> read_totals(ProcessId process, const Cgroups& cgroups, const Cgro
 }  // namespace
 
 bool has_waiting_thread(int pid) {
-  const Glance glance = glance_at(pid);
-  return glance.blocked || !glance.runnable.empty();
+  const ThreadSample sample = sample_threads(pid);
+  return sample.blocked || !sample.runnable.empty();
 }
 
 Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline) {
@@ -142,12 +143,13 @@ Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline) {
   const CgroupPaths membership = read_cgroup_paths(request.process.pid);
   const Result<Totals> before = read_totals(request.process, cgroups, membership);
   if (!before) return before.error();
-  std::vector<Glance> look{glance_at(request.process.pid)};
-  while (!look.back().stopped && look.size() < glances && (look.size() < 2 || deadline.left() > 2s)) {
-    std::this_thread::sleep_for(between_glances);
-    look.push_back(glance_at(request.process.pid));
+  std::vector<ThreadSample> samples{sample_threads(request.process.pid)};
+  while (!samples.back().stopped && samples.size() < sample_count &&
+         (samples.size() < 2 || deadline.left() > 2s)) {
+    std::this_thread::sleep_for(sample_interval);
+    samples.push_back(sample_threads(request.process.pid));
   }
-  if (look.back().stopped) return Waits{.stopped = true};
+  if (samples.back().stopped) return Waits{.stopped = true};
   const Result<Totals> after = read_totals(request.process, cgroups, membership);
   if (!after) return after.error();
 
@@ -161,7 +163,7 @@ Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline) {
   const Limit cpu = find_cpu_limit(cgroups, membership.cpu);
   const Limit memory = find_memory_limit(cgroups, membership.memory, read_or_empty("/proc/meminfo"));
 
-  Waits waits = sum_up(look);
+  Waits waits = sum_up(samples);
   waits.millicores = static_cast<int>(millicores(before->cpu, after->cpu, elapsed));
   waits.throttled = cpu.reached || after->throttling > before->throttling;
   waits.cpu_pressure = pressure(&Totals::cpu_pressure);

@@ -82,10 +82,10 @@ class Node : public Simulation {
     const HostMounts host = host_with(mounts);
     Survey survey = host.survey();
     survey.copies_block_removal = old_kernel;
-    Guest guest = host.examine(table_from(exporter_mounts), exporter);
-    guest.entrance = {4026532000, 700};
-    std::erase_if(guest.copies, [&](const KnownMount& copy) { return host.still_has(copy); });
-    if (is_notable(guest, request.limits)) survey.guests.push_back(guest);
+    ForeignNamespace foreign = host.examine(table_from(exporter_mounts), exporter);
+    foreign.entrance = {4026532000, 700};
+    std::erase_if(foreign.copies, [&](const KnownMount& copy) { return host.still_has(copy); });
+    if (is_notable(foreign, request.limits)) survey.foreign_namespaces.push_back(foreign);
     return survey;
   }
 
@@ -113,12 +113,12 @@ class Node : public Simulation {
   }
 
   Result<ActionReply> unmount(const UnmountRequest& request) {
-    const MountTable guest = table_from(exporter_mounts);
+    const MountTable foreign = table_from(exporter_mounts);
     if (const auto why =
-            refuse_unmount(request, host_with(mounts), request.guest.id != 0 ? &guest : nullptr)) {
+            refuse_unmount(request, host_with(mounts), request.foreign.id != 0 ? &foreign : nullptr)) {
       return Error{ErrorKind::failed, *why};
     }
-    std::string& table = request.guest.id != 0 ? exporter_mounts : mounts;
+    std::string& table = request.foreign.id != 0 ? exporter_mounts : mounts;
     const std::size_t start = table.find(cat(request.known.mount.id, ' ', request.known.mount.parent, ' '));
     table.erase(start, table.find('\n', start) + 1 - start);
     return ActionReply{};

@@ -13,7 +13,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Optional;
 
-Guest examine(const HostMounts& host, const std::string& table) {
+ForeignNamespace examine(const HostMounts& host, const std::string& table) {
   return host.examine(table_from(table), {.container = std::string(64, 'e')});
 }
 
@@ -85,23 +85,23 @@ TEST(Purpose, OnlyTheKubeletsOwnTmpfsIsFreeOfData) {
       MountKind::volume);
 }
 
-TEST(Guest, APrivateMountOfTheRootKeepsCopies) {
-  const Guest guest = examine(host_with(host_token), exporter_table(false));
-  EXPECT_EQ(guest.unpropagated, "/");
-  EXPECT_EQ(guest.unpropagated_at, "/host");
-  ASSERT_EQ(guest.copies.size(), 1);
-  EXPECT_EQ(guest.copies[0].host_path, token_path);
-  EXPECT_TRUE(host_with(host_token).still_has(guest.copies[0]));
-  EXPECT_FALSE(host_with("").still_has(guest.copies[0]));
+TEST(ForeignNamespace, APrivateMountOfTheRootKeepsCopies) {
+  const ForeignNamespace foreign = examine(host_with(host_token), exporter_table(false));
+  EXPECT_EQ(foreign.unpropagated, "/");
+  EXPECT_EQ(foreign.unpropagated_at, "/host");
+  ASSERT_EQ(foreign.copies.size(), 1);
+  EXPECT_EQ(foreign.copies[0].host_path, token_path);
+  EXPECT_TRUE(host_with(host_token).still_has(foreign.copies[0]));
+  EXPECT_FALSE(host_with("").still_has(foreign.copies[0]));
 }
 
-TEST(Guest, PropagationMakesItHarmless) {
-  const Guest guest = examine(host_with(host_token), exporter_table(true));
-  EXPECT_EQ(guest.unpropagated, "");
-  EXPECT_THAT(guest.copies, IsEmpty());
+TEST(ForeignNamespace, PropagationMakesItHarmless) {
+  const ForeignNamespace foreign = examine(host_with(host_token), exporter_table(true));
+  EXPECT_EQ(foreign.unpropagated, "");
+  EXPECT_THAT(foreign.copies, IsEmpty());
 }
 
-TEST(Guest, OnlyFoldersThatHoldPodsMountsCount) {
+TEST(ForeignNamespace, OnlyFoldersThatHoldPodsMountsCount) {
   const auto exposed = [](const std::string& device_and_root) {
     return examine(host_with(""), cat(container_root, "101 100 ", device_and_root, " /x rw - ext4 d rw\n"))
         .unpropagated;
@@ -116,16 +116,16 @@ TEST(Guest, OnlyFoldersThatHoldPodsMountsCount) {
   EXPECT_EQ(exposed("259:2 /kubelet/pods/" + web_uid + "/etc-hosts"), "");
 }
 
-TEST(Guest, AContainerBeingSetUpIsNoHostRootMount) {
+TEST(ForeignNamespace, AContainerBeingSetUpIsNoHostRootMount) {
   EXPECT_EQ(examine(host_with(""), "100 99 259:1 / / rw - xfs d rw\n").unpropagated, "");
 }
 
-TEST(Guest, APathThatOnlyLooksLikeAVolumeIsNoCopy) {
+TEST(ForeignNamespace, APathThatOnlyLooksLikeAVolumeIsNoCopy) {
   const std::string table = cat(container_root, "104 100 0:50 / ", token_path, " rw - tmpfs tmpfs rw\n");
   EXPECT_THAT(examine(host_with(""), table).copies, IsEmpty());
 }
 
-TEST(Guest, APodsNestedVolumesAreNoCopies) {
+TEST(ForeignNamespace, APodsNestedVolumesAreNoCopies) {
   const std::string table = cat(container_root, "101 100 259:2 /kubelet/pods/", web_uid,
                                 "/volumes/kubernetes.io~empty-dir/work /work rw - ext4 d rw\n",
                                 "102 101 0:50 / /work/token ro - tmpfs tmpfs rw\n");
@@ -164,11 +164,13 @@ TEST(UnmountGuard, OnTheHostOnlyTheVeryMountWithNothingInIt) {
 }
 
 TEST(UnmountGuard, InAGuestOnlyWhatTheHostHasLetGo) {
-  const MountTable guest = table_from(exporter_table(false));
-  const UnmountRequest request{
-      .known = host_with("").identify(*guest.find(104), guest), .guest = {7, 700}, .may_hold_data = true};
-  EXPECT_EQ(refuse_unmount(request, host_with(""), &guest), std::nullopt);
-  EXPECT_THAT(refuse_unmount(request, host_with(host_token), &guest), Optional(HasSubstr("the host has it")));
+  const MountTable foreign = table_from(exporter_table(false));
+  const UnmountRequest request{.known = host_with("").identify(*foreign.find(104), foreign),
+                               .foreign = {7, 700},
+                               .may_hold_data = true};
+  EXPECT_EQ(refuse_unmount(request, host_with(""), &foreign), std::nullopt);
+  EXPECT_THAT(refuse_unmount(request, host_with(host_token), &foreign),
+              Optional(HasSubstr("the host has it")));
 
   std::string text = exporter_table(true);
   text.replace(text.find("master:3"), 6, "shared");

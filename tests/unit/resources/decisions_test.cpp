@@ -82,7 +82,7 @@ class Resources : public testing::Test {
                  .groups = {{"/runtime.slice", true, {kube_cpu, use.kube.memory}},
                             {"/system.slice", false, {0s, use.system.memory + page_cache, 0, page_cache}}},
                  .daemons = {{.name = "containerd", .strained = strained, .threads = threads}},
-                 .supplies = supplies,
+                 .limits = limits,
                  .idle_cpu = (sim->now() - Time{}) * idle_cores};
   }
 
@@ -104,8 +104,8 @@ class Resources : public testing::Test {
   std::int64_t page_cache = 0;
   int idle_cores = 0;
   std::int64_t threads = 10;
-  std::vector<Supply> supplies;
-  Supply disk{Supply::Kind::disk_bytes, "/var/lib/containerd", 10 * gib, 100 * gib, {"containerd"}};
+  std::vector<LimitUsage> limits;
+  LimitUsage disk{LimitUsage::Kind::disk_bytes, "/var/lib/containerd", 10 * gib, 100 * gib, {"containerd"}};
   History history;
   bool store_is_full = false;
   Duration kube_cpu{};
@@ -290,7 +290,7 @@ TEST_F(Resources, UnreadableReservationsAreAGap) {
 }
 
 TEST_F(Resources, NamesTheResourceWithPsiAndWithout) {
-  for (const auto& [seen, lack] : std::vector<std::pair<Waits, std::string>>{
+  for (const auto& [seen, bottleneck] : std::vector<std::pair<Waits, std::string>>{
            {{.blocked = 100, .memory_pressure = 90, .io_pressure = 90}, "memory"},
            {{.blocked = 80, .blocked_on_io = 80, .thrashing = true}, "memory"},
            {{.blocked = 100, .memory_pressure = 0, .io_pressure = 90}, "I/O"},
@@ -303,7 +303,7 @@ TEST_F(Resources, NamesTheResourceWithPsiAndWithout) {
     waits = seen;
     set_health(Health::starting);
     sim->run_for(3s);
-    EXPECT_THAT(finding().message, HasSubstr("waits for " + lack));
+    EXPECT_THAT(finding().message, HasSubstr("waits for " + bottleneck));
   }
 }
 
@@ -376,7 +376,7 @@ TEST_F(Resources, AreSampledMoreOftenOnceARepairMayBeNear) {
 
 TEST_F(Resources, AShortageThatCanNoLongerBeMeasuredExpires) {
   disk.used = disk.limit;
-  supplies = {{Supply::Kind::cgroup_pids, "/system.slice", 500, 500, {"containerd"}}};
+  limits = {{LimitUsage::Kind::cgroup_pids, "/system.slice", 500, 500, {"containerd"}}};
   boot();
   sim->run_for(5s);
   sim->on<DisksRequest>([](const auto&) -> Result<Disks> { return Error{ErrorKind::failed, "broken"}; });
@@ -403,13 +403,13 @@ TEST_F(Resources, ARestartIsNotHeldWhereItFreesWhatRanOut) {
   boot();
   set_health(Health::failing);
   waits = throttled;
-  supplies = {{Supply::Kind::own_fds, "containerd", 1024, 1024, {"containerd"}}};
+  limits = {{LimitUsage::Kind::own_fds, "containerd", 1024, 1024, {"containerd"}}};
   sim->run_for(5s);
   EXPECT_THAT(sim->reasons(), UnorderedElementsAre(Reason::FdsLow, Reason::DaemonStarved));
   EXPECT_THAT(shortages(), IsEmpty());
 
   waits = Waits{.stopped = true};
-  supplies = {{Supply::Kind::cgroup_pids, "/system.slice", 500, 500, {"containerd"}}};
+  limits = {{LimitUsage::Kind::cgroup_pids, "/system.slice", 500, 500, {"containerd"}}};
   sim->run_for(5s);
   EXPECT_THAT(shortages(), ElementsAre(Pair("containerd", HasSubstr("PidsLow"))));
   threads = 450;

@@ -98,7 +98,7 @@ TEST(Disks, LeaveOutOnlyTheFolderThatFails) {
   const Folder bad{"/" + std::string(300, 'x'), "docker"};
   const Result<Disks> disks = measure_disks({{bad, {testing::TempDir(), "containerd"}}}, Deadline(60s));
   ASSERT_TRUE(disks);
-  EXPECT_THAT(disks->supplies.at(0).daemons, testing::ElementsAre("containerd"));
+  EXPECT_THAT(disks->limits.at(0).daemons, testing::ElementsAre("containerd"));
   EXPECT_THAT(disks->problem, HasSubstr(bad.path));
   EXPECT_FALSE(measure_disks({{bad}}, Deadline(60s)));
 }

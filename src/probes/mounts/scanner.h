@@ -12,7 +12,7 @@ namespace watchdog::mounts {
 
 // Surveys every mount namespace, and remembers enough to read only what is new or has changed. It keeps no
 // descriptor of any namespace but the host's, as that would keep the namespace's mounts alive.
-class Surveyor {
+class NamespaceScanner {
  public:
   Result<Survey> survey(const SurveyRequest& request, Deadline deadline);
 
@@ -22,7 +22,7 @@ class Surveyor {
     bool settled = false;  // It was in the same one twice. A process that moves does so as it starts.
   };
   struct Namespace {
-    Guest guest;
+    ForeignNamespace foreign;
     bool settled = false;  // It was read after its container had been set up.
   };
 
@@ -30,7 +30,7 @@ class Surveyor {
   void track_processes();
   std::map<std::uint64_t, Entrance> find_namespaces();
   bool needs_reading(const Namespace& known) const;
-  Result<Namespace> read_guest(const Entrance& entrance) const;
+  Result<Namespace> read_foreign(const Entrance& entrance) const;
 
   std::mutex mutex_;
   Fd host_changes_;

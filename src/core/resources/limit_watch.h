@@ -9,10 +9,10 @@
 namespace watchdog::resources {
 
 // Follows the things that can run out: disk space, inodes, PIDs, file descriptors and inotify.
-class SupplyWatch {
+class LimitWatch {
  public:
   // Replaces all that this probe had reported before.
-  void observe(const Context& context, std::string_view probe, const std::vector<Supply>& supplies);
+  void observe(const Context& context, std::string_view probe, const std::vector<LimitUsage>& limits);
   // Drops the shortages that this probe has not confirmed for so long, and with them their holds.
   void expire(const Context& context, std::string_view probe, Duration age);
   void report(const Context& context, Report& report) const;
@@ -26,7 +26,7 @@ class SupplyWatch {
 
   struct Tracked {
     std::string_view probe;
-    Supply supply;
+    LimitUsage limit_usage;
     Level level = Level::ample;
     bool used_up_for_root = false;
     std::deque<std::pair<Time, std::int64_t>> trend;

@@ -1,4 +1,4 @@
-#include "probes/mounts/surveyor.h"
+#include "probes/mounts/scanner.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -34,7 +34,7 @@ bool has_changed(const Fd& mountinfo) {
 
 }  // namespace
 
-Result<Done> Surveyor::refresh_host(const Folders& folders) {
+Result<Done> NamespaceScanner::refresh_host(const Folders& folders) {
   const int pid = find_host_pid(folders);
   if (!has_changed(host_changes_) && host_ && folders == folders_ && pid == host_pid_) return Done{};
   if (!host_changes_ || pid != host_pid_)
@@ -51,7 +51,7 @@ Result<Done> Surveyor::refresh_host(const Folders& folders) {
   return Done{};
 }
 
-void Surveyor::track_processes() {
+void NamespaceScanner::track_processes() {
   std::map<int, Process> processes;
   for (const int pid : list_pids()) {
     const auto before = processes_.find(pid);
@@ -66,16 +66,16 @@ void Surveyor::track_processes() {
 }
 
 // One entrance for each: the one that served before, or else its lowest pid, or else its pin.
-std::map<std::uint64_t, Entrance> Surveyor::find_namespaces() {
+std::map<std::uint64_t, Entrance> NamespaceScanner::find_namespaces() {
   // The kernel reuses a namespace's number, so what is known of one lasts only as long as its entrance.
   std::erase_if(namespaces_, [this](const auto& entry) {
-    const Entrance& entrance = entry.second.guest.entrance;
+    const Entrance& entrance = entry.second.foreign.entrance;
     if (entrance.pid == 0) return std::ranges::count(pinned_, entrance) == 0;
     const auto process = processes_.find(entrance.pid);
     return process == processes_.end() || process->second.mount_namespace != entrance.id;
   });
   std::map<std::uint64_t, Entrance> found;
-  for (const auto& [id, known] : namespaces_) found.emplace(id, known.guest.entrance);
+  for (const auto& [id, known] : namespaces_) found.emplace(id, known.foreign.entrance);
   for (const auto& [pid, process] : processes_) {
     found.try_emplace(process.mount_namespace, Entrance{process.mount_namespace, pid});
   }
@@ -84,24 +84,24 @@ std::map<std::uint64_t, Entrance> Surveyor::find_namespaces() {
   return found;
 }
 
-bool Surveyor::needs_reading(const Namespace& known) const {
-  return !known.settled || !known.guest.remote.empty() ||
-         std::ranges::any_of(known.guest.copies,
+bool NamespaceScanner::needs_reading(const Namespace& known) const {
+  return !known.settled || !known.foreign.remote.empty() ||
+         std::ranges::any_of(known.foreign.copies,
                              [this](const auto& copy) { return !host_->still_has(copy); });
 }
 
-Result<Surveyor::Namespace> Surveyor::read_guest(const Entrance& entrance) const {
+Result<NamespaceScanner::Namespace> NamespaceScanner::read_foreign(const Entrance& entrance) const {
   const Result<ProcessStat> stat = entrance.pid != 0 ? read_process_stat(entrance.pid) : ProcessStat{};
   if (!stat) return stat.error();
   const Result<MountTable> table = read_table(entrance);
   if (!table) return table.error();
   Namespace known{host_->examine(*table, entrance.pid != 0 ? read_occupant(entrance.pid) : Occupant{}),
                   age_of(*stat) >= setup_time};
-  known.guest.entrance = entrance;
+  known.foreign.entrance = entrance;
   return known;
 }
 
-Result<Survey> Surveyor::survey(const SurveyRequest& request, Deadline deadline) {
+Result<Survey> NamespaceScanner::survey(const SurveyRequest& request, Deadline deadline) {
   const std::lock_guard lock(mutex_);
   const Deadline reading = deadline.at_most(deadline.left() * 2 / 3);
   const Result<std::uint64_t> host_namespace = read_namespace(init_pid);
@@ -134,7 +134,7 @@ Result<Survey> Surveyor::survey(const SurveyRequest& request, Deadline deadline)
     }
     if (reading.passed()) {
       ++survey.unread;
-    } else if (Result<Namespace> fresh = read_guest(entrance)) {
+    } else if (Result<Namespace> fresh = read_foreign(entrance)) {
       namespaces_[id] = std::move(*fresh);
     } else if (could_not_probe(fresh.error())) {
       return fresh.error();
@@ -147,12 +147,12 @@ Result<Survey> Surveyor::survey(const SurveyRequest& request, Deadline deadline)
   // And again, or a mount that was made meanwhile, and propagated, would look like a leak.
   if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
   for (auto& [id, known] : namespaces_) {
-    Guest guest = known.guest;
-    std::erase_if(guest.copies,
+    ForeignNamespace foreign = known.foreign;
+    std::erase_if(foreign.copies,
                   [&](const KnownMount& copy) { return daemons_down || host_->still_has(copy); });
     // An oversized table is read until it has shrunk.
-    if (is_oversized(guest.size, request.limits)) known.settled = false;
-    if (is_notable(guest, request.limits)) survey.guests.push_back(std::move(guest));
+    if (is_oversized(foreign.size, request.limits)) known.settled = false;
+    if (is_notable(foreign, request.limits)) survey.foreign_namespaces.push_back(std::move(foreign));
   }
   return survey;
 }
