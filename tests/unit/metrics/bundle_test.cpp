@@ -46,12 +46,14 @@ TEST(Redact, KeepsOnlyTheFactsOfAnExecFinding) {
 }
 
 TEST(Redact, KeepsOnlyTheProgramOfACommand) {
-  const Result<Policy> policy = parse_policy(
-      "[Exec a]\nContainer=db\nCommand=mysql -phunter2\n[Exec b]\nContainer=db\nCommand='mysql -phunter2'",
-      "p");
+  const Result<Policy> policy = parse_policy("[Exec a]\nContainer=db\nCommand=mysql -phunter2", "p");
   ASSERT_TRUE(policy) << policy.error().message;
   EXPECT_THAT(show_policy(without_arguments(*policy), Shown::changes),
               AllOf(Not(HasSubstr("hunter2")), HasSubstr("Command=mysql [withheld]")));
+
+  const Result<Policy> quoted = parse_policy("[Exec b]\nContainer=db\nCommand='mysql -phunter2'", "p");
+  ASSERT_FALSE(quoted);
+  EXPECT_THAT(quoted.error().message, Not(HasSubstr("hunter2")));
 }
 
 }  // namespace
