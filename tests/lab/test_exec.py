@@ -247,7 +247,7 @@ def test_a_command_that_only_waits_for_cpu_costs_nobody_their_exec(pair, pace):
     watchdog = pair.watched.watchdog
     # It shares one core with the job, at the lowest priority, and needs a fraction of a second there.
     pin = f"taskset -c {min(os.sched_getaffinity(0))}"
-    command = f"{pin} nice -n 19 sh -c 'i=0; while test $((i += 1)) -lt 150000; do :; done'"
+    command = f"{pin} sh -ec 'renice -n 19 -p $$; i=0; while test $((i += 1)) -lt 150000; do :; done'"
     pair.watched.sh(f"docker exec web {command}")
     policy = f"[Exec slow]\nContainer=web\nCommand={command}\n[Rule ExecTimeout]\nActions=restart\n"
     judged = threading.Event()
@@ -308,10 +308,10 @@ def test_a_token_in_a_command_is_shown_nowhere_and_an_idle_section_is(k8s_node):
     commands = {"prints": f"sh -c 'echo $0; echo $0 >&2; false' {token}", "absent": f"nope {token}", "hangs": f"sh -c 'echo $0; exec sleep 1000' {token}"}
     node.watchdog.start(
         "[Check exec]\nPeriodSec=1s\nTimeoutSec=3s\nFailureThreshold=1\n[Metrics]\nListen=127.0.0.1:9781\n"
-        "[Rule ExecFailed]\nActions=dump\n[Exec idle]\nPod=mail\nCommand=true\n"
+        "[Exec idle]\nPod=mail\nCommand=true\n"
         + "".join(f"[Exec {name}]\nContainer=app plain\nCommand={command}\n" for name, command in commands.items())
     )
-    wait_until(lambda: len(node.watchdog.incidents("ExecFailed")) >= 4, 240, "both failures in both runtimes")
+    wait_until(lambda: len(node.watchdog.findings("ExecFailed")) >= 4, 240, "both failures in both runtimes")
     node.watchdog.wait_for_incident("ExecTimeout")
     wait_until(lambda: "exec check hangs" in json.dumps(node.api("/api/v1/events")), what="an event")
 
