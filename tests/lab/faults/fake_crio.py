@@ -6,7 +6,7 @@
 - A container that its storage has lost fails the verbose status with "container not known", as UNKNOWN.
 
 It has one pod, with the containers below. `wedged` has a hung `crun state`, and `well` a long `crun exec`.
-One more container, not listed yet, has a hung `crun create`.
+One more container, not listed yet, has a hung `crun create`. `lost` is in a sandbox that has ended.
 """
 
 import json
@@ -18,14 +18,16 @@ import grpc
 from cri_wire import SERVICE, field, id_in, serve
 
 RUNNING, EXITED = 1, 2
-SANDBOX = "5" * 64
+NOT_READY = 1
+SANDBOX, OLD_SANDBOX = "5" * 64, "6" * 64
 containers = {"a" * 64: ("well", RUNNING), "b" * 64: ("wedged", RUNNING), "c" * 64: ("lost", EXITED)}
 containers |= {digit * 64: (f"idle-{digit}", RUNNING) for digit in "12"}
 
 
 def describe(container: str) -> bytes:
     name, state = containers[container]
-    return field(1, container) + field(2, SANDBOX) + field(3, field(1, name)) + field(6, state)
+    sandbox = OLD_SANDBOX if name == "lost" else SANDBOX
+    return field(1, container) + field(2, sandbox) + field(3, field(1, name)) + field(6, state)
 
 
 def status(container: str, verbose: bool, context: grpc.ServicerContext) -> bytes:
@@ -47,7 +49,8 @@ def answer(method: str, request: bytes, context: grpc.ServicerContext) -> bytes:
         case "ListContainers":
             return b"".join(field(1, describe(container)) for container in list(containers))
         case "ListPodSandbox":
-            return field(1, field(1, SANDBOX) + field(2, field(1, "web") + field(2, "uid-1") + field(3, "shop")))
+            pod = field(2, field(1, "web") + field(2, "uid-1") + field(3, "shop"))
+            return field(1, field(1, SANDBOX) + pod) + field(1, field(1, OLD_SANDBOX) + pod + field(3, NOT_READY))
         case "PodSandboxStatus":
             return field(1, field(1, SANDBOX))
         case "ContainerStatus":
