@@ -101,16 +101,18 @@ def test_exits_during_our_own_restart_of_containerd_keep_their_codes(node, pace)
     node.watchdog.wait_until_healthy()
 
 
-@pytest.mark.takes(60)
-def test_whoever_holds_a_docker_containers_lock_is_waited_for(pair, pace):
+@pytest.mark.takes(75)
+def test_a_slow_client_of_docker_is_waited_for(pair, pace):
+    """A copy holds the container's lock. An exec whose output is not read holds up its exit event instead."""
     watched, watchdog = pair.watched, pair.watched.watchdog
     watchdog.start(pace.policy(QUICK_SWEEP + "[Rule GhostContainer]\nSilentAfterSec=8s"))
     gate = "until [ -e /run/lab/{} ]; do sleep 1; done"
     clients = {
         "download": f"docker cp download:/tmp/big - | {{ {gate.format('download.go')}; cat >/dev/null; }}",
         "upload": f"{{ tar c /bin/bash | head -c 500000; {gate.format('upload.go')}; }} | docker cp - upload:/tmp",
+        "exec": f"docker exec exec cat /tmp/big | {{ {gate.format('exec.go')}; cat >/dev/null; }}",
     }
-    waited_for = {"download": "(docker) to read", "upload": "a copy of files"}
+    waited_for = {"download": "(docker) to read", "upload": "a copy of files", "exec": "(docker) to read"}
 
     def event(node):
         seconds = 0
@@ -120,7 +122,11 @@ def test_whoever_holds_a_docker_containers_lock_is_waited_for(pair, pace):
             pid = node.container_pid(id)
             wait_until(lambda: node.ok(f"test -e /proc/{pid}/root/tmp/ready"), what="the file")
             node.spawn(name, client)
-            wait_until(lambda: not node.ok(f"docker inspect {name}", timeout=3), what="the copy to take the lock")
+            if name == "exec":
+                blocked = "grep -q pipe_ /proc/$(pgrep -fx 'cat /tmp/big')/wchan"
+                wait_until(lambda: node.ok(f"{blocked}; sleep 2; {blocked}"), what="the exec's output to back up")
+            else:
+                wait_until(lambda: not node.ok(f"docker inspect {name}", timeout=3), what="the copy to take the lock")
             tell_to_exit(node, pid)
             if node is watched:
                 finding = watchdog.wait_for_finding(GHOST, 400, container=id)

@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t ghosts_named = 10;
 // containerd retries an exit event that it could not handle after a back-off of up to 5 minutes.
 constexpr Duration max_exit_retry = 6min;
+// How long Docker may take to subscribe to the events of a new containerd.
+constexpr Duration max_resubscribe = 30s;
 
 // A stuck shim, runc or containerd leaves the daemon's view of its containers behind, and is the finding
 // itself. So is the busy root file system of a deleted pod.
@@ -138,8 +140,10 @@ struct GhostDiagnosis {
       return false;
     const Runtime* containerd = context.node.find_runtime(runtime.depends_on);
     const WatchedShim* watched = sweep.find_by_task(workload.id);
-    return ghost.look.waits_for.empty() || watched == nullptr ||
-           (containerd != nullptr && containerd->process.start_ticks > watched->shim.process.start_ticks);
+    if (ghost.look.waits_for.empty() || !ghost.look.exit) return true;
+    return containerd != nullptr && watched != nullptr &&
+           containerd->process.start_ticks > watched->shim.process.start_ticks &&
+           ghost.look.exit->time < watch.containerd_since() + max_resubscribe;
   }
 
   Finding missed_exit() const {

@@ -31,6 +31,7 @@ class GhostWatch {
   const std::string& error() const { return error_; }
   const TaskService& task_service() const { return task_service_; }
   const std::optional<UnitState>& unit() const { return unit_; }  // Known only while there are candidates.
+  WallTime containerd_since() const { return containerd_since_; }
   std::optional<TaskExit> exit_of(const Ghost& ghost) const;
   bool undecided(const Context& context) const;
 
@@ -55,6 +56,7 @@ class GhostWatch {
 
   TaskService task_service_;
   std::optional<ProcessId> containerd_;    // The one under Docker, when it last answered.
+  WallTime containerd_since_;              // When that one first answered us.
   std::map<std::string, TaskExit> exits_;  // Of containers that are still listed as running.
   std::optional<UnitState> unit_;
   Cadence exit_probe_;

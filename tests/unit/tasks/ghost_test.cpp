@@ -214,12 +214,19 @@ TEST(MissedExit, IsFoundSoonAfterARestartOfContainerdWithTheCodeThatItsShimTold)
 TEST(MissedExit, IsNoneWhileTheEventMayBeQueuedBehindASlowReader) {
   GhostNode node;
   node.use_docker();
+  node.containerd().process = {400, 2};
+  node.run_for(5min);
   RecordLook look = exited_with(0, always);
+  look.exit.value().time = node.wall();
   look.waits_for = "pid 77 (docker) to read";
   node.show(2, look);
   node.run_for(30min);
+  node.looks.begin()->second.waits_for.clear();
+  node.run_for(8s);
+  node.show(2, look);
+  node.run_for(1min);
   EXPECT_THAT(node.incidents(), IsEmpty());
-  node.containerd().process = {401, 2};
+  node.containerd().process = {401, 3};
   node.run_for(1min);
   EXPECT_THAT(node.replayed, SizeIs(1));
 }
