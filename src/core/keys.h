@@ -23,8 +23,9 @@ inline constexpr Key reboot_sentinel =
 inline constexpr Key proof_wait =
     duration_key("Watchdog", "ProofSec", 30s,
                  "How long an action gets to clear its finding before the next one runs.", 1s);
+// containerd waits up to 5 minutes before it tries a failed deletion again.
 inline constexpr Key outcome_wait = duration_key(
-    "Watchdog", "OutcomeSec", 5min,
+    "Watchdog", "OutcomeSec", 10min,
     "How long after a repair its pod may take to go, or its container to run, before the incident escalates.",
     1s);
 inline constexpr Key backoff =

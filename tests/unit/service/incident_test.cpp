@@ -91,7 +91,7 @@ TEST_F(Incidents, AFinalizerDoesNotKeepARepairFromHavingWorked) {
 
 TEST_F(Incidents, ARepairWithNoOutcomeEscalates) {
   node.set_policy("[Rule CniHung]\nEscalate=start:pager.service");
-  run_with({hung_plugin("a")}, 6min);
+  run_with({hung_plugin("a")}, 11min);
   EXPECT_THAT(node.repairs(), ElementsAre("kill", "start"));
   const Incident& incident = node.incidents().at(0);
   EXPECT_EQ(incident.outcome, Outcome::escalated);
@@ -109,14 +109,14 @@ TEST_F(Incidents, APodThatWaitsForSomethingHarmlessAfterARepairEscalatesNothing)
 
 TEST_F(Incidents, AnOutcomeThatCannotBeSeenIsNeitherClaimedNorEscalated) {
   node.node().pods_current = false;
-  run_with({hung_plugin("a")}, 6min);
+  run_with({hung_plugin("a")}, 11min);
   EXPECT_EQ(node.incidents().at(0).outcome, Outcome::cleared);
   EXPECT_THAT(node.incidents().at(0).proof, HasSubstr("cannot be told"));
 }
 
 TEST_F(Incidents, AFutileRepairIsNotRepeatedInLaterIncidentsOrAfterOurRestart) {
   for (int retry = 0; retry < 6; ++retry) {
-    run_with({hung_plugin(cat("sandbox", retry))}, 7min);
+    run_with({hung_plugin(cat("sandbox", retry))}, 12min);
     node.restart_watchdog();
     node.node().pods_current = true;
     node.node().pods["web"] = {"default/web", node.now()};
