@@ -12,7 +12,7 @@ add_project_arguments('-Wconversion', '-Wno-missing-field-initializers', '-ffunc
   '-fdata-sections', language: 'cpp')
 
 # Each folder adds to these.
-core_sources = []
+pure_sources = []
 sources = []
 dependencies = []
 program_sources = []

@@ -24,20 +24,18 @@ dependencies += [
 protos = []
 
 subdir('base')
-subdir('core')
+subdir('engine')
+subdir('remediation')
 subdir('host')
-subdir('clients')
 subdir('policy')
+subdir('clients')
 subdir('kubelet')
-subdir('probes')
+subdir('checks')
 subdir('actions')
 subdir('store')
-subdir('metrics')
-subdir('worker')
-subdir('supervisor')
-subdir('report')
-subdir('reserve')
+subdir('outputs')
 subdir('bundle')
+subdir('daemon')
 subdir('cli')
 
 source_root = include_directories('.')
@@ -50,14 +48,14 @@ foreach proto : protos
   )
 endforeach
 
-# The core is a library of its own, with no dependencies, so that it cannot come to need any.
-core = static_library('core', core_sources, include_directories: source_root)
+# The code that decides is a library of its own, with no dependencies, so that it cannot come to need any.
+pure = static_library('pure', pure_sources, include_directories: source_root)
 library = static_library('watchdog', sources, generated,
   include_directories: source_root,
   dependencies: dependencies,
 )
 watchdog_dep = declare_dependency(
-  link_with: [library, core],
+  link_with: [library, pure],
   include_directories: source_root,
   dependencies: dependencies,
 )

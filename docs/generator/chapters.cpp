@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "core/keys.h"
+#include "engine/keys.h"
 #include "policy/schema.h"
 #include "policy/suggest.h"
 #include "policy/values.h"

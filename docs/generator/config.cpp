@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "core/keys.h"
+#include "engine/keys.h"
+#include "outputs/message_id.h"
 #include "policy/schema.h"
 #include "reference.h"
-#include "report/message_id.h"
 
 namespace watchdog::reference {
 namespace {

@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "core/actions.h"
-#include "core/keys.h"
+#include "engine/actions.h"
+#include "engine/keys.h"
 #include "reference.h"
 
 namespace watchdog::reference {

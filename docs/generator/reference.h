@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/key.h"
+#include "engine/key.h"
 
 namespace watchdog::reference {
 

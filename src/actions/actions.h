@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/repairs.h"
+#include "engine/repairs.h"
 #include "host/deadline.h"
 
 namespace watchdog {

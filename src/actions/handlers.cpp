@@ -1,10 +1,10 @@
-#include "worker/handlers.h"
+#include "host/handlers.h"
 
 #include "actions/actions.h"
 #include "base/text.h"
 #include "clients/systemd.h"
-#include "core/response/requests.h"
 #include "host/file.h"
+#include "remediation/requests.h"
 
 namespace watchdog {
 namespace {

@@ -7,11 +7,11 @@
 #include "actions/actions.h"
 #include "actions/restart_unit.h"
 #include "base/text.h"
+#include "checks/list/probes/probes.h"
 #include "clients/systemd.h"
 #include "host/file.h"
 #include "host/process.h"
 #include "host/unix_socket.h"
-#include "probes/daemon/probes.h"
 
 namespace watchdog {
 namespace {

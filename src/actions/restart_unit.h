@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/repairs.h"
+#include "engine/repairs.h"
 
 // A restart runs as a transient systemd service, so that it is finished whatever becomes of the watchdog.
 // This is the program of that service.

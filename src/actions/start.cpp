@@ -3,7 +3,7 @@
 #include "actions/actions.h"
 #include "base/text.h"
 #include "clients/systemd.h"
-#include "core/response/requests.h"
+#include "remediation/requests.h"
 
 namespace watchdog {
 namespace {

@@ -7,10 +7,10 @@
 #include "bundle/redact.h"
 #include "bundle/requests.h"
 #include "cli/queries.h"
+#include "daemon/load_policy.h"
+#include "outputs/json_view.h"
 #include "policy/show.h"
-#include "report/json_view.h"
 #include "version.h"
-#include "worker/load_policy.h"
 
 namespace watchdog::bundle {
 namespace {

@@ -1,4 +1,4 @@
-#include "worker/handlers.h"
+#include "host/handlers.h"
 
 #include <sys/stat.h>
 

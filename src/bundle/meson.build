@@ -1,6 +1,5 @@
 sources += files('archive.cpp', 'handlers.cpp', 'journal.cpp', 'redact.cpp', 'survey.cpp')
-program_sources += files('collect.cpp', 'command.cpp')
-
+program_sources += files('collect.cpp')
 # Writing tar and gzip needs only zlib. The archive's table of all formats is unused, and only by dropping it
 # does the linker do without the libraries behind them. GNU ld must not look into what libsystemd needs
 # either, or it finds liblzma there and insists on it.

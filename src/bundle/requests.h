@@ -4,7 +4,7 @@
 
 #include "base/result.h"
 #include "bundle/archive.h"
-#include "core/job.h"
+#include "engine/job.h"
 
 // Each may block on a sick node. They use different lanes, so that one which does loses only its own part.
 namespace watchdog::bundle {

@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "cli/own_commands.h"
 #include "cli/queries.h"
+#include "outputs/json_view.h"
+#include "outputs/text_view.h"
 #include "policy/load.h"
-#include "report/json_view.h"
-#include "report/text_view.h"
 
 namespace watchdog {
 namespace {

@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "base/text.h"
+#include "checks/list/unit.h"
+#include "checks/pods/api_cache.h"
+#include "checks/pods/conditions.h"
+#include "checks/pods/keys.h"
 #include "cli/command.h"
 #include "cli/queries.h"
-#include "core/cluster/conditions.h"
-#include "core/cluster/keys.h"
-#include "core/cluster/link.h"
-#include "core/daemon/unit.h"
-#include "core/keys.h"
+#include "engine/keys.h"
 #include "policy/load.h"
 
 namespace watchdog {

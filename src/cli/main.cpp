@@ -6,7 +6,7 @@
 #include "actions/restart_unit.h"
 #include "base/text.h"
 #include "cli/own_commands.h"
-#include "report/table.h"
+#include "outputs/table.h"
 #include "version.h"
 
 namespace watchdog {

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "clients/systemd.h"
-#include "core/keys.h"
+#include "engine/keys.h"
 #include "policy/exec_values.h"
 #include "policy/load.h"
 #include "policy/show.h"

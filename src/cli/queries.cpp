@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 #include "cli/service_client.h"
+#include "daemon/runner.h"
 #include "host/deadline.h"
-#include "report/json_view.h"
+#include "outputs/json_view.h"
 #include "store/state_file.h"
-#include "supervisor/runner.h"
 
 namespace watchdog {
 

@@ -3,10 +3,10 @@
 #include <set>
 
 #include "base/json.h"
-#include "core/job.h"
-#include "core/node_view.h"
-#include "core/policy.h"
-#include "core/report.h"
+#include "engine/job.h"
+#include "engine/node_view.h"
+#include "engine/policy.h"
+#include "engine/report.h"
 
 // What commands build on. Each of these returns in bounded time on any node.
 namespace watchdog {

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "base/text.h"
+#include "daemon/control_socket.h"
 #include "host/unix_socket.h"
-#include "supervisor/control_socket.h"
 
 namespace watchdog {
 namespace {

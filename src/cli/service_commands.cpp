@@ -4,12 +4,12 @@
 #include "cli/own_commands.h"
 #include "cli/queries.h"
 #include "cli/service_client.h"
-#include "core/response/state_keeper.h"
+#include "daemon/control_socket.h"
+#include "daemon/service.h"
 #include "host/deadline.h"
+#include "outputs/text_view.h"
 #include "policy/time_span.h"
-#include "report/text_view.h"
-#include "supervisor/control_socket.h"
-#include "supervisor/service.h"
+#include "remediation/state_keeper.h"
 
 namespace watchdog {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "core/inventory.h"
 #include "cri.pb.h"
+#include "engine/inventory.h"
 
 namespace watchdog {
 

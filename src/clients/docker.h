@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "clients/http/http.h"
-#include "core/inventory.h"
+#include "engine/inventory.h"
 
 namespace watchdog {
 

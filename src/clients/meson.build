@@ -1,5 +1,17 @@
-sources += files('docker.cpp', 'grpc_connection.cpp', 'systemd.cpp')
+sources += files(
+  'docker.cpp',
+  'grpc_connection.cpp',
+  'systemd.cpp',
+  'http/http.cpp',
+  'http/socket.cpp',
+  'http/tls.cpp',
+  'kubernetes/api.cpp',
+  'kubernetes/credential_plugin.cpp',
+  'kubernetes/formats.cpp',
+  'kubernetes/item_splitter.cpp',
+  'kubernetes/kubeconfig.cpp',
+  'kubernetes/watch.cpp',
+)
 protos += files('cri.proto')
-
-subdir('http')
-subdir('kubernetes')
+dependencies += dependency('openssl', version: '>= 3.0')
+dependencies += dependency('libcrypto')

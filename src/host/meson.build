@@ -1,1 +1,9 @@
-sources += files('cgroup.cpp', 'deadline.cpp', 'fd.cpp', 'file.cpp', 'memory.cpp', 'process.cpp', 'unix_socket.cpp')
+sources += files(
+  'cgroup.cpp',
+  'deadline.cpp',
+  'fd.cpp',
+  'file.cpp',
+  'memory.cpp',
+  'process.cpp',
+  'unix_socket.cpp',
+)

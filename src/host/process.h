@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "core/process_id.h"
+#include "engine/process_id.h"
 #include "host/deadline.h"
 
 namespace watchdog {

@@ -7,5 +7,10 @@ sources += files(
   'reservations.cpp',
   'settings.cpp',
   'yaml.cpp',
+  'reserve/advice.cpp',
+  'reserve/formulas.cpp',
+  'reserve/json.cpp',
+  'reserve/plot.cpp',
+  'reserve/text.cpp',
 )
 dependencies += cpp.find_library('yaml', static: true)

@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "base/text.h"
-#include "core/node_view.h"
+#include "engine/node_view.h"
 #include "kubelet/config.h"
 #include "kubelet/quantity.h"
 

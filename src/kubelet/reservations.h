@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/result.h"
-#include "core/resources/amounts.h"
+#include "checks/resources/amounts.h"
 
 namespace watchdog {
 

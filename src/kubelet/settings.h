@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "core/node_view.h"
+#include "engine/node_view.h"
 
 namespace watchdog {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "core/cluster/keys.h"
-#include "core/exec/keys.h"
-#include "core/keys.h"
+#include "checks/exec/keys.h"
+#include "checks/pods/keys.h"
+#include "engine/keys.h"
 #include "policy/suggest.h"
 #include "policy/values.h"
 

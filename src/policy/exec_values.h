@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "core/policy.h"
+#include "engine/policy.h"
 
 // Refuses values of [Exec] that could never match a container or never run, and keeps commands secret.
 namespace watchdog {

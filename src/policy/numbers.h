@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/result.h"
-#include "core/key.h"
+#include "engine/key.h"
 
 namespace watchdog {
 

@@ -5,7 +5,7 @@
 #include <cctype>
 
 #include "base/text.h"
-#include "core/modules.h"
+#include "engine/modules.h"
 #include "policy/ini.h"
 #include "policy/suggest.h"
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "core/key.h"
+#include "engine/key.h"
 
 namespace watchdog {
 

@@ -4,7 +4,7 @@
 #include <cctype>
 
 #include "base/text.h"
-#include "core/reasons.h"
+#include "engine/reasons.h"
 #include "policy/suggest.h"
 
 namespace watchdog {

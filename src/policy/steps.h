@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/result.h"
-#include "core/actions.h"
-#include "core/key.h"
+#include "engine/actions.h"
+#include "engine/key.h"
 
 namespace watchdog {
 

@@ -5,7 +5,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "core/budgets.h"
 #include "policy/command_line.h"
 #include "policy/exec_values.h"
 #include "policy/ini.h"
@@ -14,6 +13,7 @@
 #include "policy/steps.h"
 #include "policy/suggest.h"
 #include "policy/time_span.h"
+#include "remediation/budgets.h"
 
 namespace watchdog {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/result.h"
-#include "core/policy.h"
+#include "engine/policy.h"
 
 namespace watchdog {
 

@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "host/file.h"
+#include "host/handlers.h"
 #include "store/state_codec.h"
-#include "worker/handlers.h"
 
 namespace watchdog {
 namespace {

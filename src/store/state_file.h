@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/response/requests.h"
+#include "remediation/requests.h"
 
 namespace watchdog {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "clients/kubernetes/kubeconfig.h"
-#include "core/process_id.h"
+#include "engine/process_id.h"
 
 namespace watchdog::kubernetes {
 

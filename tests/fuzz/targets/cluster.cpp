@@ -1,11 +1,11 @@
 // Instruments: clients/kubernetes/{formats,item_splitter,kubeconfig} kubelet/yaml probes/cluster/cluster_view
 #include "../fuzz.h"
 #include "base/text.h"
+#include "checks/pods/probes/probes.h"
 #include "clients/kubernetes/formats.h"
 #include "clients/kubernetes/item_splitter.h"
 #include "clients/kubernetes/kubeconfig.h"
 #include "kubelet/yaml.h"
-#include "probes/cluster/probes.h"
 
 namespace watchdog::fuzz {
 namespace {

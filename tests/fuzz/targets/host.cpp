@@ -4,12 +4,12 @@
 
 #include "../fuzz.h"
 #include "base/text.h"
-#include "core/mounts/host_mounts.h"
+#include "checks/mounts/host_mounts.h"
+#include "checks/resources/probes/cgroup_limits.h"
+#include "checks/tasks/probes/bundles.h"
+#include "checks/tasks/probes/command_lines.h"
 #include "host/cgroup.h"
 #include "host/process.h"
-#include "probes/resources/cgroup_limits.h"
-#include "probes/tasks/bundles.h"
-#include "probes/tasks/command_lines.h"
 
 namespace watchdog::fuzz {
 namespace {

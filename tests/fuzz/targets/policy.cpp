@@ -2,7 +2,7 @@
 // Instruments: policy/listen_address core/exec/bad_versions
 #include "../fuzz.h"
 #include "base/text.h"
-#include "core/exec/bad_versions.h"
+#include "checks/exec/bad_versions.h"
 #include "policy/command_line.h"
 #include "policy/listen_address.h"
 #include "policy/load.h"

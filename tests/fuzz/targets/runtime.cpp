@@ -1,10 +1,10 @@
 // Instruments: clients/http/http probes/exec/docker_output probes/tasks/ttrpc core/exec/log_line
 #include "../fuzz.h"
 #include "base/text.h"
+#include "checks/exec/log_line.h"
+#include "checks/exec/probes/docker_output.h"
+#include "checks/tasks/probes/ttrpc.h"
 #include "clients/http/stream.h"
-#include "core/exec/log_line.h"
-#include "probes/exec/docker_output.h"
-#include "probes/tasks/ttrpc.h"
 
 namespace watchdog::fuzz {
 namespace {

@@ -4,10 +4,10 @@
 
 #include "../fuzz.h"
 #include "base/text.h"
-#include "core/resources/history.h"
-#include "probes/cluster/probes.h"
-#include "report/json_view.h"
-#include "report/text_view.h"
+#include "checks/pods/probes/probes.h"
+#include "checks/resources/history.h"
+#include "outputs/json_view.h"
+#include "outputs/text_view.h"
 #include "store/state_codec.h"
 
 namespace watchdog::fuzz {

@@ -3,9 +3,9 @@
 
 #include "../fuzz.h"
 #include "bundle/redact.h"
-#include "core/inventory.h"
-#include "report/text_view.h"
-#include "worker/protocol.h"
+#include "daemon/worker_protocol.h"
+#include "engine/inventory.h"
+#include "outputs/text_view.h"
 
 namespace watchdog::fuzz {
 namespace {

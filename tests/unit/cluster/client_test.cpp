@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "checks/pods/probes/probes.h"
 #include "clients/kubernetes/api.h"
 #include "clients/kubernetes/credential_plugin.h"
 #include "clients/kubernetes/formats.h"
@@ -18,7 +19,6 @@
 #include "host/fd.h"
 #include "host/file.h"
 #include "kubelet/settings.h"
-#include "probes/cluster/probes.h"
 
 namespace watchdog::kubernetes {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
-#include "core/cluster/node_requests.h"
-#include "core/daemon/unit.h"
-#include "core/repairs.h"
+#include "checks/list/unit.h"
+#include "checks/pods/node_requests.h"
+#include "engine/repairs.h"
 
 namespace watchdog::cluster {
 

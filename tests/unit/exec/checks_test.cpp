@@ -2,8 +2,8 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
-#include "core/daemon/unit.h"
-#include "core/exec/requests.h"
+#include "checks/exec/requests.h"
+#include "checks/list/unit.h"
 
 namespace watchdog::exec {
 namespace {

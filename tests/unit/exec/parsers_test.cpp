@@ -3,10 +3,10 @@
 #include <random>
 
 #include "base/text.h"
-#include "core/exec/log_line.h"
-#include "probes/exec/docker_output.h"
-#include "probes/exec/runners.h"
-#include "probes/exec/versions.h"
+#include "checks/exec/log_line.h"
+#include "checks/exec/probes/docker_output.h"
+#include "checks/exec/probes/runners.h"
+#include "checks/exec/probes/versions.h"
 
 namespace watchdog::exec {
 namespace {

@@ -7,14 +7,14 @@
 #include "../sim/simulation.h"
 #include "base/text.h"
 #include "clients/http/http.h"
-#include "core/metrics/exposition.h"
-#include "core/metrics/publish.h"
-#include "core/metrics/render.h"
 #include "host/file.h"
 #include "host/unix_socket.h"
-#include "metrics/listener.h"
-#include "metrics/own_cost.h"
-#include "metrics/textfile.h"
+#include "outputs/metrics/exposition.h"
+#include "outputs/metrics/listener.h"
+#include "outputs/metrics/own_cost.h"
+#include "outputs/metrics/publish.h"
+#include "outputs/metrics/render.h"
+#include "outputs/metrics/textfile.h"
 
 namespace watchdog::metrics {
 namespace {

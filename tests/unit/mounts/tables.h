@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/text.h"
-#include "core/mounts/host_mounts.h"
+#include "checks/mounts/host_mounts.h"
 
 // Mount tables of a node whose kubelet folder is on a disk of its own.
 namespace watchdog::mounts {

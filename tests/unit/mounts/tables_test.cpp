@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "core/mounts/findings.h"
+#include "checks/mounts/findings.h"
 
 namespace watchdog::mounts {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "../service/fake_node.h"
 #include "base/text.h"
-#include "core/exec/requests.h"
+#include "checks/exec/requests.h"
 #include "host/file.h"
 #include "policy/load.h"
 #include "policy/schema.h"

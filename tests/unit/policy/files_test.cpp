@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "core/keys.h"
+#include "engine/keys.h"
 #include "host/file.h"
 #include "policy/load.h"
 

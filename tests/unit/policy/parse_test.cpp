@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "core/keys.h"
+#include "engine/keys.h"
 #include "policy/command_line.h"
 #include "policy/load.h"
 #include "policy/schema.h"

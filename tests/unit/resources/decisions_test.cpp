@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "../sim/simulation.h"
-#include "core/resources/history.h"
-#include "core/resources/requests.h"
+#include "checks/resources/history.h"
+#include "checks/resources/requests.h"
 
 namespace watchdog::resources {
 namespace {

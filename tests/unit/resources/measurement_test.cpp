@@ -1,12 +1,12 @@
 #include <gmock/gmock.h>
 
-#include "core/resources/usage.h"
+#include "checks/resources/probes/cgroup_limits.h"
+#include "checks/resources/probes/probes.h"
+#include "checks/resources/usage.h"
 #include "host/file.h"
 #include "kubelet/flags.h"
 #include "kubelet/reservations.h"
-#include "probes/resources/cgroup_limits.h"
-#include "probes/resources/probes.h"
-#include "reserve/render.h"
+#include "kubelet/reserve/render.h"
 #include "scratch.h"
 
 namespace watchdog::resources {

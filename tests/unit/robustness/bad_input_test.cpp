@@ -3,9 +3,9 @@
 #include "../resources/scratch.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "checks/resources/probes/cgroup_limits.h"
+#include "checks/tasks/probes/bundles.h"
 #include "policy/command_line.h"
-#include "probes/resources/cgroup_limits.h"
-#include "probes/tasks/bundles.h"
 
 // Input that once broke a parser. Most of it comes from the fuzzers.
 namespace watchdog {

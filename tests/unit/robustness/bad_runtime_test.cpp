@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "base/text.h"
+#include "checks/list/probes/probes.h"
+#include "checks/tasks/probes/ttrpc.h"
 #include "clients/grpc_connection.h"
-#include "probes/daemon/probes.h"
-#include "probes/tasks/ttrpc.h"
 #include "scripted_socket.h"
 
 // Garbage, a byte at a time, and replies without end, over gRPC and ttrpc. For HTTP, see exec/http_test.cpp.

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "../resources/scratch.h"
-#include "core/response/state_keeper.h"
+#include "remediation/state_keeper.h"
 #include "store/state_file.h"
 
 namespace watchdog {

@@ -6,11 +6,11 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "core/node_view.h"
+#include "daemon/worker_protocol.h"
+#include "engine/node_view.h"
 #include "host/process.h"
-#include "report/json_view.h"
-#include "report/text_view.h"
-#include "worker/protocol.h"
+#include "outputs/json_view.h"
+#include "outputs/text_view.h"
 
 namespace watchdog {
 namespace {

@@ -1,4 +1,4 @@
-#include "probes/daemon/daemon_process.h"
+#include "checks/list/probes/daemon_process.h"
 
 #include <gmock/gmock.h>
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "core/repairs.h"
+#include "engine/repairs.h"
 
 namespace watchdog {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "../sim/simulation.h"
-#include "core/daemon/requests.h"
-#include "core/daemon/unit.h"
+#include "checks/list/requests.h"
+#include "checks/list/unit.h"
 
 namespace watchdog {
 

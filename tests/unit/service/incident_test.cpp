@@ -2,7 +2,7 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
-#include "core/repairs.h"
+#include "engine/repairs.h"
 
 namespace watchdog {
 namespace {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "core/engine.h"
+#include "engine/engine.h"
 #include "fake_node.h"
 
 namespace watchdog {

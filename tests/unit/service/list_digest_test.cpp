@@ -1,4 +1,4 @@
-#include "probes/daemon/list_digest.h"
+#include "checks/list/probes/list_digest.h"
 
 #include <gtest/gtest.h>
 

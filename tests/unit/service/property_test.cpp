@@ -3,7 +3,7 @@
 #include <random>
 
 #include "base/text.h"
-#include "core/engine.h"
+#include "engine/engine.h"
 #include "fake_node.h"
 
 namespace watchdog {

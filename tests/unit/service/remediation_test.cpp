@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "core/engine.h"
-#include "core/repairs.h"
+#include "engine/engine.h"
+#include "engine/repairs.h"
 #include "fake_node.h"
 
 namespace watchdog {

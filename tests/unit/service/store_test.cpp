@@ -4,10 +4,10 @@
 #include <filesystem>
 
 #include "base/text.h"
-#include "core/budgets.h"
-#include "core/resources/history.h"
+#include "checks/resources/history.h"
 #include "host/file.h"
-#include "report/json_view.h"
+#include "outputs/json_view.h"
+#include "remediation/budgets.h"
 #include "store/state_codec.h"
 #include "store/state_file.h"
 

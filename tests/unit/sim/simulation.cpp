@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "base/text.h"
-#include "core/engine.h"
+#include "engine/engine.h"
 #include "policy/load.h"
 
 namespace watchdog {

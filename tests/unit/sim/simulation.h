@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "core/modules.h"
+#include "engine/modules.h"
 
 namespace watchdog {
 

@@ -4,10 +4,10 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
-#include "core/repairs.h"
-#include "core/tasks/processes.h"
-#include "core/tasks/records.h"
-#include "core/tasks/workload.h"
+#include "checks/tasks/processes.h"
+#include "checks/tasks/records.h"
+#include "checks/tasks/workload.h"
+#include "engine/repairs.h"
 
 namespace watchdog::tasks {
 

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "busy_node.h"
-#include "core/daemon/unit.h"
-#include "core/mounts/jobs.h"
+#include "checks/list/unit.h"
+#include "checks/mounts/jobs.h"
 
 namespace watchdog::tasks {
 namespace {

@@ -8,10 +8,10 @@
 #include <random>
 
 #include "base/text.h"
+#include "checks/tasks/probes/bundles.h"
+#include "checks/tasks/probes/command_lines.h"
+#include "checks/tasks/probes/ttrpc.h"
 #include "host/fd.h"
-#include "probes/tasks/bundles.h"
-#include "probes/tasks/command_lines.h"
-#include "probes/tasks/ttrpc.h"
 
 namespace watchdog::tasks {
 namespace {

@@ -1,0 +1,147 @@
+#include "checks/exec/probes/versions.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <set>
+
+#include "base/text.h"
+#include "checks/exec/built_in_versions.h"
+#include "host/file.h"
+#include "host/process.h"
+#include "host/unix_socket.h"
+
+namespace watchdog::exec {
+namespace {
+
+constexpr std::size_t most_bundles = 32;
+constexpr std::size_t banner_limit = 4096;
+
+// containerd notes in each bundle which binary it was configured to use; empty means runc.
+std::set<std::string> oci_runtimes_of(const Daemon& daemon) {
+  std::set<std::string> names;
+  if (daemon.kind == RuntimeKind::containerd) {
+    const std::string folder = daemon.state_dir + "/io.containerd.runtime.v2.task/k8s.io/";
+    std::vector<std::string> bundles = list_folder(folder).value_or({});
+    bundles.resize(std::min(bundles.size(), most_bundles));
+    for (const std::string& bundle : bundles) {
+      const Result<std::string> name = read_file(cat(folder, bundle, "/runtime"));
+      if (name) names.emplace(trim(*name).empty() ? "runc" : trim(*name));
+    }
+  }
+  if (names.empty()) names.emplace("runc");
+  if (daemon.kind == RuntimeKind::crio) names.emplace("crun");
+  return names;
+}
+
+// We run it as root, so only root may have had a say in what it is.
+bool is_trusted_program(const std::string& path) {
+  struct stat file {};
+  return path.starts_with('/') && stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) &&
+         (file.st_mode & S_IXUSR) != 0 && (file.st_mode & S_IWOTH) == 0 &&
+         (file.st_uid == 0 || file.st_uid == geteuid());
+}
+
+std::string locate(const std::string& name, const std::string& search_path) {
+  if (contains(name, "/")) return is_trusted_program(name) ? name : "";
+  for (const std::string_view folder : split(search_path, ":")) {
+    std::string path = cat(folder, '/', name);
+    if (exists(path)) return is_trusted_program(path) ? path : "";
+  }
+  return "";
+}
+
+// Returns 0 on failure. The child leads a process group, since a wrapper script may have children.
+pid_t spawn_for_version(std::string path, int output) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+
+  std::string flag = "--version";
+  std::string variable = cat("PATH=", usual_path);
+  const std::array<char*, 3> arguments{path.data(), flag.data(), nullptr};
+  const std::array<char*, 2> environment{variable.data(), nullptr};
+  pid_t pid = 0;
+  const int failure =
+      posix_spawn(&pid, path.c_str(), &files, &attributes, arguments.data(), environment.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  return failure == 0 ? pid : 0;
+}
+
+std::string read_banner(const std::string& path, Deadline deadline) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) < 0) return "";
+  const Fd ours(ends[0]);
+  const pid_t child = spawn_for_version(path, Fd(ends[1]).get());
+  if (child <= 1) return "";
+  std::string banner;
+  while (banner.size() < banner_limit) {
+    const std::string more = receive_some(ours.get(), banner_limit, deadline).value_or("");
+    if (more.empty()) break;
+    banner += more;
+  }
+  kill(-child, SIGKILL);
+  waitpid(child, nullptr, 0);
+  return banner;
+}
+
+// "runc version 1.1.5", which a wrapper such as NVIDIA's prints after lines of its own.
+std::optional<Installed> parse_banner(std::string_view banner) {
+  for (const std::string_view line : split(banner, "\r\n")) {
+    const std::vector<std::string_view> words = split(line);
+    if (words.size() >= 3 && (words[0] == "runc" || words[0] == "crun") && words[1] == "version") {
+      return Installed{.component = std::string(words[0]), .version = shorten(words[2], 64)};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+BadVersionList load_bad_versions(const std::vector<std::string>& files) {
+  BadVersionList list;
+  list.add_file(built_in_versions, "the built-in list");
+  for (const std::string& file : files) {
+    const Result<std::string> text = read_file(file);
+    if (text) {
+      list.add_file(*text, file);
+    } else if (!text.failed_with(ErrorKind::not_found)) {
+      list.mistakes.push_back(text.error().message);
+    }
+  }
+  return list;
+}
+
+std::vector<Installed> find_oci_runtimes(const std::vector<Daemon>& daemons, Deadline deadline) {
+  std::vector<Installed> found;
+  std::map<std::string, std::string> banners;
+  for (const Daemon& daemon : daemons) {
+    if (daemon.kind == RuntimeKind::cri_dockerd) continue;
+    const std::string search_path =
+        read_environment_variable(daemon.process.pid, "PATH").value_or(std::string(usual_path));
+    for (const std::string& name : oci_runtimes_of(daemon)) {
+      const std::string path = locate(name, search_path);
+      if (path.empty()) continue;
+      if (!banners.contains(path)) banners[path] = read_banner(path, deadline);
+      if (const std::optional<Installed> program = parse_banner(banners[path])) {
+        found.push_back({daemon.runtime, program->component, program->version, path});
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace watchdog::exec

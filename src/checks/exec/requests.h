@@ -1,0 +1,109 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checks/exec/bad_versions.h"
+#include "checks/exec/log_line.h"
+#include "engine/inventory.h"
+#include "engine/job.h"
+#include "engine/process_id.h"
+
+namespace watchdog::exec {
+
+enum class Ending {
+  passed,
+  failed,       // A non-zero exit, or a command that could not be started.
+  timed_out,    // The command missed its deadline.
+  unreachable,  // The container's shim did not answer, so the command was not started.
+  not_running,  // The container is gone, stopped or paused.
+  withheld,     // What an earlier run left behind is still there.
+};
+
+struct RunResult {
+  Ending ending = Ending::passed;
+  Duration latency{};
+  std::string detail;    // How it failed, in words that never quote the command.
+  std::string output;    // The start of it, or the runtime's error. Either may repeat a token in the command.
+  std::string overload;  // What a late run was waiting for, if that explains it.
+  int killed = 0;        // Processes of ours that had to be ended.
+  int zombies = 0;       // Those of them that the container's init has not reaped.
+  std::string unsettled_exec;  // A Docker exec that may yet start.
+  // Why something that we started may still be there, and which processes, where we can see them.
+  std::string leak;
+  std::vector<ProcessId> left_behind;
+
+  bool is_late() const { return ending == Ending::timed_out || ending == Ending::unreachable; }
+};
+
+// Runs one command, and removes what it leaves in the container.
+struct RunRequest {
+  static constexpr std::string_view kind = "exec";
+  static constexpr Lane lane = Lane::sockets;
+  using Reply = RunResult;
+
+  Endpoint endpoint;
+  std::string container;
+  std::vector<std::string> command;
+  Duration timeout{};
+  Duration shim_timeout{};
+  std::vector<int> daemons;            // The pids of those that pass the command on.
+  std::vector<ProcessId> left_behind;  // Nothing is run while any of these lives.
+  std::string unsettled_exec;          // From the last result. It is ended before another is started.
+};
+
+// The longest that removing a command's processes may take.
+inline constexpr Duration cleanup_allowance = 13s;
+
+struct LoggedError {
+  Duration age{};
+  ExecError error;
+};
+
+struct JournalErrors {
+  std::vector<LoggedError> errors;  // Newest first.
+  std::uint64_t position = 0;
+};
+
+struct JournalRequest {
+  static constexpr std::string_view kind = "exec-errors";
+  static constexpr Lane lane = Lane::host;
+  using Reply = JournalErrors;
+
+  std::vector<std::string> units;
+  std::uint64_t position = 0;  // From the last reply. Only what is newer is read.
+  Duration window{};
+};
+
+inline constexpr std::size_t most_logged_errors = 1000;
+
+struct Daemon {
+  std::string runtime;
+  RuntimeKind kind = RuntimeKind::containerd;
+  ProcessId process;
+  std::string state_dir;
+
+  bool operator==(const Daemon&) const = default;
+};
+
+struct Installed {
+  std::string runtime;
+  std::string component;
+  std::string version;
+  std::string path;
+};
+
+struct Versions {
+  BadVersionList known;
+  std::vector<Installed> oci_runtimes;
+};
+
+struct VersionsRequest {
+  static constexpr std::string_view kind = "versions";
+  static constexpr Lane lane = Lane::host;
+  using Reply = Versions;
+
+  std::vector<Daemon> daemons;
+};
+
+}  // namespace watchdog::exec

@@ -1,0 +1,143 @@
+#include <algorithm>
+
+#include "checks/list/probes/list_digest.h"
+#include "checks/list/probes/probes.h"
+#include "clients/cri.h"
+#include "clients/grpc_connection.h"
+#include "containerd_daemon.pb.h"
+#include "cri.pb.h"
+
+namespace watchdog {
+namespace {
+
+constexpr const char* native_version = "/containerd.services.version.v1.Version/Version";
+
+using Replies = std::vector<Result<std::string>>;
+
+std::optional<Error> first_error(const Replies& replies) {
+  for (const Result<std::string>& reply : replies) {
+    if (!reply) return reply.error();
+  }
+  return std::nullopt;
+}
+
+WallTime from_nanoseconds(std::int64_t nanoseconds) {
+  return WallTime(Duration(nanoseconds / 1000));
+}
+
+ContainerState to_state(cri::ContainerState state) {
+  if (state == cri::CONTAINER_CREATED) return ContainerState::created;
+  if (state == cri::CONTAINER_RUNNING) return ContainerState::running;
+  return state == cri::CONTAINER_EXITED ? ContainerState::exited : ContainerState::unknown;
+}
+
+template <class Listed>
+std::string annotation(const Listed& listed, std::string_view key) {
+  for (const cri::Pair& pair : listed.annotations()) {
+    if (pair.key() == key) return pair.value();
+  }
+  return "";
+}
+
+Inventory to_inventory(const cri::ListContainersResponse& containers,
+                       const cri::ListPodSandboxResponse& sandboxes) {
+  Inventory inventory;
+  for (const cri::Container& listed : containers.containers()) {
+    Container& container =
+        inventory.containers.emplace_back(Container{.id = listed.id(),
+                                                    .sandbox_id = listed.pod_sandbox_id(),
+                                                    .name = listed.metadata().name(),
+                                                    .state = to_state(listed.state()),
+                                                    .created = from_nanoseconds(listed.created_at())});
+    for (const cri::Pair& label : listed.labels()) add_label(container, label.key(), label.value());
+    const auto grace = parse_integer(annotation(listed, "io.kubernetes.pod.terminationGracePeriod"));
+    container.grace_period = std::clamp<std::int64_t>(grace.value_or(0), 0, forever / 1s) * 1s;
+  }
+  for (const cri::PodSandbox& listed : sandboxes.items()) {
+    Container labelled;
+    for (const cri::Pair& label : listed.labels()) add_label(labelled, label.key(), label.value());
+    inventory.sandboxes.push_back(
+        {.id = listed.id(),
+         .pod = cat(listed.metadata().pod_namespace(), "/", listed.metadata().name()),
+         .pod_uid = listed.metadata().uid(),
+         .ready = listed.state() == cri::SANDBOX_READY,
+         .created = from_nanoseconds(listed.created_at()),
+         .handler = listed.runtime_handler(),
+         .labels = std::move(labelled.labels),
+         .source = annotation(listed, "kubernetes.io/config.source")});
+  }
+  return inventory;
+}
+
+Result<ListReply> list_cri(const GrpcConnection& connection, const ListProbe& probe, CriApi api,
+                           Deadline deadline) {
+  std::vector<GrpcCall> calls;
+  for (const char* method : {"Version", "ListContainers", "ListPodSandbox"})
+    calls.push_back({cri_method(api, method), ""});
+  if (!probe.skip_status) calls.push_back({cri_method(api, "Status"), ""});
+  // CRI answers from memory; this reaches containerd's database too.
+  const bool native = probe.endpoint.kind == RuntimeKind::containerd;
+  if (native) calls.push_back({"/containerd.services.namespaces.v1.Namespaces/List", ""});
+  Replies replies = connection.call_all(calls, deadline);
+  if (native && replies.back().failed_with(ErrorKind::unimplemented)) replies.pop_back();
+  if (const std::optional<Error> error = first_error(replies)) return *error;
+
+  const Error malformed{ErrorKind::invalid, "the list is not valid protobuf"};
+  const auto version = GrpcConnection::parse<cri::VersionResponse>(replies[0]);
+  const auto container_digest = digest_of_cri_list(*replies[1], cri::Container::kStateFieldNumber);
+  const auto sandbox_digest = digest_of_cri_list(*replies[2], cri::PodSandbox::kStateFieldNumber);
+  if (!version || !container_digest || !sandbox_digest) return malformed;
+  ListReply reply{.cri = api,
+                  .version = version->runtime_version(),
+                  .bytes = static_cast<std::int64_t>(std::max(replies[1]->size(), replies[2]->size())),
+                  .digest = *container_digest + *sandbox_digest};
+  if (reply.digest == probe.known_digest) return reply;
+
+  const auto containers = GrpcConnection::parse<cri::ListContainersResponse>(replies[1]);
+  const auto sandboxes = GrpcConnection::parse<cri::ListPodSandboxResponse>(replies[2]);
+  if (!containers || !sandboxes) return malformed;
+  reply.inventory = to_inventory(*containers, *sandboxes);
+  return reply;
+}
+
+Result<ListReply> list_without_cri(const GrpcConnection& connection, const ListProbe& probe,
+                                   Deadline deadline) {
+  ListReply reply{.cri = CriApi::none, .inventory = Inventory{}};
+  if (probe.endpoint.kind != RuntimeKind::containerd) return reply;
+  // The filter matches nothing: containerd walks its containers, and spares us their specifications.
+  containerd_daemon::ListContainersRequest none;
+  none.add_filters("id==runtime-watchdog");
+  const Replies replies = connection.call_all(
+      {{native_version, ""},
+       {"/containerd.services.containers.v1.Containers/List", none.SerializeAsString(), "moby"}},
+      deadline);
+  if (const std::optional<Error> error = first_error(replies)) return *error;
+  const auto version = GrpcConnection::parse<containerd_daemon::VersionResponse>(replies[0]);
+  if (!version) return version.error();
+  reply.version = version->version();
+  return reply;
+}
+
+}  // namespace
+
+Result<ListReply> list_over_grpc(const ListProbe& probe, Deadline deadline) {
+  const Result<GrpcConnection> connection = GrpcConnection::open(probe.endpoint.socket, deadline);
+  if (!connection) return connection.error();
+  for (const CriApi api : {CriApi::v1, CriApi::v1alpha2}) {
+    Result<ListReply> reply = list_cri(*connection, probe, api, deadline);
+    if (!reply.failed_with(ErrorKind::unimplemented)) return reply;
+  }
+  return list_without_cri(*connection, probe, deadline);
+}
+
+Result<Done> ping_over_grpc(const Endpoint& endpoint, Deadline deadline) {
+  const Result<GrpcConnection> connection = GrpcConnection::open(endpoint.socket, deadline);
+  if (!connection) return connection.error();
+  const std::string method =
+      endpoint.kind == RuntimeKind::containerd ? native_version : cri_method(endpoint.cri, "Version");
+  const Result<std::string> reply = connection->call_all({{method, ""}}, deadline)[0];
+  if (reply.failed_with(ErrorKind::timeout) || reply.failed_with(ErrorKind::refused)) return reply.error();
+  return Done{};
+}
+
+}  // namespace watchdog

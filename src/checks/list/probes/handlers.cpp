@@ -1,0 +1,62 @@
+#include "host/handlers.h"
+
+#include <csignal>
+
+#include "base/text.h"
+#include "checks/list/probes/discover.h"
+#include "checks/list/probes/probes.h"
+#include "clients/systemd.h"
+
+namespace watchdog {
+namespace {
+
+bool guard_holds(const ListProbe& probe) {
+  if (probe.guard_pid > 0 && kill(probe.guard_pid, 0) < 0 && errno == ESRCH) return false;
+  if (probe.guard_unit.empty()) return true;
+  Systemd systemd(Deadline(500ms));
+  const std::string state = systemd.text(probe.guard_unit, "Unit", "ActiveState");
+  return systemd.failure() || state == "active";
+}
+
+Result<ListReply> list(const ListProbe& probe, Deadline deadline) {
+  if (!guard_holds(probe)) return ListReply{.skipped = true};
+  const Time began = boot_time_now();
+  Result<ListReply> reply = probe.endpoint.kind == RuntimeKind::docker ? list_docker(probe, deadline)
+                                                                       : list_over_grpc(probe, deadline);
+  if (reply) reply->latency = boot_time_now() - began;
+  return reply;
+}
+
+}  // namespace
+
+void add_label(Container& container, std::string_view key, std::string_view value) {
+  if (key == "io.kubernetes.pod.uid") {
+    container.pod_uid = value;
+  } else if (key == "io.kubernetes.pod.namespace") {
+    container.pod.insert(0, cat(value, "/"));
+  } else if (key == "io.kubernetes.pod.name") {
+    container.pod += value;
+  } else if (key != "io.kubernetes.container.name") {
+    container.labels.emplace(key, shorten(value, 256));
+  }
+}
+
+void add_daemon_handlers(Handlers& handlers) {
+  handlers.add<DiscoverRequest>(
+      [discoverer = std::make_shared<Discoverer>()](const DiscoverRequest& request, Deadline deadline) {
+        return discoverer->discover(request, deadline);
+      });
+  handlers.add<UnitProbe>([](const UnitProbe& probe, Deadline deadline) {
+    Systemd systemd(deadline);
+    return read_unit(systemd, probe.unit);
+  });
+  handlers.add<UnitFailuresProbe>(count_unit_failures);
+  handlers.add<ListProbe>(list);
+  handlers.add<PingProbe>([](const PingProbe& probe, Deadline deadline) {
+    return probe.endpoint.kind == RuntimeKind::docker ? ping_docker(probe.endpoint, deadline)
+                                                      : ping_over_grpc(probe.endpoint, deadline);
+  });
+  handlers.add<DockerInfoProbe>(read_docker_info);
+}
+
+}  // namespace watchdog

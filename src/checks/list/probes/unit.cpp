@@ -1,0 +1,109 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "checks/list/probes/probes.h"
+#include "clients/systemd.h"
+#include "host/file.h"
+#include "host/process.h"
+
+namespace watchdog {
+namespace {
+
+Duration age_of_timestamp(std::uint64_t monotonic) {
+  return monotonic_now() - Duration(static_cast<std::int64_t>(monotonic));
+}
+
+int count_processes(const std::string& cgroup) {
+  const std::string pids = read_file(cgroup + "/cgroup.procs").value_or("");
+  auto count = static_cast<int>(split(pids).size());
+  for (const std::string& name : list_folder(cgroup).value_or({})) {
+    if (exists(cat(cgroup, "/", name, "/cgroup.procs"))) count += count_processes(cat(cgroup, "/", name));
+  }
+  return count;
+}
+
+int count_other_processes(const std::string& cgroup, bool has_main) {
+  if (cgroup.empty()) return 0;
+  for (const char* hierarchy : {"/sys/fs/cgroup/systemd", "/sys/fs/cgroup"}) {
+    const std::string path = cat(hierarchy, cgroup);
+    if (exists(path + "/cgroup.procs")) return std::max(0, count_processes(path) - (has_main ? 1 : 0));
+  }
+  // Not knowing counts as some, which holds the restart.
+  return 1;
+}
+
+// A stop that timed out, or that the daemon answered with an error, leaves the unit failed, just as a crash
+// does. But then the unit left its active state before the process ended, and not after.
+bool was_asked_to_stop(Systemd& systemd, const std::string& name, const UnitState& unit) {
+  if (unit.result == "watchdog" || unit.result == "start-limit-hit") return false;
+  const std::uint64_t started = systemd.number(name, "Unit", "InactiveExitTimestampMonotonic");
+  const std::uint64_t exited = systemd.number(name, "Service", "ExecMainExitTimestampMonotonic");
+  const std::uint64_t left_active = systemd.number(name, "Unit", "ActiveExitTimestampMonotonic");
+  return left_active > started && (left_active < exited || exited == 0);
+}
+
+// Requires= and PartOf= only pass on jobs, and ours is queued so that they do not.
+std::vector<std::string> find_tied_units(Systemd& systemd, const std::string& name) {
+  std::vector<std::string> tied = systemd.names(name, "PropagatesStopTo");  // From systemd 249.
+  systemd.forgive_unknown_property();
+  for (std::string& bound : systemd.names(name, "BoundBy")) tied.push_back(std::move(bound));
+  std::erase_if(tied, [&systemd](const std::string& other) {
+    const std::string state = systemd.text(other, "Unit", "ActiveState");
+    return state == "inactive" || state == "failed" || state == "deactivating" ||
+           systemd.job_type(other) == "stop";
+  });
+  return tied;
+}
+
+// A package upgrade may have removed it for a moment.
+std::string find_missing_program(Systemd& systemd, const std::string& name) {
+  const std::vector<std::string> command = systemd.start_command(name);
+  const bool missing = !command.empty() && command[0].starts_with('/') && !exists(command[0]) &&
+                       systemd.text(name, "Service", "RootDirectory").empty() &&
+                       systemd.text(name, "Service", "RootImage").empty();
+  return missing ? command[0] : "";
+}
+
+}  // namespace
+
+Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
+  UnitState unit;
+  // The job is read on both sides of the state, so that a restart cannot slip between them unseen.
+  unit.job = systemd.job_type(name);
+  unit.load_state = systemd.text(name, "Unit", "LoadState");
+  unit.active_state = systemd.text(name, "Unit", "ActiveState");
+  unit.sub_state = systemd.text(name, "Unit", "SubState");
+  const auto main_pid = static_cast<int>(systemd.number(name, "Service", "MainPID"));
+  if (unit.job.empty()) unit.job = systemd.job_type(name);
+  // Our own restart counts as a job from its first signal on, also if it was begun before we were started.
+  const std::string ours = restart_service_of(name);
+  if (unit.job.empty() && std::ranges::count(systemd.names(name, "ConsistsOf"), ours) > 0) {
+    const std::string state = systemd.text(ours, "Unit", "ActiveState");
+    if (state == "active" || state == "activating") unit.job = "restart";
+  }
+  unit.result = systemd.text(name, "Service", "Result");
+  unit.type = systemd.text(name, "Service", "Type");
+  unit.kill_mode = systemd.text(name, "Service", "KillMode");
+  unit.restarts = static_cast<std::uint32_t>(systemd.number(name, "Service", "NRestarts"));
+  unit.since_start = age_of_timestamp(systemd.number(name, "Unit", "InactiveExitTimestampMonotonic"));
+  unit.socket_activated = !systemd.names(name, "TriggeredBy").empty();
+  unit.stop_requested = unit.active_state == "failed" && was_asked_to_stop(systemd, name, unit);
+  unit.refuses_restart = systemd.flag(name, "RefuseManualStart") || systemd.flag(name, "RefuseManualStop");
+  if (systemd.failure()) return *systemd.failure();
+  const std::string freezer = systemd.text(name, "Unit", "FreezerState");  // From systemd 246.
+  systemd.forgive_unknown_property();
+  unit.frozen = !freezer.empty() && freezer != "running";
+  unit.missing_program = find_missing_program(systemd, name);
+  unit.tied = find_tied_units(systemd, name);
+  unit.other_processes = count_other_processes(systemd.text(name, "Service", "ControlGroup"), main_pid > 0);
+  unit.system_stopping = systemd.is_stopping();
+  if (systemd.failure()) return *systemd.failure();
+
+  if (main_pid > 0) {
+    unit.main = read_process_stat(main_pid).value_or({.id = {main_pid, 0}}).id;
+    unit.main_traced = is_traced(main_pid);
+  }
+  return unit;
+}
+
+}  // namespace watchdog

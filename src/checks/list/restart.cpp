@@ -1,0 +1,176 @@
+#include "checks/list/restart.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "engine/repairs.h"
+
+namespace watchdog {
+namespace {
+
+// What speaks against a restart, and what the operator can do about it. Nothing does if `why` is empty.
+struct Obstacle {
+  std::string why;
+  std::string remedy;
+};
+
+// An obstacle that stops the restart whatever the policy says, and one that makes it disruptive.
+struct Obstacles {
+  Obstacle hold;
+  Obstacle disruptive;
+};
+
+Obstacle why_docker_loses_containers(const Runtime& docker) {
+  if (docker.live_restore == true && docker.live_restore_configured != false) return {};
+  const std::vector<Container>& containers = docker.inventory.containers;
+  const auto listed = std::count_if(containers.begin(), containers.end(), [](const Container& container) {
+    return container.state == ContainerState::running || container.state == ContainerState::paused;
+  });
+  const auto running = std::max<std::int64_t>(listed, docker.live_tasks.value_or(0));
+  const bool counted = docker.listed_at || docker.live_tasks;
+  if (counted && running == 0) return {};
+  const bool known = docker.live_restore || docker.live_restore_configured == false;
+  return {cat(docker.name, known ? " has live-restore off" : " is not known to have live-restore on", ", so ",
+              counted ? count_of(static_cast<std::size_t>(running), "running container") : "its containers",
+              " would stop"),
+          "set \"live-restore\": true in daemon.json and reload Docker"};
+}
+
+Obstacle why_tied_units_suffer(const NodeView& node, const std::string& own, const UnitState& unit) {
+  for (const std::string& tied : unit.tied) {
+    if (tied.ends_with(".socket") || (node.kubelet && !node.kubelet->embedded && node.kubelet->unit == tied))
+      continue;
+    const auto runtime = std::find_if(node.runtimes.begin(), node.runtimes.end(),
+                                      [&tied](const Runtime& other) { return other.unit == tied; });
+    const bool known = runtime != node.runtimes.end();
+    if (known && runtime->endpoint.kind == RuntimeKind::cri_dockerd) continue;
+    const Obstacle harm = known && runtime->endpoint.kind == RuntimeKind::docker
+                              ? why_docker_loses_containers(*runtime)
+                              : Obstacle{"it would stop too", cat("have ", tied, " use Wants= instead")};
+    if (!harm.why.empty()) return {cat(tied, " is bound to ", own, ", and ", harm.why), harm.remedy};
+  }
+  return {};
+}
+
+Obstacle why_disruptive(const NodeView& node, const Runtime& runtime, const UnitState& unit) {
+  if (!runtime.own_main_process) return {cat("the main process of ", runtime.unit, " is not ", runtime.name)};
+  const bool kills_its_cgroup = unit.kill_mode != "process" && unit.kill_mode != "none";
+  if (kills_its_cgroup && unit.other_processes > 0 && runtime.endpoint.kind != RuntimeKind::cri_dockerd) {
+    return {cat(runtime.unit, " has KillMode=", unit.kill_mode, ", which takes its ",
+                runtime.endpoint.kind == RuntimeKind::crio ? "conmon processes" : "shims", " along"),
+            cat("set KillMode=process in ", runtime.unit)};
+  }
+  if (runtime.endpoint.kind == RuntimeKind::crio && unit.main.pid != 0)
+    return {cat("once killed, ", runtime.name, " checks its storage, and may repair or wipe it")};
+  if (!runtime.stuck_shims.empty()) {
+    return {cat("an unresponsive shim would block the start and has to be killed: ",
+                runtime.stuck_shims.front().description),
+            "stop the pod or container of that shim"};
+  }
+  if (runtime.endpoint.kind == RuntimeKind::docker) {
+    if (Obstacle harm = why_docker_loses_containers(runtime); !harm.why.empty()) return harm;
+  }
+  return why_tied_units_suffer(node, runtime.unit, unit);
+}
+
+Obstacle why_held(const std::string& daemon, const std::string& name, const UnitState& unit) {
+  if (unit.main_traced) return {cat(daemon, " is under a debugger"), "detach the debugger"};
+  const std::string why = why_not_restartable(unit);
+  if (why.empty()) return {};
+  return {cat(name, ' ', why, ", so systemd would not start it again"),
+          cat("undo that; `systemctl status ", name, "` and `systemctl cat ", name, "` show it")};
+}
+
+Obstacles find_obstacles(const NodeView& node, const Runtime& runtime, const UnitState& unit) {
+  Obstacles found{why_held(runtime.name, runtime.unit, unit), why_disruptive(node, runtime, unit)};
+  if (found.hold.why.empty() && runtime.most_shims_stuck) {
+    found.hold = {
+        "most of its shims are stuck too, so the cause lies elsewhere and the start could not finish",
+        "look for a dead disk or mount that they all wait for"};
+  }
+  return found;
+}
+
+Obstacles find_obstacles(const NodeView& node, const Kubelet& kubelet, const UnitState& unit) {
+  const bool hosts_runtime =
+      std::any_of(node.runtimes.begin(), node.runtimes.end(),
+                  [&kubelet](const Runtime& runtime) { return runtime.unit == kubelet.unit; });
+  const bool supervised = kubelet.process.pid != 0 && unit.main.pid != 0 && unit.main != kubelet.process;
+  return {why_held("kubelet", kubelet.unit, unit),
+          kubelet.embedded || hosts_runtime || supervised
+              ? Obstacle{cat(kubelet.unit, " runs more than the kubelet")}
+              : why_tied_units_suffer(node, kubelet.unit, unit)};
+}
+
+void add_obstacles(Offer& offer, const NodeView& node, const std::string& daemon, const UnitState& unit,
+                   const Obstacles& obstacles) {
+  const UnitPhase phase = phase_of(unit);
+  offer.due = unit.job.empty() && !unit.system_stopping &&
+              (phase == UnitPhase::running || phase == UnitPhase::crashed);
+  offer.disruptive = obstacles.disruptive.why;
+  hold_for_shortage(node, daemon, offer);
+  if (!obstacles.hold.why.empty()) offer.hold = obstacles.hold.why;
+}
+
+template <class Daemon>
+std::optional<Gap> find_gap(const Context& context, Reason reason, const std::string& name,
+                            const Daemon& daemon, const Result<UnitState>& unit) {
+  const Rule rule = context.policy.rule(reason);
+  if (std::ranges::count(rule.actions, Step{Action::restart}) == 0) return std::nullopt;
+  const auto gap = [&name](const Obstacle& obstacle) {
+    return Gap{"cannot-restart", cat(name, " would not be restarted if it froze: ", obstacle.why),
+               obstacle.remedy};
+  };
+  if (daemon.unit.empty()) {
+    return gap({"no systemd service owns it",
+                reason == Reason::KubeletUnresponsive
+                    ? "run it as a service"
+                    : cat("run it as a service, or name its service with Unit= in [Runtime ", name, "]")});
+  }
+  if (!unit) {
+    return gap({cat("the state of ", daemon.unit, " cannot be read: ", unit.error().message),
+                cat("see whether `systemctl status ", daemon.unit, "` answers")});
+  }
+  // With no process, there is nothing that could freeze.
+  if (phase_of(*unit) == UnitPhase::stopped || (unit->main.pid == 0 && daemon.process.pid == 0))
+    return std::nullopt;
+  const auto [hold, disruptive] = find_obstacles(context.node, daemon, *unit);
+  if (!hold.why.empty()) return gap(hold);
+  if (disruptive.why.empty() || rule.disruptive_after < forever) return std::nullopt;
+  return gap({cat("that is disruptive, since ", disruptive.why),
+              cat(disruptive.remedy, disruptive.remedy.empty() ? "" : ", or ",
+                  "allow it with DisruptiveAfterSec= in [Rule ", name_of(reason), "]")});
+}
+
+}  // namespace
+
+Offer offer_runtime_restart(const Context& context, const Runtime& runtime, const UnitState& unit) {
+  std::vector<ProcessId> shims;
+  shims.reserve(runtime.stuck_shims.size());
+  for (const StuckShim& shim : runtime.stuck_shims) {
+    // One that must never be killed comes with no pid.
+    if (shim.process.pid != 0) shims.push_back(shim.process);
+  }
+  Offer offer = offer_restart(context.policy, runtime.unit, unit.main, std::move(shims));
+  add_obstacles(offer, context.node, runtime.name, unit, find_obstacles(context.node, runtime, unit));
+  if (runtime.shims_pending) offer.due = false;
+  return offer;
+}
+
+Offer offer_kubelet_restart(const Context& context, const Kubelet& kubelet, const UnitState& unit) {
+  Offer offer = offer_restart(context.policy, kubelet.unit, unit.main);
+  add_obstacles(offer, context.node, "kubelet", unit, find_obstacles(context.node, kubelet, unit));
+  return offer;
+}
+
+std::optional<Gap> find_restart_gap(const Context& context, const Runtime& runtime,
+                                    const Result<UnitState>& unit) {
+  return find_gap(context, Reason::RuntimeUnresponsive, runtime.name, runtime, unit);
+}
+
+std::optional<Gap> find_restart_gap(const Context& context, const Kubelet& kubelet,
+                                    const Result<UnitState>& unit) {
+  return find_gap(context, Reason::KubeletUnresponsive, "the kubelet", kubelet, unit);
+}
+
+}  // namespace watchdog

@@ -1,0 +1,6 @@
+# The checks, in the order in which they run. Each has a folder of its name.
+checks = ['list', 'tasks', 'exec', 'mounts', 'pods', 'resources']
+
+foreach check : checks
+  subdir(check)
+endforeach

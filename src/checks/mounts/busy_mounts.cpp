@@ -1,0 +1,212 @@
+#include "checks/mounts/busy_mounts.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "checks/mounts/findings.h"
+#include "checks/mounts/keys.h"
+#include "engine/repairs.h"
+
+namespace watchdog::mounts {
+namespace {
+
+constexpr Duration fresh_for = 2min;
+constexpr Duration mappings_pause = 10min;
+// A new pod's volumes can be mounted before we hear of the pod, so absence takes a while to mean deletion.
+constexpr Duration absence_needed = 15s;
+
+std::string describe(const Holder& holder, const PodDirectory& pods) {
+  const std::string who = describe(holder.occupant, pods);
+  const std::string path = printable(holder.path);
+  switch (holder.grip) {
+    case Grip::cwd:
+      return cat(who, " has its working directory (cwd) in it");
+    case Grip::root:
+      return cat(who, " has its root directory in it");
+    case Grip::fd:
+      return cat(who, " has an open file (fd) in it, ", path);
+    case Grip::mapping:
+      return cat(who, " has a memory mapping of ", path);
+    case Grip::submount:
+      break;
+  }
+  return cat("it has a submount at ", path);
+}
+
+bool may_hold_data(const BusyMount& busy) {
+  return busy.known.purpose.kind != MountKind::kubelet_tmpfs ||
+         std::ranges::count(busy.holders, Grip::submount, &Holder::grip) > 0;
+}
+
+std::string remedy_for(const BusyMount& busy) {
+  const Holder& holder = busy.holders.front();
+  const std::string run = "run: " + nsenter_prefix(busy.known.namespace_pid);
+  if (holder.grip == Grip::submount) return cat(run, "umount ", shell_word(holder.path));
+  const Occupant& who = holder.occupant;
+  const std::string stop =
+      who.unit.empty() ? cat("end pid ", who.process.pid) : cat("stop ", printable(who.unit));
+  return cat(stop, may_hold_data(busy) ? ", or, if nothing that it writes there matters, " : ", or ", run,
+             "umount -l ", shell_word(busy.known.mount.point));
+}
+
+// A shim is in its runtime's unit.
+bool runs_the_node(const Occupant& who, const NodeView& node) {
+  const auto is_it = [&who](const auto& daemon) {
+    return who.process.pid == daemon.process.pid || (!who.unit.empty() && who.unit == daemon.unit);
+  };
+  return who.process.pid <= 1 || (node.kubelet && is_it(*node.kubelet)) ||
+         std::ranges::any_of(node.runtimes, is_it);
+}
+
+Offer offer_to_kill(const Occupant& holder) {
+  Offer offer = offer_kill(holder.process);
+  offer.risky = true;
+  if (!holder.container.empty()) offer.disruptive = "the holder belongs to a running container";
+  return offer;
+}
+
+Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory& pods) {
+  const KnownMount& known = busy.known;
+  const PodFacts pod = pods.pod(known.purpose.pod_uid);
+  const Holder& first = busy.holders.front();
+  Finding finding =
+      make_finding(Reason::MountBusy, cat("mount/", printable(known.host_path)),
+                   cat(describe(known, pods), " is busy: ", describe(first, pods)), remedy_for(busy));
+  locate(finding, known, pods);
+  finding.goal = Goal::pod_ends;
+  finding.pid = first.occupant.process.pid;
+  finding.unit = first.occupant.unit;
+  for (const Holder& holder : busy.holders) finding.evidence.push_back(describe(holder, pods));
+  if (may_hold_data(busy))
+    finding.evidence.emplace_back(
+        "it may hold data, so it is unmounted only with AllowRisky=yes in [Rule MountBusy]");
+
+  finding.offers.push_back(offer_unmount({.folders = folders_of(node),
+                                          .known = known,
+                                          .containers = pod.containers,
+                                          .may_hold_data = may_hold_data(busy)}));
+  if (!runs_the_node(first.occupant, node)) finding.offers.push_back(offer_to_kill(first.occupant));
+  if (pod.state != PodState::deleted) {
+    const std::string doubt = "nothing of the pod runs, but the API server does not say that it is deleted";
+    for (Offer& offer : finding.offers) offer.hold = doubt;
+    finding.evidence.push_back(doubt);
+    // A pod that is only starting has its volumes before it has a sandbox.
+    if (pod.containers.empty()) finding.severity = Severity::warning;
+  }
+  return finding;
+}
+
+}  // namespace
+
+void BusyMounts::note_mounted_pods(const Context& context, const std::set<std::string>& mounted_pods) {
+  const NodeView& node = context.node;
+  std::optional<PodDirectory> pods;
+  orphans_.clear();
+  for (const std::string& uid : mounted_pods) {
+    if (node.pods_current && node.pods.contains(uid)) continue;
+    if (!pods) pods.emplace(node);
+    if (pods->pod(uid).state != PodState::live) orphans_.insert(uid);
+  }
+  suspects_updated_.reset();
+}
+
+void BusyMounts::update_suspects(const Context& context) {
+  suspects_updated_ = context.now;
+  std::map<std::string, Time> deadlines;
+  for (const std::string& uid : orphans_) deadlines[uid] = context.now;
+  for (const auto& [uid, pod] : context.node.pods) {
+    if (pod.deleted_at) deadlines[uid] = *pod.deleted_at;
+  }
+
+  std::map<std::string, Time> suspects;
+  if (!deadlines.empty()) {
+    const PodDirectory pods(context.node);
+    for (const auto& [uid, deadline] : deadlines) {
+      // A container whose rootfs is busy stays listed as running, so the end of the grace period counts too.
+      const PodFacts pod = pods.pod(uid);
+      if (pod.state == PodState::live || (pod.running && context.now < deadline)) continue;
+      const auto before = suspects_.find(uid);
+      suspects[uid] = before == suspects_.end() ? context.now : before->second;
+    }
+  }
+  suspects_ = std::move(suspects);
+}
+
+bool BusyMounts::has_fresh_suspect(const Context& context) const {
+  return std::ranges::any_of(suspects_, [&](const auto& suspect) {
+    const Duration age = context.now - suspect.second;
+    return age >= context.policy.duration(keys::recheck) && age < fresh_for;
+  });
+}
+
+bool BusyMounts::may_be_new(const std::string& uid, const Context& context) const {
+  if (context.node.pods.contains(uid)) return false;
+  const auto suspect = suspects_.find(uid);
+  return suspect == suspects_.end() || context.now - suspect->second < absence_needed;
+}
+
+void BusyMounts::advance(Context& context) {
+  if (!suspects_updated_ || context.now - *suspects_updated_ >= 2s) update_suspects(context);
+  if (watch_.begin(context, has_fresh_suspect(context))) search(context);
+}
+
+void BusyMounts::search(Context& context) {
+  if (suspects_.empty()) return judge({}, context);
+
+  HolderSearch request{.folders = folders_of(context.node),
+                       .read_mappings = context.now >= skip_mappings_until_};
+  const PodDirectory directory(context.node);
+  for (const auto& [uid, since] : suspects_) request.pods[uid] = directory.pod(uid).containers;
+
+  const Duration timeout = context.settings(CheckName::mounts).timeout;
+  context.ask(request, "node", timeout, [this](Context& later, const Result<std::vector<BusyMount>>& reply) {
+    if (!reply) {
+      // Reading the mappings of a process that is stuck in a page fault blocks as well.
+      if (reply.failed_with(ErrorKind::stuck)) skip_mappings_until_ = later.now + mappings_pause;
+      return watch_.failed(reply.error());
+    }
+    judge(*reply, later);
+  });
+}
+
+void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& context) {
+  const Duration wait = wait_time(context, keys::busy_wait);
+  std::optional<PodDirectory> pods;
+  std::map<int, Progress> progress;
+  bool undecided = false;
+  std::vector<Finding> findings;
+  for (const BusyMount& busy : mounts) {
+    if (!pods) pods.emplace(context.node);
+    // The kubelet does not touch the volumes until the runtime says that the pod has stopped.
+    const PodFacts pod = pods->pod(busy.known.purpose.pod_uid);
+    const bool too_early = pod.running && busy.known.purpose.kind != MountKind::rootfs;
+    if (pod.state == PodState::live || too_early || busy.holders.empty()) continue;
+
+    const int id = busy.known.mount.id;
+    Progress& seen = progress[id] =
+        progress_.contains(id) ? progress_[id] : Progress{context.now, context.now};
+    if (std::exchange(seen.activity, busy.activity) != busy.activity || busy.syncing)
+      seen.last_active = context.now;
+
+    // Detaching a copy of a secret takes nothing from its holder. Any other repair cuts the holder's work
+    // short.
+    Finding finding = diagnose(busy, context.node, *pods);
+    if (may_hold_data(busy) && context.now - seen.first_seen < wait) {
+      finding.severity = Severity::warning;
+      finding.message += "; waiting for it to let go";
+      undecided = true;
+    }
+    for (Offer& offer : finding.offers) {
+      offer.due = !may_be_new(busy.known.purpose.pod_uid, context);
+      if (offer.risky && offer.hold.empty() && context.now - seen.last_active < wait) {
+        offer.hold = cat("the holder has not been idle for ", wait, ", and may finish by itself");
+      }
+    }
+    findings.push_back(std::move(finding));
+  }
+  progress_ = std::move(progress);
+  watch_.saw(std::move(findings), context, undecided);
+}
+
+}  // namespace watchdog::mounts

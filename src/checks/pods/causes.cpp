@@ -1,0 +1,65 @@
+#include "checks/pods/causes.h"
+
+#include <algorithm>
+
+namespace watchdog::cluster {
+
+Cause cause_from(const Finding& finding) {
+  return {.reason = finding.reason,
+          .subject = finding.subject,
+          .text = finding.cause.empty() ? finding.message : finding.message + ": " + finding.cause,
+          .remedy = finding.remedy,
+          .pid = finding.pid,
+          .path = finding.path,
+          .container = finding.container};
+}
+
+void attach(const Cause& cause, Finding& finding) {
+  finding.cause_reason = cause.reason;
+  finding.cause_subject = cause.subject;
+  finding.cause = cause.text;
+  finding.remedy = cause.remedy;
+  finding.pid = cause.pid;
+  finding.path = cause.path;
+  finding.container = cause.container;
+}
+
+const Finding* find_runtime_outage(const Context& context) {
+  return find_critical(context, {Reason::RuntimeCrashLooping, Reason::RuntimeDown,
+                                 Reason::RuntimeUnresponsive, Reason::CriUnavailable, Reason::ListTooLarge});
+}
+
+const Finding* find_pod_fault(const Context& context, std::string_view pod_uid, Severity severity) {
+  // The deepest first: a hung runc also stalls its shim, and a dead mount both.
+  for (const Reason reason : {Reason::MountHung, Reason::OciRuntimeHung, Reason::ShimUnresponsive,
+                              Reason::CniHung, Reason::GhostContainer, Reason::MountBusy}) {
+    for (const Finding& finding : context.previous.findings) {
+      if (finding.reason != reason || finding.severity != severity) continue;
+      if (finding.pod_uid == pod_uid || std::ranges::count(finding.affected_pod_uids, pod_uid) > 0)
+        return &finding;
+    }
+  }
+  return nullptr;
+}
+
+const Finding* find_critical(const Context& context, std::initializer_list<Reason> reasons) {
+  for (const Reason reason : reasons) {
+    for (const Finding& finding : context.previous.findings) {
+      if (finding.reason == reason && finding.severity == Severity::critical &&
+          serves_kubelet(context.node, finding.runtime)) {
+        return &finding;
+      }
+    }
+  }
+  return nullptr;
+}
+
+void Awaited::advance(Context& context, std::initializer_list<CheckName> checks) {
+  if (done_ || !std::ranges::all_of(checks, [&](CheckName check) { return context.has_settled(check); }))
+    return;
+  if (!settled_at_) settled_at_ = context.now;
+  done_ = context.now > *settled_at_;
+  if (!done_) context.wake_at(context.now + 1ms);
+}
+
+}  // namespace watchdog::cluster

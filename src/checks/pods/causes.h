@@ -1,0 +1,46 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "engine/check.h"
+#include "engine/kubelet_runtime.h"
+
+// Finds, among what the other checks report, the cause of what the kubelet suffers from.
+namespace watchdog::cluster {
+
+struct Cause {
+  std::optional<Reason> reason;
+  std::string subject;
+  std::string text;
+  std::string remedy;
+  int pid = 0;
+  std::string path;
+  std::string container;
+};
+
+// Ends the cause of a finding that has outlived it.
+inline constexpr std::string_view cause_is_over = " (that is over now)";
+
+Cause cause_from(const Finding& finding);
+void attach(const Cause& cause, Finding& finding);
+
+// Why the kubelet gets no list from its runtime.
+const Finding* find_runtime_outage(const Context& context);
+// What keeps this pod in particular from ending. A warning is a wait that its check still allows.
+const Finding* find_pod_fault(const Context& context, std::string_view pod_uid,
+                              Severity severity = Severity::critical);
+// The first critical finding with one of these reasons, which are in order of preference.
+const Finding* find_critical(const Context& context, std::initializer_list<Reason> reasons);
+
+// Under `once`, tells when the findings of these checks are final and have reached Context::previous.
+class Awaited {
+ public:
+  void advance(Context& context, std::initializer_list<CheckName> checks);
+  bool done() const { return done_; }
+
+ private:
+  std::optional<Time> settled_at_;
+  bool done_ = false;
+};
+
+}  // namespace watchdog::cluster

@@ -1,0 +1,208 @@
+#include "checks/pods/conditions.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "checks/pods/causes.h"
+#include "checks/pods/checks.h"
+#include "checks/pods/keys.h"
+
+namespace watchdog::cluster {
+namespace {
+
+// Starts each message, so that a condition is known as ours whatever its name.
+constexpr std::string_view signature = "runtime-watchdog: ";
+constexpr std::string_view fallback_prefix = "RuntimeWatchdog";
+constexpr Duration message_refresh = 10min;
+constexpr Duration shortest_gap = 2s;
+constexpr Duration longest_gap = 1min;
+
+const NodeCondition* find_condition(const ApiNode& node, std::string_view type) {
+  const auto found = std::ranges::find(node.conditions, type, &NodeCondition::type);
+  return found == node.conditions.end() ? nullptr : &*found;
+}
+
+bool is_taken(const ApiNode& node, std::string_view type) {
+  const NodeCondition* condition = find_condition(node, type);
+  return condition != nullptr && !condition->message.starts_with(signature);
+}
+
+// The name that we write a condition under; empty for none.
+std::string choose_type(const Policy& policy, const Key& key, const ApiNode& node) {
+  std::string type = policy.text(key);
+  if (type.empty() || is_built_in(type)) return {};
+  if (is_taken(node, type)) type.insert(0, fallback_prefix);
+  return is_taken(node, type) ? "" : type;
+}
+
+// Whether the check behind a reason has yet to pass or fail, as after our restart or the daemon's.
+bool is_undecided(const Context& context, const Report& report, std::optional<Reason> reason) {
+  return reason && std::ranges::any_of(report.checks, [&](const CheckStatus& status) {
+           return status.name == info(*reason).check && serves_kubelet(context.node, status.runtime) &&
+                  !status.idle && (status.verdict == Verdict::unknown || status.streak > 0);
+         });
+}
+
+NodeCondition describe(const std::vector<const Finding*>& findings) {
+  if (findings.empty())
+    return {.status = "False", .reason = "NoProblemFound", .message = cat(signature, "no problem found")};
+  const Finding& first = *findings.front();
+  const std::string text = first.cause.empty() ? first.message : first.message + "; cause: " + first.cause;
+  return {.status = "True",
+          .reason = std::string(name_of(first.reason)),
+          .message = cat(signature, shorten(printable(text), 800),
+                         findings.size() > 1 ? cat(" (and ", findings.size() - 1, " more)") : "")};
+}
+
+// What a message says, less the durations in it, which change all the time.
+std::string summarize(const std::vector<const Finding*>& findings) {
+  if (findings.empty()) return {};
+  const Finding& first = *findings.front();
+  return cat(findings.size(), ' ', first.subject, ' ', first.cause_subject, ' ', first.pid, ' ',
+             first.cause.ends_with(cause_is_over) ? "over" : "");
+}
+
+// Writes only what differs from the node as watched, so a healthy node writes nothing.
+class ConditionReporter : public Reporter {
+ public:
+  explicit ConditionReporter(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+
+  void advance(Context& context, const Overview& overview) override {
+    link_->advance(context);
+    track_faults(context, overview.report);
+    const std::optional<ApiNode>& node = link_->node();
+    const std::optional<ApiTarget>& target = link_->target();
+    if (!node || !target || patching_ || context.now < patched_at_ + gap_) return;
+    // The watch needs a moment to show our own last write.
+    if (link_->node_read_at() < patched_at_ + 1s) return;
+
+    PatchConditions patch{.target = *target, .now = context.wall, .node_version = node->version};
+    std::map<std::string, std::string> summaries = plan(context, overview.report, *node, patch);
+    if (patch.set.empty() && patch.remove.empty()) return link_->write_problem.clear();
+
+    // Writes that follow each other closely mean flapping or failure, so they slow down.
+    gap_ =
+        context.now > patched_at_ + gap_ + longest_gap / 2 ? shortest_gap : std::min(2 * gap_, longest_gap);
+    patching_ = true;
+    context.ask(patch, "", 10s,
+                [this, summaries = std::move(summaries)](Context& later, const Result<Done>& done) {
+                  patching_ = false;
+                  patched_at_ = later.now;
+                  if (done) written_ = summaries;
+                  // A conflict only means that the node has changed since we read it.
+                  const bool failed = !done && !done.error().message.starts_with("HTTP 409");
+                  if (failed && link_->write_problem.empty())
+                    later.log(LogLevel::warning, "Cannot set the node's conditions: " + done.error().message);
+                  link_->write_problem = failed ? done.error().message : "";
+                });
+  }
+
+ private:
+  // A remediator may replace the node, so a warning or a fault that lies elsewhere does not count.
+  bool is_node_fault(const Context& context, const Finding& finding) const {
+    return finding.severity == Severity::critical && info(finding.reason).condition != Condition::none &&
+           serves_kubelet(context.node, finding.runtime) && !link_->external_faults.contains(finding.subject);
+  }
+
+  void track_faults(const Context& context, const Report& report) {
+    std::map<Condition, Time> since;
+    for (const Finding& finding : report.findings) {
+      if (!is_node_fault(context, finding)) continue;
+      const Condition condition = info(finding.reason).condition;
+      since[condition] = faulty_since_.try_emplace(condition, context.now).first->second;
+    }
+    // A daemon that fails again each time that it has been restarted is one fault that lasts.
+    for (const ReasonInfo& entry : all_reasons()) {
+      const auto known = faulty_since_.find(entry.condition);
+      if (known != faulty_since_.end() && is_undecided(context, report, entry.reason)) since.insert(*known);
+    }
+    faulty_since_ = std::move(since);
+  }
+
+  // By the name of the condition. Several may have been given one name.
+  std::map<std::string, std::vector<const Finding*>> gather(const Context& context, const Report& report,
+                                                            const ApiNode& node) const {
+    std::map<std::string, std::vector<const Finding*>> wanted;
+    if (access_of(context.policy) != Access::write) return wanted;
+    for (const auto& [condition, key] : condition_keys) {
+      const std::string type = choose_type(context.policy, key, node);
+      if (type.empty()) continue;
+      std::vector<const Finding*>& findings = wanted[type];
+      const NodeCondition* old = find_condition(node, type);
+      const auto since = faulty_since_.find(condition);
+      if (since == faulty_since_.end()) continue;
+      const bool lasted = context.now >= since->second + context.policy.duration(condition_after_key);
+      if (!lasted && (old == nullptr || old->status != "True")) continue;
+      for (const Finding& finding : report.findings) {
+        if (info(finding.reason).condition == condition && is_node_fault(context, finding))
+          findings.push_back(&finding);
+      }
+    }
+    return wanted;
+  }
+
+  // Fills in the patch, and returns what `written_` will be once it is applied.
+  std::map<std::string, std::string> plan(const Context& context, const Report& report, const ApiNode& node,
+                                          PatchConditions& patch) const {
+    const auto wanted = gather(context, report, node);
+    std::map<std::string, std::string> summaries = written_;
+    for (const auto& [type, findings] : wanted) {
+      NodeCondition condition = describe(findings);
+      const NodeCondition* old = find_condition(node, type);
+      const bool same_status = old != nullptr && old->status == condition.status;
+      if (old != nullptr && findings.empty() &&
+          (same_status || is_undecided(context, report, find_reason(old->reason))))
+        continue;
+      const std::string summary = summarize(findings);
+      const bool fresh =
+          std::exchange(summaries[type], summary) == summary && context.now < patched_at_ + message_refresh;
+      if (same_status && old->reason == condition.reason && (fresh || old->message == condition.message))
+        continue;
+      condition.type = type;
+      condition.since = same_status ? old->since : context.wall;
+      patch.set.push_back(std::move(condition));
+    }
+    for (std::string& type : find_our_conditions(node)) {
+      if (!wanted.contains(type)) patch.remove.push_back(std::move(type));
+    }
+    return summaries;
+  }
+
+  std::shared_ptr<Link> link_;
+  std::map<Condition, Time> faulty_since_;
+  std::map<std::string, std::string> written_;  // The summary of each condition's message.
+  bool patching_ = false;
+  Time patched_at_ = Time{} - message_refresh;
+  Duration gap_ = shortest_gap;
+};
+
+}  // namespace
+
+std::vector<std::string> find_our_conditions(const ApiNode& node) {
+  std::vector<std::string> types;
+  for (const NodeCondition& condition : node.conditions) {
+    if (condition.message.starts_with(signature)) types.push_back(condition.type);
+  }
+  return types;
+}
+
+std::vector<Gap> find_taken_conditions(const Policy& policy, const ApiNode& node) {
+  std::vector<Gap> gaps;
+  if (access_of(policy) != Access::write) return gaps;
+  for (const auto& [condition, key] : condition_keys) {
+    const std::string type = policy.text(key);
+    if (is_built_in(type) || !is_taken(node, type)) continue;
+    gaps.push_back({"condition-taken",
+                    cat("another program writes the node condition ", type, ", so ours is called ",
+                        fallback_prefix, type),
+                    cat("have your remediator watch that name too, or choose one with ", key.name,
+                        "= in [Kubernetes]")});
+  }
+  return gaps;
+}
+
+std::unique_ptr<Reporter> make_condition_reporter(std::shared_ptr<Link> link) {
+  return std::make_unique<ConditionReporter>(std::move(link));
+}
+
+}  // namespace watchdog::cluster

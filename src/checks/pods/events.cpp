@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include "base/text.h"
+#include "checks/pods/checks.h"
+#include "checks/pods/keys.h"
+
+namespace watchdog::cluster {
+namespace {
+
+constexpr Duration reminder_period = 30min;  // The API server forgets an event after an hour.
+constexpr Duration quiet_period = 5min;
+constexpr Duration retry_period = 30s;
+constexpr std::size_t queue_limit = 32;
+constexpr std::size_t message_limit = 1000;
+constexpr int attempts = 3;
+
+struct Told {
+  Time at;
+  Time last_seen;
+};
+
+struct IncidentProgress {
+  std::size_t actions = 0;
+  bool escalated = false;
+};
+
+class EventReporter : public Reporter {
+ public:
+  explicit EventReporter(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+
+  void advance(Context& context, const Overview& overview) override {
+    const std::optional<ApiTarget>& target = link_->target();
+    if (!target || access_of(context.policy) != Access::write) {
+      queue_.clear();
+      newest_incident_.reset();
+      return;
+    }
+    tell_findings(context, overview.report);
+    tell_incidents(context, overview.state);
+    post(context, *target);
+  }
+
+ private:
+  void tell_findings(const Context& context, const Report& report) {
+    for (const Finding& finding : report.findings) {
+      const bool critical = finding.severity == Severity::critical;
+      // A new cause is news; a new duration in the message is not.
+      const std::string story =
+          cat(finding.subject, ' ', name_of(finding.reason), ' ', name_of(finding.severity), ' ',
+              finding.cause_reason ? name_of(*finding.cause_reason) : "", ' ',
+              finding.reason == Reason::PodStuckTerminating ? finding.pid : 0);
+      const auto known = told_.find(story);
+      // Standing warnings are the same on every node of a fleet, and are told once.
+      const bool reminded = critical || finding.reason == Reason::PodStuckTerminating;
+      if (known != told_.end()) known->second.last_seen = context.now;
+      if (known != told_.end() && (!reminded || context.now < known->second.at + reminder_period)) continue;
+      std::string message = finding.message;
+      if (!finding.cause.empty()) message += "; cause: " + finding.cause;
+      if (!finding.remedy.empty()) message += "; remedy: " + finding.remedy;
+      const Event event{
+          .pod_uid = finding.pod_uid, .reason = std::string(name_of(finding.reason)), .message = message};
+      // A drain during an outage must leave room for the events of its cause.
+      if (enqueue(context, event, critical && finding.cause_subject.empty()))
+        told_[story] = {context.now, context.now};
+    }
+    std::erase_if(told_,
+                  [&](const auto& told) { return context.now > told.second.last_seen + quiet_period; });
+  }
+
+  void tell_incidents(const Context& context, const State& state) {
+    // What happened before we started has been told by our predecessor.
+    std::map<std::string, IncidentProgress> open;
+    for (const Incident& incident : state.incidents) {
+      const bool is_new =
+          newest_incident_ && std::cmp_greater(parse_integer(incident.id).value_or(0), *newest_incident_);
+      const auto known = incidents_.find(incident.id);
+      const IncidentProgress now{incident.actions.size(), incident.escalated.has_value()};
+      if (is_new || (newest_incident_ && known != incidents_.end())) {
+        tell_progress(context, incident, is_new ? IncidentProgress{} : known->second);
+      }
+      if (!incident.ended) open[incident.id] = now;
+    }
+    incidents_ = std::move(open);
+    newest_incident_ = state.incident_count;
+  }
+
+  void tell_progress(const Context& context, const Incident& incident, const IncidentProgress& told) {
+    const auto tell = [&](bool warning, const char* reason, const std::string& what) {
+      const Diagnosis& diagnosis = incident.diagnosis;
+      const std::string message = cat(name_of(diagnosis.reason), " (incident ", incident.id, "): ", what);
+      enqueue(context,
+              {.pod_uid = diagnosis.pod_uid, .warning = warning, .reason = reason, .message = message},
+              diagnosis.severity == Severity::critical);
+    };
+    for (std::size_t index = told.actions; index < incident.actions.size(); ++index) {
+      const ActionRecord& action = incident.actions[index];
+      if (action.action == name_of(Action::dump) || action.result == ActionResult::observed) continue;
+      const bool done = action.result == ActionResult::done;
+      tell(!done,
+           done                                  ? "RepairApplied"
+           : action.result == ActionResult::held ? "RepairHeld"
+                                                 : "RepairFailed",
+           cat(action.action, ": ", action.detail));
+    }
+    if (incident.escalated && !told.escalated) tell(true, "IncidentEscalated", incident.escalation_cause);
+    if (incident.ended && incident.diagnosis.severity == Severity::critical) {
+      tell(false, "IncidentEnded", incident.proof.empty() ? "the finding has cleared" : incident.proof);
+    }
+  }
+
+  // On the node, and on the pod as well if it still exists.
+  bool enqueue(const Context& context, Event event, bool critical) {
+    const auto pod = context.node.pods.find(event.pod_uid);
+    const bool on_pod = pod != context.node.pods.end();
+    const std::size_t count = on_pod ? 2 : 1;
+    const Setting budget = context.policy.get(event_budget_key);
+    std::erase_if(spent_, [&](Time time) { return time + budget.window <= context.now; });
+    const auto limit = static_cast<std::size_t>(critical ? budget.number : budget.number / 2);
+    if (spent_.size() + queue_.size() + count > limit || queue_.size() + count > queue_limit) return false;
+
+    event.message = shorten(printable(event.message), message_limit);
+    event.time = context.wall;
+    if (on_pod) {
+      queue_.push_back(event);
+      queue_.back().pod = pod->second.name;
+    }
+    event.pod_uid.clear();
+    queue_.push_back(std::move(event));
+    return true;
+  }
+
+  void post(Context& context, const ApiTarget& target) {
+    if (queue_.empty() || !context.node.pods_current || !posting_.begin(context, retry_period)) return;
+    context.ask(PostEvent{target, queue_.front()}, "", 10s,
+                [this](Context& later, const Result<Done>& posted) {
+                  posting_.finish();
+                  if (posted) posting_.hurry();
+                  const bool passing = !posted && posted.error().kind != ErrorKind::denied &&
+                                       posted.error().kind != ErrorKind::failed &&
+                                       posted.error().kind != ErrorKind::not_found;
+                  if (passing && ++failures_ < attempts) return;
+                  if (!posted) later.log(LogLevel::info, "Cannot post an event: " + posted.error().message);
+                  if (!queue_.empty()) queue_.pop_front();
+                  if (!passing) posting_.hurry();
+                  spent_.push_back(later.now);
+                  failures_ = 0;
+                });
+  }
+
+  std::shared_ptr<Link> link_;
+  std::map<std::string, Told> told_;
+  std::map<std::string, IncidentProgress> incidents_;
+  std::optional<std::uint64_t> newest_incident_;
+  std::deque<Event> queue_;
+  std::vector<Time> spent_;
+  Cadence posting_;
+  int failures_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Reporter> make_event_reporter(std::shared_ptr<Link> link) {
+  return std::make_unique<EventReporter>(std::move(link));
+}
+
+}  // namespace watchdog::cluster

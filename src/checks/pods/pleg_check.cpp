@@ -1,0 +1,170 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "checks/pods/causes.h"
+#include "checks/pods/checks.h"
+#include "checks/pods/keys.h"
+
+namespace watchdog::cluster {
+namespace {
+
+// Each refusal costs the API server an access review.
+constexpr Duration retry_after_refusal = 15min;
+constexpr Duration kubelet_threshold = 3min;
+
+struct Stall {
+  Time since;
+  std::string source;
+};
+
+// An outage that we see need not be one for the kubelet.
+const Finding* find_blocking_outage(const Context& context, const Runtime* runtime) {
+  // A crash loop stays a finding for minutes after it has ended.
+  const bool answering = runtime != nullptr && runtime->health == Health::answering;
+  if (answering) {
+    return find_critical(context,
+                         {Reason::RuntimeUnresponsive, Reason::CriUnavailable, Reason::ListTooLarge});
+  }
+  // A daemon that has only lost its socket goes on serving the connection that the kubelet has.
+  const Finding* outage = find_runtime_outage(context);
+  const bool lives = runtime != nullptr && runtime->health == Health::failing && runtime->process.pid != 0;
+  return outage != nullptr && outage->reason == Reason::RuntimeDown && lives ? nullptr : outage;
+}
+
+class PlegCheck : public Check {
+ public:
+  explicit PlegCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+
+  CheckName name() const override { return CheckName::kubelet; }
+
+  void advance(Context& context) override {
+    link_->advance(context);
+    const std::optional<Kubelet>& kubelet = context.node.kubelet;
+    const Runtime* runtime = kubelet_runtime(context.node);
+    stall_.reset();
+    if (!kubelet || kubelet->process.pid == 0 || (runtime != nullptr && runtime->health == Health::stopped)) {
+      measured_.reset();
+      outage_since_.reset();
+      return;
+    }
+    if (std::exchange(kubelet_, kubelet->process) != kubelet->process) measured_.reset();
+    track_outage(context, runtime);
+    measure(context, *kubelet);
+    stall_ = find_stall(context);
+    if (context.once && stall_) others_.advance(context, {CheckName::list, CheckName::tasks});
+  }
+
+  void report(const Context& context, Report& report) const override {
+    if (!stall_) return;
+    const Duration stalled = std::chrono::floor<std::chrono::seconds>(context.now - stall_->since);
+    Finding finding =
+        make_finding(Reason::PlegStalled, "pleg",
+                     cat("the kubelet's PLEG has not relisted for ", stalled, "; at ", kubelet_threshold,
+                         " the kubelet reports \"PLEG is not healthy\" and the node is NotReady"),
+                     "search the kubelet's log for \"GenericPLEG\" to see which call to the runtime hangs");
+    finding.since = stall_->since;
+    finding.evidence = {stall_->source};
+    const Finding* cause = find_runtime_outage(context);
+    if (cause == nullptr) {
+      cause = find_critical(context, {Reason::OciRuntimeHung, Reason::ShimUnresponsive, Reason::DaemonStarved,
+                                      Reason::CniHung, Reason::MountHung, Reason::DiskFull, Reason::PidsLow});
+    }
+    if (cause != nullptr) {
+      attach(cause_from(*cause), finding);
+      finding.pod = cause->pod;
+    } else {
+      finding.cause = "unknown: no other check has found a fault that would block a relist";
+    }
+    report.findings.push_back(std::move(finding));
+  }
+
+  bool settled(const Context& context) const override {
+    if (!context.node.discovered) return false;
+    return !context.node.kubelet || (link_->attempted() && !asking_ && (!stall_ || others_.done()));
+  }
+
+ private:
+  // A relist starts with the same list that we ask for, so it cannot have finished since ours last did.
+  void track_outage(const Context& context, const Runtime* runtime) {
+    const Finding* outage = find_blocking_outage(context, runtime);
+    if (outage == nullptr && (runtime == nullptr || runtime->health == Health::answering)) {
+      // What was measured during the outage says nothing of the present.
+      if (outage_since_) measured_.reset();
+      outage_since_.reset();
+    } else if (outage != nullptr && !outage_since_) {
+      outage_since_ = outage->since.value_or(context.now);
+    }
+  }
+
+  void measure(Context& context, const Kubelet& kubelet) {
+    const std::optional<ApiTarget>& target = link_->target();
+    if (!target) measured_.reset();
+    if (context.policy_changed) next_measure_ = context.now;
+    if (!target || asking_ || context.now < next_measure_) return;
+    asking_ = true;
+    const CheckPolicy settings = context.settings(CheckName::kubelet);
+    context.ask(RelistProbe{*target, kubelet.settings.port, kubelet.settings.cert_dir}, "", settings.timeout,
+                [this](Context& later, const Result<Duration>& age) {
+                  asking_ = false;
+                  const Duration after = later.policy.duration(pleg_after_key);
+                  measured_ = age ? std::optional(*age) : std::nullopt;
+                  measured_at_ = later.now;
+                  // The page is costly for the kubelet, so it is read only when a stall could be old enough.
+                  Duration wait =
+                      age ? std::max(after - *age, later.settings(CheckName::kubelet).period) : after;
+                  if (age.failed_with(ErrorKind::denied) || age.failed_with(ErrorKind::unimplemented)) {
+                    wait = retry_after_refusal;
+                    later.log(LogLevel::debug, "PLEG's state is inferred: " + age.error().message);
+                  }
+                  next_measure_ = later.now + (later.once ? forever : wait);
+                });
+  }
+
+  std::optional<Stall> find_stall(const Context& context) {
+    const Duration after = context.policy.duration(pleg_after_key);
+    if (measured_ && *measured_ >= after) {
+      return Stall{measured_at_ - *measured_,
+                   "read from the kubelet's metric kubelet_pleg_last_seen_seconds"};
+    }
+    if (outage_since_ && context.now - *outage_since_ >= after) {
+      return Stall{*outage_since_, "inferred: the kubelet's runtime has served no list in that time"};
+    }
+    const NodeCondition* complaint = measured_ ? nullptr : find_complaint();
+    if (complaint == nullptr) {
+      complaint_seen_.reset();
+      return std::nullopt;
+    }
+    complaint_seen_ = complaint_seen_.value_or(context.now);
+    return Stall{*complaint_seen_ - kubelet_threshold,
+                 "the node's Ready condition says: " + complaint->message};
+  }
+
+  const NodeCondition* find_complaint() const {
+    const std::optional<ApiNode>& node = link_->node();
+    if (!node) return nullptr;
+    const auto found = std::ranges::find_if(node->conditions, [](const NodeCondition& condition) {
+      return condition.type == "Ready" && condition.status != "True" &&
+             contains(condition.message, "pleg was last seen active");
+    });
+    return found == node->conditions.end() ? nullptr : &*found;
+  }
+
+  std::shared_ptr<Link> link_;
+  ProcessId kubelet_;
+  bool asking_ = false;
+  Time next_measure_{};
+  std::optional<Duration> measured_;
+  Time measured_at_{};
+  std::optional<Time> outage_since_;
+  std::optional<Time> complaint_seen_;
+  std::optional<Stall> stall_;
+  Awaited others_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_pleg_check(std::shared_ptr<Link> link) {
+  return std::make_unique<PlegCheck>(std::move(link));
+}
+
+}  // namespace watchdog::cluster

@@ -1,0 +1,294 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "checks/pods/checks.h"
+#include "checks/pods/inspector.h"
+#include "checks/pods/keys.h"
+#include "checks/pods/pod_wait.h"
+
+namespace watchdog::cluster {
+namespace {
+
+constexpr Duration inspection_period = 30s;
+constexpr Duration confirmation_period = 1min;
+
+// A deleted pod that is overdue.
+struct Overdue {
+  Time noticed;
+  Time unexplained_since;
+  std::optional<Cause> last_cause;
+  Time blocked_at{};                       // When a fault last kept the kubelet from working on it.
+  std::map<std::string, Time> wait_began;  // By Wait::what, so that a wait which returns gets no more time.
+  std::optional<Wait> last_wait;
+  Time waited_at{};
+  std::optional<Time> expired_at;
+  bool finalizers_only = false;
+  bool raised = false;
+};
+
+class PodsCheck : public Check {
+ public:
+  explicit PodsCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+
+  CheckName name() const override { return CheckName::pods; }
+
+  void advance(Context& context) override {
+    link_->advance(context);
+    findings_.clear();
+    link_->external_faults.clear();
+    undecided_ = false;
+    if (!applies(context) || !link_->attempted()) return;
+    track_start(context);
+    track_overdue(context);
+    inspect(context);
+    for (const ApiPod& pod : link_->deleted_pods()) {
+      if (const auto found = overdue_.find(pod.uid); found != overdue_.end())
+        judge(context, pod, found->second);
+    }
+    judge_lingering(context);
+    if (context.once && !findings_.empty()) {
+      others_.advance(context, {CheckName::list, CheckName::tasks, CheckName::mounts, CheckName::kubelet});
+    }
+  }
+
+  void report(const Context& context, Report& report) const override {
+    if (!applies(context)) return;
+    const NodeView& node = context.node;
+    CheckStatus status{.name = CheckName::pods};
+    if (!link_->attempted()) {
+      status.detail = "waiting for the API server";
+    } else if (node.pods_current) {
+      status.verdict = undecided_ ? Verdict::unknown : Verdict::healthy;
+      status.detail =
+          cat(count_of(node.pods.size(), "pod"), ", ", link_->deleted_pods().size(), " terminating");
+    } else {
+      status.verdict = link_->target() ? Verdict::unknown : Verdict::healthy;
+      status.detail =
+          cat("which pods are deleted cannot be known without the API server (", link_->problem(), ')');
+    }
+    report.checks.push_back(std::move(status));
+    report.findings.insert(report.findings.end(), findings_.begin(), findings_.end());
+    link_->add_gaps(context, report.gaps);
+    if (!inspector_.problem().empty()) {
+      report.gaps.push_back({"check-off",
+                             "the volumes of deleted pods cannot be listed: " + inspector_.problem(),
+                             "check the disk that holds the kubelet's folder"});
+    }
+    if (link_->target()) {
+      report.gauges.push_back({.name = "api_server_up",
+                               .help = "Whether the list of this node's pods is current.",
+                               .value = node.pods_current ? 1.0 : 0.0});
+    }
+  }
+
+  bool settled(const Context& context) const override {
+    if (!link_->attempted()) return false;
+    if (!applies(context)) return true;
+    if (undecided_ || inspector_.busy(context)) return false;
+    if (!context.node.pods_current && !context.has_settled(CheckName::list)) return false;
+    return findings_.empty() || others_.done();
+  }
+
+ private:
+  bool applies(const Context& context) const { return context.node.kubelet || link_->target(); }
+
+  void track_start(const Context& context) {
+    const ProcessId kubelet = context.node.kubelet ? context.node.kubelet->process : ProcessId{};
+    const bool replaced = std::exchange(kubelet_, kubelet) != kubelet && kubelet.pid != 0;
+    const Runtime* runtime = kubelet_runtime(context.node);
+    if (replaced || (runtime != nullptr && runtime->health == Health::starting))
+      link_->see_kubelet_starting(context.now);
+  }
+
+  void track_overdue(Context& context) {
+    if (link_->deleted_pods().empty()) return overdue_.clear();
+    const Duration after = context.policy.duration(stuck_after_key);
+    std::map<std::string, Overdue> overdue;
+    for (const ApiPod& pod : link_->deleted_pods()) {
+      if (!pod.deleted_at || context.now < *pod.deleted_at + after) continue;
+      if (auto known = overdue_.extract(pod.uid)) {
+        overdue.insert(std::move(known));
+      } else if (!context.once || !inspector_.has_begun()) {
+        overdue[pod.uid] = {.noticed = context.now, .unexplained_since = context.now};
+      }
+    }
+    overdue_ = std::move(overdue);
+  }
+
+  // Nothing is raised on the word of the watch alone, or before the pod's remains have been looked at.
+  bool has_facts(const Context& context, const Overdue& overdue) const {
+    if (overdue.raised) return true;
+    const bool confirmed =
+        context.once || link_->confirmed_at() >= overdue.noticed || !context.node.pods_current;
+    return confirmed && inspector_.has_looked_since(overdue.noticed);
+  }
+
+  void inspect(Context& context) {
+    std::set<std::string> uids;
+    bool urgent = false;
+    bool node_at_fault = false;
+    for (const auto& [uid, overdue] : overdue_) {
+      uids.insert(uid);
+      urgent = urgent || !has_facts(context, overdue);
+      node_at_fault = node_at_fault || !overdue.finalizers_only;
+    }
+    // A finalizer may hold a pod for weeks, and that is worth no more looks.
+    const Duration period = urgent                                        ? 2s
+                            : node_at_fault || !context.node.pods_current ? inspection_period
+                                                                          : forever;
+    inspector_.read_folders(context, uids, period);
+    inspector_.read_processes(context, uids, period);
+    const Duration confirm_after = urgent ? 5s : node_at_fault ? confirmation_period : forever;
+    if (!context.once && context.node.pods_current && context.now >= link_->confirmed_at() + confirm_after) {
+      link_->confirm();
+    }
+  }
+
+  void judge(const Context& context, const ApiPod& pod, Overdue& overdue) {
+    if (!has_facts(context, overdue)) {
+      undecided_ = true;
+      return;
+    }
+    const Remains remains = inspector_.remains_of(context, pod.uid);
+    Finding finding = stuck_finding(context, pod, remains);
+    const bool current = context.node.pods_current;
+    overdue.finalizers_only = only_finalizers_hold(context, pod, remains);
+    const std::optional<Cause> cause = find_cause(context, pod.uid, remains);
+    if (overdue.finalizers_only || cause || !current) overdue.unexplained_since = context.now;
+
+    const bool has_own_fault = find_pod_fault(context, pod.uid) != nullptr;
+    if (!current && !has_own_fault) {
+      // The kubelet cannot report a pod gone either, so the outage itself may be all there is to it.
+      overdue.raised = false;
+      return;
+    }
+    const bool blocked = find_blocker(context, pod.uid).has_value();
+    if (blocked) {
+      overdue.blocked_at = context.now;
+      overdue.wait_began.clear();
+      overdue.last_wait.reset();
+      overdue.expired_at.reset();
+    }
+    if (overdue.finalizers_only) {
+      blame_finalizers(pod, finding);
+    } else if (!blocked && explain_wait(context, pod, remains, overdue, finding)) {
+      overdue.unexplained_since = context.now;
+      overdue.last_cause.reset();
+    } else if (!overdue.raised && !has_own_fault && is_catching_up(context)) {
+      overdue.unexplained_since = context.now;
+      undecided_ = true;
+      return;
+    } else if (cause) {
+      attach(*cause, finding);
+      overdue.last_cause = cause;
+    } else {
+      explain_without_cause(context, pod, remains, overdue, finding);
+    }
+    overdue.raised = true;
+    findings_.push_back(std::move(finding));
+  }
+
+  // Turns the finding into a warning if the pod waits for something that may still end by itself.
+  bool explain_wait(const Context& context, const ApiPod& pod, const Remains& remains, Overdue& overdue,
+                    Finding& finding) const {
+    const Duration margin = context.policy.duration(stuck_after_key);
+    std::optional<Wait> wait;
+    if (const PodStatus* status = link_->find_status(pod.uid)) {
+      // A kubelet that has restarted, or has just heard of the deletion, begins the grace period anew.
+      const Time kubelet_started{10ms * static_cast<std::int64_t>(kubelet_.start_ticks)};
+      wait = find_wait(context, pod, *status, remains,
+                       std::max({kubelet_started, link_->reconnected_at(), overdue.blocked_at}));
+    }
+    const Finding* slow = find_pod_fault(context, pod.uid, Severity::warning);
+    if (slow != nullptr) {
+      wait = Wait{cat("the end of ", name_of(slow->reason)), context.policy.duration(max_wait_key),
+                  pod.deleted_at.value_or(context.now)};
+    }
+    if (wait) {
+      const Time first = overdue.wait_began.empty() ? wait->since : context.now;
+      const Time began = overdue.wait_began.try_emplace(wait->what, first).first->second;
+      // Once one wait has run out, only a new one is progress. The others are the kubelet's retries.
+      if (overdue.expired_at && began <= *overdue.expired_at) return false;
+      overdue.last_wait = wait;
+      overdue.expired_at.reset();
+      const Time end = std::max(began, wait->since) + wait->limit;
+      if (context.now >= end + margin && link_->confirmed_at() >= end && inspector_.has_looked_since(end)) {
+        overdue.expired_at = context.now;
+        return false;
+      }
+      overdue.waited_at = context.now;
+    } else if (!overdue.last_wait || context.now >= overdue.waited_at + margin) {
+      // Until then, the kubelet may be between two steps.
+      overdue.last_wait.reset();
+      return false;
+    }
+    finding.severity = Severity::warning;
+    if (slow != nullptr) {
+      attach(cause_from(*slow), finding);
+      finding.cause_subject.clear();  // A wait has no incident to join.
+    } else {
+      finding.cause = wait ? "it waits for " + wait->what : "the kubelet is finishing its work on it";
+      finding.remedy = "wait: the kubelet removes the pod when that has ended";
+    }
+    return true;
+  }
+
+  // Pods that were deleted while the node or the API server was down are overdue before the kubelet has
+  // heard of it, and it reconnects with a back-off of up to a minute.
+  bool is_catching_up(const Context& context) const {
+    if (context.once || find_runtime_outage(context) != nullptr ||
+        find_critical(context, {Reason::KubeletUnresponsive}) != nullptr)
+      return false;
+    return context.now < link_->catch_up_from() + 2 * context.policy.duration(stuck_after_key);
+  }
+
+  void explain_without_cause(const Context& context, const ApiPod& pod, const Remains& remains,
+                             const Overdue& overdue, Finding& finding) {
+    const Duration patience = context.policy.duration(unexplained_after_key);
+    const bool waited = context.now >= overdue.unexplained_since + patience;
+    if (overdue.last_cause && !waited) {
+      attach(*overdue.last_cause, finding);
+      finding.cause += cause_is_over;
+      finding.remedy = "wait for the kubelet to try again, which it does within about two minutes";
+      return;
+    }
+    list_ruled_out(context, pod, remains,
+                   has_shim_answered(context, remains, context.now - 2 * inspection_period), finding);
+    const std::optional<Wait>& wait = overdue.last_wait;
+    if (wait) finding.evidence.push_back(cat("it has waited over ", wait->limit, " for ", wait->what));
+    // With nothing left here, it is the API server that does not take the kubelet's word, from any node.
+    const PodStatus* status = link_->find_status(pod.uid);
+    const bool cleaned_up = status != nullptr && status->terminal && remains.running == 0 &&
+                            remains.volumes_known && remains.volumes.empty();
+    if (cleaned_up || (wait && !wait->on_node)) link_->external_faults.insert(finding.subject);
+    if (waited) finding.escalate_now = cat("no cause was found in ", patience);
+  }
+
+  void judge_lingering(const Context& context) {
+    const Duration after = context.once ? 1s : context.policy.duration(stuck_after_key);
+    for (const std::string& uid : inspector_.lingering(after)) {
+      if (std::ranges::count(findings_, uid, &Finding::pod_uid) > 0) continue;
+      const Remains remains = inspector_.remains_of(context, uid);
+      if (remains.running > 0) continue;
+      Finding finding = lingering_finding(uid, remains.pod, remains, link_->problem());
+      if (const auto cause = find_cause(context, uid, remains)) attach(*cause, finding);
+      findings_.push_back(std::move(finding));
+    }
+  }
+
+  std::shared_ptr<Link> link_;
+  ProcessId kubelet_;
+  std::map<std::string, Overdue> overdue_;
+  Inspector inspector_;
+  std::vector<Finding> findings_;
+  bool undecided_ = false;
+  Awaited others_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_pods_check(std::shared_ptr<Link> link) {
+  return std::make_unique<PodsCheck>(std::move(link));
+}
+
+}  // namespace watchdog::cluster

@@ -1,0 +1,104 @@
+#include <cstdlib>
+
+#include "base/text.h"
+#include "checks/pods/probes/probes.h"
+#include "clients/kubernetes/api.h"
+#include "host/file.h"
+
+namespace watchdog::cluster {
+namespace {
+
+// Picks our two values out of the metrics page as it streams by.
+class MetricsScanner {
+ public:
+  bool feed(std::string_view bytes) {
+    for (const char letter : bytes) {
+      if (letter != '\n') {
+        if (line_.size() < longest_line) line_ += letter;
+        continue;
+      }
+      // The page is sorted by name, so this one comes first.
+      evented = evented || value_of("kubelet_evented_pleg_connection_success_count ").value_or(0) > 0;
+      last_seen = value_of("kubelet_pleg_last_seen_seconds ");
+      if (last_seen) return false;
+      line_.clear();
+    }
+    return true;
+  }
+
+  bool evented = false;
+  std::optional<double> last_seen;
+
+ private:
+  static constexpr std::size_t longest_line = 100;
+
+  std::optional<double> value_of(std::string_view prefix) const {
+    if (!line_.starts_with(prefix)) return std::nullopt;
+    return std::strtod(line_.c_str() + prefix.size(), nullptr);
+  }
+
+  std::string line_;
+};
+
+// Go listens on both IPv4 and IPv6 for either wildcard, and the node may have only one of the two.
+Result<HttpResponse> get(const HealthzProbe& probe, Deadline deadline) {
+  const HttpRequest request{.target = probe.path, .body_limit = 65536};
+  const bool wildcard = probe.address.empty() || probe.address == "0.0.0.0" || probe.address == "::";
+  auto response =
+      http_request({.host = wildcard ? "127.0.0.1" : probe.address, .port = probe.port}, request, deadline);
+  if (!wildcard || !response.failed_with(ErrorKind::refused)) return response;
+  auto second = http_request({.host = "::1", .port = probe.port}, request, deadline);
+  return second || second.failed_with(ErrorKind::timeout) ? second : response;
+}
+
+// The lines of the form "[-]syncloop failed: reason withheld".
+std::string failed_parts(std::string_view body) {
+  std::vector<std::string> parts;
+  for (const std::string_view line : split(body, "\n")) {
+    if (line.starts_with("[-]")) parts.emplace_back(line.substr(3));
+  }
+  return shorten(parts.empty() ? std::string(trim(body)) : join(parts, "; "), 200);
+}
+
+}  // namespace
+
+Result<HealthzReply> probe_healthz(const HealthzProbe& request, Deadline deadline) {
+  const Time started = boot_time_now();
+  const auto response = get(request, deadline);
+  if (!response) return response.error();
+  const bool ok = response->status == 200;
+  return HealthzReply{ok, ok ? "" : cat("HTTP ", response->status, ": ", failed_parts(response->body)),
+                      boot_time_now() - started};
+}
+
+Result<Duration> probe_relist(const RelistProbe& request, Deadline deadline) {
+  const auto target = resolve(request.target);
+  if (!target) return target.error();
+  auto config = kubernetes::authenticate(target->kubeconfig, deadline);
+  if (!config) return config.error();
+
+  // Any pod on the host's network could take the port from a kubelet that is down. A certificate loses
+  // nothing to it, but a token goes only to a server that proves to be the kubelet.
+  TlsSettings tls = config->server.tls_settings;
+  tls.verify = !config->token.empty();
+  tls.server_name = target->node_name;
+  tls.ca_pem += '\n' + read_file(request.cert_dir + "/kubelet.crt").value_or("");
+  config->server = {.host = "127.0.0.1", .port = request.port, .tls = true, .tls_settings = tls};
+  config->path_prefix.clear();
+
+  MetricsScanner scanner;
+  const HttpRequest page{.target = "/metrics",
+                         .headers = {{"Accept", "text/plain"}},
+                         .on_body = [&scanner](std::string_view bytes) { return scanner.feed(bytes); }};
+  const Time asked_at = boot_time_now();
+  if (const auto response = kubernetes::send(*config, page, deadline); !response) return response.error();
+  if (scanner.evented) return Error{ErrorKind::unimplemented, "an evented PLEG seldom relists"};
+  if (!scanner.last_seen) return Error{ErrorKind::unimplemented, "the kubelet has no metric for PLEG"};
+  const double last_seen = *scanner.last_seen;
+  if (!(last_seen > 0 && last_seen < 1e11)) return Error{ErrorKind::unavailable, "PLEG has not run yet"};
+  // A page that was slow to come was true when we asked.
+  const WallTime asked = wall_time_now() - (boot_time_now() - asked_at);
+  return std::max(Duration{}, asked - WallTime{std::chrono::seconds{static_cast<std::int64_t>(last_seen)}});
+}
+
+}  // namespace watchdog::cluster

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/json.h"
+#include "checks/pods/node_requests.h"
+#include "host/deadline.h"
+
+namespace watchdog::cluster {
+
+// Fills in the kubeconfig and the node's name. Fails with not_found if the node has no kubeconfig.
+Result<ApiTarget> resolve(ApiTarget target);
+
+Result<ClusterView> view_cluster(const ClusterProbe& request, Deadline deadline);
+Result<Done> stop_watching(const StopWatching& request, Deadline deadline);
+Result<Done> patch_conditions(const PatchConditions& request, Deadline deadline);
+Result<Done> post_event(const PostEvent& request, Deadline deadline);
+
+Result<HealthzReply> probe_healthz(const HealthzProbe& request, Deadline deadline);
+Result<Duration> probe_relist(const RelistProbe& request, Deadline deadline);
+
+Result<PodFoldersProbe::Reply> read_pod_folders(const PodFoldersProbe& request, Deadline deadline);
+Result<BlockedProcessProbe::Reply> find_blocked_processes(const BlockedProcessProbe& request,
+                                                          Deadline deadline);
+
+Result<Memory> load_memory(const std::string& path);
+Result<Done> save_memory(const std::string& path, const Memory& memory);
+
+PodStatus parse_pod_status(const Json& pod);
+Pause read_pause(std::string_view value);
+ApiNode parse_node(const Json& object, std::string_view pause_annotation);
+
+}  // namespace watchdog::cluster

@@ -1,0 +1,197 @@
+#include "checks/pods/stuck_pod.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "checks/pods/keys.h"
+
+namespace watchdog::cluster {
+namespace {
+
+std::string kubelet_unit(const NodeView& node) {
+  return node.kubelet && !node.kubelet->unit.empty() ? node.kubelet->unit : "kubelet.service";
+}
+
+std::vector<std::string> describe(const Remains& remains) {
+  std::vector<std::string> lines;
+  lines.push_back(remains.ids.empty()
+                      ? "the runtime has no trace of it"
+                      : cat("the runtime lists ",
+                            count_of(static_cast<std::size_t>(remains.sandboxes), "sandbox record"), " and ",
+                            count_of(static_cast<std::size_t>(remains.containers), "container record"), ", ",
+                            remains.running, " of them running"));
+  if (!remains.volumes.empty()) {
+    lines.push_back("volumes not yet removed: " + shorten(join(remains.volumes, ", "), 400));
+  }
+  if (remains.blocked) lines.push_back(remains.blocked->description);
+  return lines;
+}
+
+Finding pod_finding(const std::string& uid, const std::string& pod, std::string message,
+                    const Remains& remains) {
+  Finding finding = make_finding(Reason::PodStuckTerminating, "pod/" + uid, std::move(message), "");
+  finding.pod = pod;
+  finding.pod_uid = uid;
+  finding.evidence = describe(remains);
+  return finding;
+}
+
+// A check rules something out only if it ran and could tell.
+bool has_looked(const Context& context, CheckName check) {
+  bool looked = false;
+  for (const CheckStatus& status : context.previous.checks) {
+    if (status.name != check || !serves_kubelet(context.node, status.runtime)) continue;
+    if (status.verdict == Verdict::unknown || status.idle) return false;
+    // The streak of the other checks may be that of another pod.
+    if (status.streak > 0 && (check == CheckName::list || check == CheckName::kubelet)) return false;
+    looked = true;
+  }
+  return looked;
+}
+
+std::optional<Cause> find_stopped_daemon(const Context& context) {
+  const NodeView& node = context.node;
+  const Runtime* runtime = kubelet_runtime(node);
+  if (runtime != nullptr && runtime->health == Health::stopped) {
+    return Cause{.text = runtime->name + " has been stopped", .remedy = "start " + runtime->unit};
+  }
+  // Kubeconfig= may stand in for a kubelet that runs where discovery does not look.
+  if (node.kubelet ? node.kubelet->process.pid == 0 : context.policy.text(kubeconfig_key).empty()) {
+    return Cause{.text = "the kubelet is not running", .remedy = "start " + kubelet_unit(node)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Remains find_remains(const NodeView& node, std::string_view pod_uid) {
+  Remains remains;
+  for (const Runtime& runtime : node.runtimes) {
+    if (!serves_kubelet(node, runtime.name)) continue;
+    const auto count = [&](const auto& record, std::size_t& total, bool running) {
+      if (record.pod_uid != pod_uid || std::ranges::count(remains.ids, record.id) > 0) return;
+      ++total;
+      remains.running += running ? 1 : 0;
+      remains.ids.push_back(record.id);
+      remains.pod = record.pod;
+    };
+    for (const Sandbox& sandbox : runtime.inventory.sandboxes) {
+      count(sandbox, remains.sandboxes, sandbox.ready);
+      if (sandbox.pod_uid == pod_uid && sandbox.ready) remains.sandbox_ready = true;
+    }
+    for (const Container& container : runtime.inventory.containers) {
+      const bool running = container.state == ContainerState::running;
+      count(container, remains.containers, running);
+      if (container.pod_uid != pod_uid) continue;
+      remains.container_names.insert(container.name);
+      if (running) remains.running_containers[container.name] = container.id;
+    }
+  }
+  return remains;
+}
+
+std::optional<Cause> find_blocker(const Context& context, std::string_view pod_uid) {
+  if (const Finding* fault = find_pod_fault(context, pod_uid)) return cause_from(*fault);
+  if (const Finding* outage = find_runtime_outage(context)) return cause_from(*outage);
+  if (const Finding* kubelet = find_critical(context, {Reason::KubeletUnresponsive}))
+    return cause_from(*kubelet);
+  return find_stopped_daemon(context);
+}
+
+std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid, const Remains& remains) {
+  if (auto blocker = find_blocker(context, pod_uid)) return blocker;
+  if (remains.blocked) {
+    return Cause{.text = remains.blocked->description + ", where no signal can end it",
+                 .remedy = cat("see in /proc/", remains.blocked->pid,
+                               "/stack what it waits for, and restore that device or server, or reboot"),
+                 .pid = remains.blocked->pid};
+  }
+  // Only an older kernel refuses to remove a folder that is mounted in another namespace.
+  for (const Finding& leak : context.previous.findings) {
+    if (leak.reason == Reason::MountLeaked && leak.pod_uid == pod_uid) return cause_from(leak);
+  }
+  const Finding* shared = find_critical(context, {Reason::DiskFull, Reason::PidsLow, Reason::FdsLow,
+                                                  Reason::DaemonStarved, Reason::PlegStalled});
+  return shared != nullptr ? std::optional(cause_from(*shared)) : std::nullopt;
+}
+
+bool has_shim_answered(const Context& context, const Remains& remains, Time since) {
+  if (remains.running == 0) return true;
+  for (const Runtime& runtime : context.node.runtimes) {
+    for (const std::string& id : remains.ids) {
+      const auto answer = runtime.shim_answered_at.find(id);
+      if (answer != runtime.shim_answered_at.end() && answer->second >= since) return true;
+    }
+  }
+  return false;
+}
+
+bool only_finalizers_hold(const Context& context, const ApiPod& pod, const Remains& remains) {
+  // A forced deletion releases the pod too, while it may still run.
+  const Runtime* runtime = kubelet_runtime(context.node);
+  const bool runs = remains.running > 0 && runtime != nullptr && runtime->health == Health::answering;
+  return !pod.finalizers.empty() && pod.released && !runs && find_pod_fault(context, pod.uid) == nullptr;
+}
+
+Finding stuck_finding(const Context& context, const ApiPod& pod, const Remains& remains) {
+  const auto overdue =
+      std::chrono::floor<std::chrono::seconds>(context.now - pod.deleted_at.value_or(context.now));
+  Finding finding = pod_finding(
+      pod.uid, pod.name,
+      cat(pod.name, " is still terminating ", Duration(overdue), " after its grace period"), remains);
+  finding.since = pod.deleted_at;
+  finding.goal = Goal::pod_ends;
+  if (!pod.finalizers.empty()) finding.evidence.push_back("finalizers: " + join(pod.finalizers, ", "));
+  return finding;
+}
+
+void blame_finalizers(const ApiPod& pod, Finding& finding) {
+  const std::string names = shorten(join(pod.finalizers, ", "), 400);
+  finding.severity = Severity::warning;
+  finding.message += cat(", held by the finalizer", pod.finalizers.size() == 1 ? " " : "s ", names);
+  finding.cause = cat("the node has done its part; the controller that owns ", names, " has not");
+  finding.remedy = cat("check that the controller behind ", names, " is running, and read its log");
+}
+
+void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& remains, bool shim_answered,
+                    Finding& finding) {
+  std::vector<std::string> ruled_out;
+  std::vector<std::string> unchecked;
+  const auto sort = [&](bool looked, const char* what) {
+    (looked ? ruled_out : unchecked).emplace_back(what);
+  };
+  sort(has_looked(context, CheckName::list), "an unresponsive runtime");
+  const bool tasks = has_looked(context, CheckName::tasks);
+  const Runtime* runtime = kubelet_runtime(context.node);
+  sort(tasks && shim_answered, "a wedged shim, a hung runc, a ghost container");
+  sort(tasks && runtime != nullptr && !runtime->runs_cni_plugin, "a hung CNI plugin");
+  sort(has_looked(context, CheckName::mounts) && remains.volumes_known && remains.volumes.empty(),
+       "a busy volume or rootfs, a hung mount");
+  sort(remains.processes_known, "a process in state D");
+  sort(has_looked(context, CheckName::kubelet), "an unresponsive kubelet");
+  // With a grace period left in the object, it is the kubelet that the API server waits for.
+  sort(pod.finalizers.empty() || !pod.released, "a finalizer");
+
+  finding.cause = "unknown; ruled out: " + (ruled_out.empty() ? "nothing" : join(ruled_out, ", "));
+  if (!unchecked.empty()) finding.cause += "; not checked: " + join(unchecked, ", ");
+  const std::string unit = kubelet_unit(context.node);
+  const std::string_view name = base_name(pod.name);
+  finding.remedy = cat("read the kubelet's account: journalctl -u ", unit, " | grep -F -e ", pod.uid, " -e ",
+                       name, "; if it has stopped trying, restart ", unit);
+}
+
+Finding lingering_finding(const std::string& uid, const std::string& pod, const Remains& remains,
+                          std::string_view why_unknown) {
+  Finding finding = pod_finding(
+      uid, pod,
+      cat(pod.empty() ? "pod " + uid : pod,
+          " is not running, yet the kubelet has not removed its volumes; whether it was deleted, and when, "
+          "cannot be known without the API server"),
+      remains);
+  finding.severity = Severity::warning;
+  finding.evidence.push_back(cat("no API server: ", why_unknown));
+  finding.remedy = "search the kubelet's log for " + uid;
+  return finding;
+}
+
+}  // namespace watchdog::cluster

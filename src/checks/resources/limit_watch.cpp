@@ -1,0 +1,176 @@
+#include "checks/resources/limit_watch.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "checks/resources/keys.h"
+#include "checks/resources/usage.h"
+
+namespace watchdog::resources {
+namespace {
+
+using Kind = LimitUsage::Kind;
+
+constexpr Duration trend_spacing = 30s;
+constexpr std::size_t trend_points = 20;
+constexpr Duration longest_forecast = 24h * 30;
+constexpr std::int64_t last_few = 16;
+
+struct KindInfo {
+  Reason reason;
+  const Key* warning;
+  std::string_view subject;
+  std::string_view noun;  // The place follows it.
+  std::string_view remedy;
+};
+
+// In the order of Supply::Kind.
+constexpr std::array kinds{
+    KindInfo{
+        Reason::DiskFull, &keys::disk_warning, "disk", "the disk space of",
+        "remove unused images and old logs, or grow the disk; a restart on a full disk can corrupt state"},
+    KindInfo{Reason::DiskFull, &keys::disk_warning, "inodes", "the inodes of",
+             "find the folder with many small files (du --inodes -x), and remove unused images"},
+    KindInfo{Reason::PidsLow, &keys::pids_warning, "pids", "the PIDs allowed by",
+             "find what makes so many processes or threads, and set the kubelet's podPidsLimit"},
+    KindInfo{Reason::PidsLow, &keys::pids_warning, "pids", "the PIDs allowed by pids.max of",
+             "raise TasksMax= of that unit or slice"},
+    KindInfo{Reason::FdsLow, &keys::fds_warning, "fds", "the open files allowed by",
+             "find the process that leaks files, or raise fs.file-max"},
+    KindInfo{Reason::FdsLow, &keys::fds_warning, "fds", "the file descriptors of",
+             "raise LimitNOFILE= of its unit; if it leaks them, a restart frees them"},
+    KindInfo{Reason::InotifyLow, &keys::inotify_warning, "inotify", "the inotify instances allowed by",
+             "raise that sysctl: every shim and many pods take an instance"},
+    KindInfo{Reason::InotifyLow, &keys::inotify_warning, "inotify", "the inotify watches allowed by",
+             "raise that sysctl, or stop the process that holds most"},
+};
+
+const KindInfo& info_of(const LimitUsage& limit_usage) {
+  return kinds.at(static_cast<std::size_t>(limit_usage.kind));
+}
+
+double percent_used(const LimitUsage& limit_usage) {
+  return 100 * static_cast<double>(limit_usage.used) / static_cast<double>(limit_usage.limit);
+}
+
+// Its users free a little and take it again, so "used up" has a margin, and twice that to end.
+std::int64_t margin_of(const LimitUsage& limit_usage, bool used_up, const Policy& policy) {
+  const std::int64_t usual =
+      limit_usage.kind == Kind::disk_bytes ? policy.number(keys::disk_full_below) : last_few;
+  const std::int64_t margin = std::min(usual, limit_usage.limit / 100);
+  return used_up ? 2 * margin + 1 : margin;
+}
+
+}  // namespace
+
+LimitWatch::Level LimitWatch::level_of(const Tracked& tracked, const Policy& policy) {
+  const LimitUsage& limit_usage = tracked.limit_usage;
+  if (limit_usage.limit - limit_usage.used <= margin_of(limit_usage, tracked.level == Level::used_up, policy))
+    return Level::used_up;
+
+  std::int64_t threshold = policy.number(*info_of(limit_usage).warning);
+  if (tracked.level != Level::ample) threshold -= policy.number(keys::hysteresis);
+  return percent_used(limit_usage) >= static_cast<double>(threshold) ? Level::low : Level::ample;
+}
+
+void LimitWatch::observe(const Context& context, std::string_view probe,
+                         const std::vector<LimitUsage>& limits) {
+  std::set<std::string> subjects;
+  for (const LimitUsage& limit_usage : limits) {
+    if (limit_usage.limit <= 0) continue;
+    const std::string subject =
+        cat(info_of(limit_usage).subject, limit_usage.place.starts_with('/') ? "" : "/", limit_usage.place);
+    subjects.insert(subject);
+    Tracked& tracked = tracked_[subject];
+    tracked.probe = probe;
+    tracked.limit_usage = limit_usage;
+    tracked.seen = context.now;
+    tracked.level = level_of(tracked, context.policy);
+    tracked.used_up_for_root = limit_usage.limit - limit_usage.used + limit_usage.kept_for_root <=
+                               margin_of(limit_usage, tracked.used_up_for_root, context.policy);
+    if (tracked.trend.empty() || context.now - tracked.trend.back().first >= trend_spacing) {
+      tracked.trend.emplace_back(context.now, limit_usage.used);
+      if (tracked.trend.size() > trend_points) tracked.trend.pop_front();
+    }
+  }
+  std::erase_if(tracked_, [&](const auto& entry) {
+    return entry.second.probe == probe && !subjects.contains(entry.first);
+  });
+}
+
+void LimitWatch::expire(const Context& context, std::string_view probe, Duration age) {
+  std::erase_if(tracked_, [&](const auto& entry) {
+    const Tracked& tracked = entry.second;
+    return tracked.level != Level::ample && tracked.probe == probe && context.now - tracked.seen > age;
+  });
+}
+
+std::string LimitWatch::describe(const Tracked& tracked) {
+  const LimitUsage& limit_usage = tracked.limit_usage;
+  const auto amount = [&limit_usage](std::int64_t n) {
+    return limit_usage.kind == Kind::disk_bytes ? format_bytes(n) : cat(n);
+  };
+  const std::int64_t left = std::max<std::int64_t>(limit_usage.limit - limit_usage.used, 0);
+  std::string text = cat(std::lround(std::min(100.0, std::floor(percent_used(limit_usage)))), "% of ",
+                         info_of(limit_usage).noun, " ", limit_usage.place, " in use, with ", amount(left),
+                         " of ", amount(limit_usage.limit), " left");
+
+  const auto& [then, used_then] = tracked.trend.front();
+  if (tracked.level == Level::used_up || then == tracked.seen) return text;
+  const auto growth = static_cast<double>(limit_usage.used - used_then);
+  if (growth <= 0) return text + "; it is not growing";
+  const double seconds = static_cast<double>(left) / growth * to_seconds(tracked.seen - then);
+  if (seconds > to_seconds(longest_forecast)) return text + "; at the present rate that lasts over a month";
+  return cat(text, "; at the present rate that lasts ",
+             Duration(std::chrono::seconds(std::llround(seconds))));
+}
+
+void LimitWatch::report(const Context& context, Report& report) const {
+  for (const auto& [subject, tracked] : tracked_) {
+    if (tracked.level == Level::ample) continue;
+    const LimitUsage& limit_usage = tracked.limit_usage;
+    const KindInfo& kind = info_of(limit_usage);
+    Finding finding = make_finding(kind.reason, subject, describe(tracked), std::string(kind.remedy));
+    finding.severity = tracked.level == Level::used_up ? Severity::critical : Severity::warning;
+    if (kind.reason == Reason::DiskFull) finding.path = limit_usage.place;
+    if (!limit_usage.holders.empty()) finding.cause = "most are held by " + join(limit_usage.holders, ", ");
+    if (limit_usage.daemons.empty() || limit_usage.kind == Kind::node_pids) {
+      // The whole node is short, so no daemon is named.
+    } else if (const Runtime* runtime = context.node.find_runtime(limit_usage.daemons.front())) {
+      finding.runtime = runtime->name;
+      finding.unit = runtime->unit;
+      if (limit_usage.kind == Kind::own_fds) finding.pid = runtime->process.pid;
+    } else if (context.node.kubelet) {
+      finding.unit = context.node.kubelet->unit;
+    }
+    report.findings.push_back(std::move(finding));
+  }
+}
+
+bool LimitWatch::is_low(Reason reason) const {
+  return std::ranges::any_of(tracked_, [reason](const auto& entry) {
+    return entry.second.level != Level::ample && info_of(entry.second.limit_usage).reason == reason;
+  });
+}
+
+void LimitWatch::steer(const Usage& usage, std::map<std::string, std::string>& shortages) const {
+  for (const auto& [subject, tracked] : tracked_) {
+    if (tracked.level != Level::used_up || tracked.limit_usage.kind != Kind::own_fds) continue;
+    shortages.erase(tracked.limit_usage.place);
+  }
+  for (const auto& [subject, tracked] : tracked_) {
+    const Reason reason = info_of(tracked.limit_usage).reason;
+    if (!tracked.used_up_for_root || (reason != Reason::DiskFull && reason != Reason::PidsLow)) continue;
+    for (const std::string& daemon : tracked.limit_usage.daemons) {
+      // A daemon whose own threads took the PIDs gives them back when it is restarted.
+      const auto use = std::ranges::find(usage.daemons, daemon, &DaemonUse::name);
+      if (reason == Reason::PidsLow && use != usage.daemons.end() &&
+          use->threads > tracked.limit_usage.used / 2)
+        continue;
+      shortages[daemon] = cat(name_of(reason), ": ", describe(tracked));
+    }
+  }
+}
+
+}  // namespace watchdog::resources

@@ -1,0 +1,105 @@
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/text.h"
+#include "checks/resources/probes/counters.h"
+#include "checks/resources/probes/probes.h"
+#include "host/fd.h"
+#include "host/file.h"
+#include "host/process.h"
+
+// The kernel limits inotify for each user and publishes no count. Asking for one more shows cheaply that a
+// limit is reached; how near it is shows only in the open files of every process.
+namespace watchdog::resources {
+namespace {
+
+constexpr std::size_t top_count = 3;
+
+using Holdings = std::map<std::string, std::int64_t>;  // By program name.
+
+std::optional<LimitUsage::Kind> find_refused() {
+  const Fd instance(inotify_init1(IN_CLOEXEC));
+  if (!instance) {
+    // EMFILE also means that we ourselves have no descriptor left.
+    const bool at_limit = errno == EMFILE && Fd(open("/dev/null", O_RDONLY | O_CLOEXEC));
+    return at_limit ? std::optional(LimitUsage::Kind::inotify_instances) : std::nullopt;
+  }
+  if (inotify_add_watch(instance.get(), "/dev/null", IN_DELETE_SELF) < 0 && errno == ENOSPC) {
+    return LimitUsage::Kind::inotify_watches;
+  }
+  return std::nullopt;
+}
+
+// Read in pieces, since the list of a process with a million watches is larger than all our memory.
+std::int64_t count_watches(const std::string& fdinfo) {
+  constexpr std::int64_t header_lines = 4;
+  const Fd file(open(fdinfo.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 16384> piece{};
+  std::int64_t lines = 0;
+  for (ssize_t size = 0; (size = read(file.get(), piece.data(), piece.size())) > 0;) {
+    lines += std::count(piece.begin(), piece.begin() + size, '\n');
+  }
+  return std::max<std::int64_t>(lines - header_lines, 0);
+}
+
+void count_process(int pid, Holdings& instances, Holdings& watches) {
+  struct stat status {};
+  const std::string folder = proc_path(pid, "fd");
+  if (stat(folder.c_str(), &status) != 0 || status.st_uid != geteuid()) return;
+  for (const std::string& fd : list_folder(folder).value_or({})) {
+    if (read_link(cat(folder, "/", fd)).value_or("") != "anon_inode:inotify") continue;
+    const std::string name(trim(read_or_empty(proc_path(pid, "comm"))));
+    ++instances[name];
+    watches[name] += count_watches(proc_path(pid, "fdinfo/" + fd));
+  }
+}
+
+LimitUsage make_supply(LimitUsage::Kind kind, const std::string& what, const Holdings& holdings,
+                       bool refused) {
+  LimitUsage limit_usage{kind, "fs.inotify.max_user_" + what};
+  limit_usage.limit = read_number("/proc/sys/fs/inotify/max_user_" + what).value_or(0);
+  // A user namespace has a limit of its own.
+  if (const auto own = read_number("/proc/sys/user/max_inotify_" + what); own && *own < limit_usage.limit) {
+    limit_usage.place = "user.max_inotify_" + what;
+    limit_usage.limit = *own;
+  }
+  std::vector<std::pair<std::int64_t, std::string>> ranked;
+  for (const auto& [name, count] : holdings) {
+    limit_usage.used += count;
+    ranked.emplace_back(count, name);
+  }
+  std::ranges::sort(ranked, std::greater{});
+  ranked.resize(std::min(ranked.size(), top_count));
+  for (const auto& [count, name] : ranked) limit_usage.holders.push_back(cat(name, " (", count, ")"));
+  // An instance that a child has inherited is counted twice, so only the kernel's refusal means "used up".
+  limit_usage.used =
+      refused ? limit_usage.limit : std::min(limit_usage.used, limit_usage.limit * 97 / 100 - 1);
+  return limit_usage;
+}
+
+}  // namespace
+
+bool is_inotify_refused() {
+  return find_refused().has_value();
+}
+
+Result<std::vector<LimitUsage>> count_inotify(const InotifyRequest& /*request*/, Deadline deadline) {
+  Holdings instances;
+  Holdings watches;
+  const Deadline enough = deadline.at_most(deadline.left() / 2);
+  for (const int pid : list_pids()) {
+    if (!enough.passed()) count_process(pid, instances, watches);
+  }
+  const std::optional<LimitUsage::Kind> refused = find_refused();
+  using enum LimitUsage::Kind;
+  return std::vector{make_supply(inotify_instances, "instances", instances, refused == inotify_instances),
+                     make_supply(inotify_watches, "watches", watches, refused == inotify_watches)};
+}
+
+}  // namespace watchdog::resources

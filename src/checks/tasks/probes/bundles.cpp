@@ -1,0 +1,89 @@
+#include "checks/tasks/probes/bundles.h"
+
+#include <dirent.h>
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "host/fd.h"
+#include "host/file.h"
+
+namespace watchdog::tasks {
+namespace {
+
+std::string read_in(const std::string& folder, std::string_view name) {
+  return std::string(trim(read_file(cat(folder, '/', name)).value_or("")));
+}
+
+// An address with no scheme is an abstract socket, as before containerd 1.4.3.
+std::string socket_at(std::string_view address) {
+  if (const std::string_view path = without_unix_scheme(address); path != address) return std::string(path);
+  return address.empty() || contains(address, "://") ? "" : cat('@', address);
+}
+
+}  // namespace
+
+Result<std::map<std::string, std::uint64_t>> list_inodes(const std::string& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(folder.c_str()), closedir);
+  if (!stream) return errno_error(folder);
+  std::map<std::string, std::uint64_t> entries;
+  while (const dirent* entry = readdir(stream.get())) {
+    if (entry->d_name[0] != '.') entries.emplace(entry->d_name, entry->d_ino);
+  }
+  return entries;
+}
+
+Bundle read_bundle(const std::string& folder) {
+  Bundle bundle;
+  if (const std::string text = read_in(folder, "bootstrap.json"); text.empty()) {
+    bundle.socket = socket_at(read_in(folder, "address"));
+  } else if (const Json bootstrap = Json::parse(text).value_or({}); bootstrap["protocol"].text() != "grpc") {
+    bundle.socket = socket_at(bootstrap["address"].text());
+    bundle.task_api = bootstrap["version"].integer() >= 3 ? 3 : 2;
+  }
+  const std::int64_t pid = parse_integer(read_in(folder, "init.pid")).value_or(0);
+  if (pid > 0 && std::in_range<int>(pid)) bundle.init_pid = static_cast<int>(pid);
+  const std::string runtime = read_in(folder, "runtime");
+  bundle.sandboxed = contains(runtime, "runsc") || contains(runtime, "kata") || contains(runtime, "krun");
+  return bundle;
+}
+
+void learn_from(const Bundle& bundle, Shim& shim) {
+  shim.sandboxed = shim.sandboxed || bundle.sandboxed;
+  if (bundle.socket.empty()) return;
+  // After an upgrade to containerd 2, a container that joins a 1.x shim has version 3 in its bundle.
+  shim.task_api = shim.socket.empty() ? bundle.task_api : std::min(shim.task_api, bundle.task_api);
+  shim.socket = bundle.socket;
+}
+
+BundlePod read_bundle_pod(const std::string& folder) {
+  const Json spec = Json::parse(read_in(folder, "config.json")).value_or({});
+  const auto annotation = [&spec](std::string_view name) {
+    return spec["annotations"][cat("io.kubernetes.cri.sandbox-", name)].text();
+  };
+  if (annotation("name").empty()) return {};
+  return {cat(annotation("namespace"), '/', annotation("name")), annotation("uid")};
+}
+
+std::vector<std::string> freezer_files(std::string_view proc_cgroup, CgroupLayout layout) {
+  const CgroupPaths paths = parse_cgroup_paths(proc_cgroup, layout);
+  const char* v2_mount = layout == CgroupLayout::v2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/unified";
+  std::vector<std::string> files;
+  if (!paths.v1_freezer.empty())
+    files.push_back(cat("/sys/fs/cgroup/freezer", paths.v1_freezer, "/freezer.state"));
+  if (!paths.v2.empty()) files.push_back(cat(v2_mount, paths.v2, "/cgroup.events"));
+  return files;
+}
+
+bool is_frozen(const std::vector<std::string>& freezers) {
+  return std::ranges::any_of(freezers, [](const std::string& file) {
+    const std::string text = read_file(file).value_or("");
+    return text.starts_with("FROZEN") || text.starts_with("FREEZING") || contains(text, "frozen 1");
+  });
+}
+
+}  // namespace watchdog::tasks

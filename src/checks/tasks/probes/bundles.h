@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "checks/tasks/processes.h"
+#include "host/cgroup.h"
+
+// The folders in which containerd keeps its tasks, and the cgroups that those run in.
+namespace watchdog::tasks {
+
+// By name. A name that is used again gets another inode, so the two together are a key for a cache.
+Result<std::map<std::string, std::uint64_t>> list_inodes(const std::string& folder);
+
+struct Bundle {
+  std::string socket;  // Its shim's; empty unless that is a local one that speaks ttrpc.
+  int task_api = 2;
+  int init_pid = 0;
+  bool sandboxed = false;
+};
+
+Bundle read_bundle(const std::string& folder);
+// Adds what one of its bundles says about a shim.
+void learn_from(const Bundle& bundle, Shim& shim);
+
+struct BundlePod {
+  std::string name;
+  std::string uid;
+};
+
+BundlePod read_bundle_pod(const std::string& folder);
+
+// The files that tell whether the cgroups in this /proc/PID/cgroup are frozen: two on a hybrid layout.
+std::vector<std::string> freezer_files(std::string_view proc_cgroup, CgroupLayout layout = cgroup_layout());
+bool is_frozen(const std::vector<std::string>& freezers);
+
+}  // namespace watchdog::tasks

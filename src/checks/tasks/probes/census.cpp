@@ -1,0 +1,218 @@
+#include "checks/tasks/probes/census.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "checks/tasks/probes/culprits.h"
+#include "host/file.h"
+
+namespace watchdog::tasks {
+namespace {
+
+// Until then a process may still be on its way from fork to exec.
+constexpr Duration settling_time = 10s;
+constexpr std::string_view task_folder = "/io.containerd.runtime.v2.task/";
+
+std::unique_ptr<Shim> as_shim(const ProcessStat& process) {
+  if (!process.name.starts_with("containerd-shim") || !is_trusted(process.id.pid)) return nullptr;
+  std::optional<Shim> shim = parse_shim(read_words(process, "cmdline"));
+  std::string folder = read_proc_link(process.id.pid, "cwd");
+  if (!shim || folder.empty()) return nullptr;
+  shim->process = process.id;
+  shim->bundle = std::move(folder);
+  if (shim->id.empty()) shim->id = base_name(shim->bundle);
+  return std::make_unique<Shim>(std::move(*shim));
+}
+
+// A bundle is STATE/io.containerd.KIND/NAMESPACE/ID. A sandbox's shim keeps its own under another KIND.
+std::set<std::string> folders_of(const Shim& shim, const std::vector<std::string>& state_dirs) {
+  const std::string kind = folder_of(folder_of(shim.bundle));
+  if (base_name(kind).starts_with("io.containerd.")) {
+    return {folder_of(shim.bundle), cat(folder_of(kind), task_folder, shim.containerd_namespace)};
+  }
+  std::set<std::string> folders;
+  for (const std::string& state : state_dirs)
+    folders.insert(cat(state, task_folder, shim.containerd_namespace));
+  return folders;
+}
+
+// The daemon waits for the end of a plugin's output, whichever process holds that open.
+bool writes_to(int pid, int daemon) {
+  std::set<std::string> pipes;
+  for (const std::string_view fd : {"fd/1", "fd/2"}) {
+    const std::string target = read_link(proc_path(pid, fd)).value_or("");
+    if (target.starts_with("pipe:")) pipes.insert(target);
+  }
+  return std::ranges::any_of(list_folder(proc_path(daemon, "fd")).value_or({}), [&](const std::string& fd) {
+    const bool inherited = fd == "1" || fd == "2";
+    return !inherited && pipes.contains(read_link(proc_path(daemon, cat("fd/", fd))).value_or(""));
+  });
+}
+
+std::optional<CniCall> as_cni_call(const ProcessStat& process, int daemon) {
+  std::optional<CniCall> call =
+      parse_cni_call(read_words(process, "cmdline"), read_words(process, "environ"));
+  if (!call) return call;
+  call->orphan = process.parent != daemon;
+  if (call->orphan && !writes_to(process.id.pid, daemon)) return std::nullopt;
+  call->process = examine(process);
+  call->caller = daemon;
+  return call;
+}
+
+}  // namespace
+
+Result<Census> CensusTaker::take(const CensusProbe& probe) {
+  if (const Result<std::string> root = read_link("/proc/1/root"); !root) return root.error();
+  if (probe.daemons != daemons_) processes_.clear();
+  daemons_ = probe.daemons;
+
+  const Result<std::vector<ProcessStat>> fresh = read_new_processes(probe.crio);
+  if (!fresh) return fresh.error();
+  Census census;
+  find_helpers(*fresh, probe.crio, census);
+  const Duration now = boot_time_now().time_since_epoch();
+  for (const auto& [pid, known] : processes_) {
+    if (!known.shim) continue;
+    census.shims.push_back(*known.shim);
+    census.shims.back().age = now - known.started;
+  }
+  if (const Result<Done> found = find_tasks(probe, census.shims); !found) return found.error();
+  return census;
+}
+
+Result<std::vector<ProcessStat>> CensusTaker::read_new_processes(int crio) {
+  const auto entries = list_inodes("/proc");
+  if (!entries) return entries.error();
+  std::map<int, KnownProcess> present;
+  std::vector<ProcessStat> fresh;
+  for (const auto& [name, inode] : *entries) {
+    const int pid = static_cast<int>(parse_integer(name).value_or(0));
+    if (pid <= 1) continue;
+    if (const auto known = processes_.find(pid); known != processes_.end() && known->second.inode == inode) {
+      present.insert(processes_.extract(known));
+      continue;
+    }
+    const Result<ProcessStat> stat = read_process_stat(pid);
+    if (!stat && stat.failed_with(ErrorKind::local)) return stat.error();
+    if (!stat || (stat->state == 'Z' && stat->threads <= 1)) continue;
+    // It stays without an inode, and so is read again next time, until it is known for good.
+    present[pid] = {.parent = stat->parent,
+                    .started = stat->started,
+                    .shim = as_shim(*stat),
+                    .conmon = is_conmon_of(*stat, crio)};
+    if (present[pid].shim) {
+      present[pid].inode = inode;
+    } else {
+      if (age_of(*stat) > settling_time && !stat->name.starts_with("containerd-shim"))
+        present[pid].inode = inode;
+      fresh.push_back(*stat);
+    }
+  }
+  processes_ = std::move(present);
+  return fresh;
+}
+
+void CensusTaker::find_helpers(const std::vector<ProcessStat>& fresh, int crio, Census& census) {
+  std::map<int, int> daemon_by_session;
+  for (const ProcessId daemon : daemons_) {
+    const Result<ProcessStat> stat = read_process_stat(daemon.pid);
+    if (stat && stat->id == daemon && stat->session > 0) daemon_by_session[stat->session] = daemon.pid;
+  }
+  for (const ProcessStat& process : fresh) {
+    const int pid = process.id.pid;
+    const auto parent = processes_.find(process.parent);
+    const bool under_conmon = parent != processes_.end() && parent->second.conmon;
+    const bool under_shim = under_conmon || shim_with(process.parent) != nullptr;
+    const bool under_daemon = std::ranges::count(daemons_, process.parent, &ProcessId::pid) > 0;
+    const auto session = daemon_by_session.find(process.session);
+    if (!under_shim && !under_daemon && session == daemon_by_session.end()) continue;
+    const int owner = under_shim || under_daemon ? process.parent : session->second;
+    if (pid == owner || processes_[pid].conmon || !is_helper_of(pid, owner)) continue;
+    processes_[pid].inode = 0;
+
+    if (std::optional<OciCall> call =
+            owner == process.parent ? as_oci_call(process, under_conmon ? crio : owner) : std::nullopt) {
+      if (!call->may_last) census.oci_calls.push_back(std::move(*call));
+    } else if (under_daemon || process.parent == 1) {
+      if (std::optional<CniCall> plugin = as_cni_call(process, owner))
+        census.cni_calls.push_back(std::move(*plugin));
+    }
+  }
+}
+
+Result<CensusTaker::Folder> CensusTaker::read_folder(const std::string& path) {
+  const auto entries = list_inodes(path);
+  if (entries.failed_with(ErrorKind::not_found)) return Folder{};
+  if (!entries) return entries.error();
+  Folder& before = folders_[path];
+  Folder folder;
+  for (const auto& [id, inode] : *entries) {
+    if (const auto known = before.find(id); known != before.end() && known->second.inode == inode) {
+      folder.insert(before.extract(known));
+      continue;
+    }
+    KnownBundle& entry = folder[id] = {.bundle = read_bundle(cat(path, '/', id))};
+    const int pid = entry.bundle.init_pid;
+    if (entry.bundle.socket.empty() || shim_with(parent_of(pid)) == nullptr) continue;
+    entry.freezers = freezer_files(read_file(proc_path(pid, "cgroup")).value_or(""));
+    entry.inode = inode;
+  }
+  return folder;
+}
+
+// A shim serves every bundle that has its address. It is known by its own bundle, or else by its children.
+Result<Done> CensusTaker::find_tasks(const CensusProbe& probe, std::vector<Shim>& shims) {
+  std::map<std::string, Folder> folders;
+  for (const Shim& shim : shims) {
+    for (const std::string& path : folders_of(shim, probe.state_dirs)) {
+      if (folders.contains(path)) continue;
+      Result<Folder> folder = read_folder(path);
+      if (!folder) return folder.error();
+      folders[path] = std::move(*folder);
+    }
+  }
+  folders_ = std::move(folders);
+
+  std::map<int, Shim*> by_pid;
+  std::map<std::string, Shim*> by_bundle;
+  for (Shim& shim : shims) {
+    by_pid[shim.process.pid] = &shim;
+    // A bundle of the same name may have been made since, for another shim.
+    if (read_link(proc_path(shim.process.pid, "cwd")).value_or("") == shim.bundle)
+      by_bundle[shim.bundle] = &shim;
+  }
+  std::map<std::string, Shim*> by_socket;
+  std::vector<std::tuple<const std::string*, const KnownBundle*, Shim*>> bundles;
+  for (const auto& [path, folder] : folders_) {
+    for (const auto& [id, known] : folder) {
+      const auto parent = by_pid.find(parent_of(known.bundle.init_pid));
+      const auto own = by_bundle.find(cat(path, '/', id));
+      Shim* shim = parent != by_pid.end() ? parent->second : own != by_bundle.end() ? own->second : nullptr;
+      if (shim != nullptr && !known.bundle.socket.empty()) by_socket[known.bundle.socket] = shim;
+      bundles.emplace_back(&id, &known, shim);
+    }
+  }
+  for (auto [id, known, shim] : bundles) {
+    const Bundle& bundle = known->bundle;
+    if (shim == nullptr && by_socket.contains(bundle.socket)) shim = by_socket[bundle.socket];
+    if (shim == nullptr) continue;
+    shim->tasks.push_back({*id, processes_.contains(bundle.init_pid), known->freezers, bundle.init_pid});
+    learn_from(bundle, *shim);
+  }
+  return Done{};
+}
+
+int CensusTaker::parent_of(int pid) const {
+  const auto known = processes_.find(pid);
+  return known == processes_.end() ? 0 : known->second.parent;
+}
+
+const Shim* CensusTaker::shim_with(int pid) const {
+  const auto known = processes_.find(pid);
+  return known == processes_.end() ? nullptr : known->second.shim.get();
+}
+
+}  // namespace watchdog::tasks

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checks/tasks/processes.h"
+
+// What a command line claims to be. Callers first make sure that it is a host process's.
+namespace watchdog::tasks {
+
+using Words = std::vector<std::string>;
+
+// Nothing for the short-lived `start` and `delete` runs of a shim's program.
+std::optional<Shim> parse_shim(const Words& arguments);
+
+std::optional<OciCall> parse_oci_call(const Words& arguments);
+
+std::optional<CniCall> parse_cni_call(const Words& arguments, const Words& environment);
+
+}  // namespace watchdog::tasks

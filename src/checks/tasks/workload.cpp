@@ -1,0 +1,133 @@
+#include "checks/tasks/workload.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "checks/tasks/keys.h"
+
+namespace watchdog::tasks {
+namespace {
+
+constexpr std::size_t short_id_length = 12;
+constexpr Duration default_request_timeout = 2min;
+
+// Handlers are named by the operator, so one that we do not recognise counts as a sandbox.
+bool may_be_sandboxed(std::string_view handler) {
+  return !handler.empty() && !contains(handler, "runc") && !contains(handler, "crun") &&
+         !contains(handler, "nvidia");
+}
+
+template <class Item>
+const Item* find_by_id(const std::vector<Item>& items, std::string_view id) {
+  const auto found = std::ranges::find(items, id, &Item::id);
+  return found == items.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+const Container* find_container(const Runtime& runtime, std::string_view id) {
+  return find_by_id(runtime.inventory.containers, id);
+}
+
+const Sandbox* find_sandbox(const Runtime& runtime, std::string_view id) {
+  return find_by_id(runtime.inventory.sandboxes, id);
+}
+
+const Runtime* find_daemon(const NodeView& node, int pid) {
+  for (const Runtime& runtime : node.runtimes) {
+    if (runtime.process.pid == pid) return &runtime;
+  }
+  return nullptr;
+}
+
+Workload identify(const Runtime& runtime, const std::string& id) {
+  Workload workload{.id = id};
+  const Container* container = find_container(runtime, id);
+  if (const Sandbox* sandbox = find_sandbox(runtime, container != nullptr ? container->sandbox_id : id)) {
+    workload.pod = sandbox->pod;
+    workload.pod_uid = sandbox->pod_uid;
+    workload.sandbox = container == nullptr;
+    workload.running = sandbox->ready;
+    workload.sandboxed = may_be_sandboxed(sandbox->handler);
+  }
+  if (container != nullptr) {
+    workload.name = container->name;
+    workload.running =
+        container->state == ContainerState::running || container->state == ContainerState::paused;
+    if (workload.pod.empty()) {
+      workload.pod = container->pod;
+      workload.pod_uid = container->pod_uid;
+    }
+  }
+  return workload;
+}
+
+std::string describe(const Workload& workload) {
+  const std::string what =
+      cat(workload.sandbox ? "sandbox " : "container ",
+          workload.name.empty() ? workload.id.substr(0, short_id_length) : workload.name);
+  return workload.pod.empty() ? what : cat(what, " of pod ", workload.pod);
+}
+
+void attribute(Finding& finding, const Runtime& runtime, const Workload& workload) {
+  finding.runtime = runtime.name;
+  finding.container = workload.id;
+  finding.pod = workload.pod;
+  finding.pod_uid = workload.pod_uid;
+}
+
+std::optional<Time> deletion_of(const NodeView& node, const std::string& pod_uid) {
+  const auto pod = node.pods.find(pod_uid);
+  return node.pods_current && pod != node.pods.end() ? pod->second.deleted_at : std::nullopt;
+}
+
+Duration request_timeout(const NodeView& node) {
+  return node.kubelet ? node.kubelet->settings.runtime_request_timeout : default_request_timeout;
+}
+
+Duration after_kubelet_timeout(const Context& context, const Key& limit) {
+  return context.policy.duration(limit) +
+         2 * std::max<Duration>(request_timeout(context.node) - default_request_timeout, 0s);
+}
+
+bool is_risky(const Runtime& runtime, bool sandboxed) {
+  return sandboxed || runtime.endpoint.kind == RuntimeKind::crio;
+}
+
+bool is_most(const Policy& policy, std::size_t victims, std::size_t total) {
+  return victims >= 2 && victims * 100 > total * static_cast<std::size_t>(policy.number(common_cause_share));
+}
+
+void blame(Finding& finding, const Culprit& culprit, Offer dump, Offer kill) {
+  finding.pid = culprit.id.pid;
+  finding.cause = culprit.description;
+  if (culprit.traced) {
+    dump.hold = kill.hold = cat("pid ", culprit.id.pid, " is under a debugger");
+    finding.cause += "; a debugger is attached";
+  } else if (culprit.state == 'D') {
+    // Many waits that show as D do end at SIGKILL, so only a signal that stays pending settles it.
+    finding.cause += "; a process in state D cannot be killed until its wait in the kernel ends";
+    finding.remedy =
+        "find the mount, device or frozen cgroup that it waits for; failing that, reboot the node";
+    if (culprit.kill_pending) {
+      finding.escalate_now = kill.hold = cat("pid ", culprit.id.pid, " is in state D and cannot be killed");
+    }
+  }
+  finding.offers = {std::move(dump), std::move(kill)};
+}
+
+void mark_as_waiting(const Context& context, Finding& finding) {
+  std::erase_if(finding.offers, [](const Offer& offer) { return offer.action == Action::kill; });
+  if (context.now - finding.since.value_or(context.now) < context.policy.duration(max_wait)) {
+    finding.severity = Severity::warning;
+  } else {
+    finding.escalate_now = "the wait has outlasted MaxWaitSec, and a kill could do harm";
+  }
+}
+
+Offer offer_kill_helpers(std::vector<ProcessId> processes) {
+  const std::string target = cat(processes.front().pid);
+  return {.action = Action::kill, .job = make_job(KillHelpersRequest{std::move(processes)}, target, 5s)};
+}
+
+}  // namespace watchdog::tasks

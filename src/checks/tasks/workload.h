@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "checks/tasks/processes.h"
+#include "engine/check.h"
+
+// What the findings of this module have in common: whose process it is, and whether it may be killed.
+namespace watchdog::tasks {
+
+struct Workload {
+  std::string id;
+  std::string name;  // Empty for a sandbox, or if it is not listed.
+  std::string pod;
+  std::string pod_uid;
+  bool sandbox = false;
+  bool running = false;
+  bool sandboxed = false;  // Its RuntimeClass may put it in a VM.
+};
+
+const Container* find_container(const Runtime& runtime, std::string_view id);
+const Sandbox* find_sandbox(const Runtime& runtime, std::string_view id);
+const Runtime* find_daemon(const NodeView& node, int pid);
+
+// Only the id is set for one that the runtime does not list.
+Workload identify(const Runtime& runtime, const std::string& id);
+std::string describe(const Workload& workload);  // "container app of pod default/web"
+void attribute(Finding& finding, const Runtime& runtime, const Workload& workload);
+
+// The pod's deletionTimestamp, but only while the API server's word is current.
+std::optional<Time> deletion_of(const NodeView& node, const std::string& pod_uid);
+
+// The kubelet's runtimeRequestTimeout. It allows twice that for the start of a sandbox.
+Duration request_timeout(const NodeView& node);
+// A limit that was chosen to outlast the kubelet's default timeouts, moved so that it outlasts this
+// kubelet's.
+Duration after_kubelet_timeout(const Context& context, const Key& limit);
+
+// Whether `kill` and `remove` need AllowRisky=yes.
+bool is_risky(const Runtime& runtime, bool sandboxed);
+
+bool is_most(const Policy& policy, std::size_t victims, std::size_t total);
+
+// Adds the culprit's pid and state, and both offers with whatever speaks against touching it.
+void blame(Finding& finding, const Culprit& culprit, Offer dump, Offer kill);
+// For a wait that a kill would only spoil: a warning, which turns critical at MaxWaitSec. It offers no kill.
+void mark_as_waiting(const Context& context, Finding& finding);
+Offer offer_kill_helpers(std::vector<ProcessId> processes);
+
+}  // namespace watchdog::tasks

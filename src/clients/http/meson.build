@@ -1,2 +1,0 @@
-sources += files('http.cpp', 'socket.cpp', 'tls.cpp')
-dependencies += dependency('openssl', version: '>= 3.0')

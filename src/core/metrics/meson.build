@@ -1,1 +1,0 @@
-core_sources += files('exposition.cpp', 'module.cpp', 'render.cpp')

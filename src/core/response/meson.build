@@ -1,1 +1,0 @@
-core_sources += files('desk.cpp', 'gate.cpp', 'notifier.cpp', 'outcome.cpp', 'remediation.cpp', 'responder.cpp', 'state_keeper.cpp', 'story.cpp')

@@ -1,0 +1,110 @@
+#include "daemon/control_socket.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "host/file.h"
+#include "host/process.h"
+#include "host/unix_socket.h"
+
+namespace watchdog {
+namespace {
+
+constexpr std::size_t most_clients = 16;
+constexpr std::size_t longest_request = 1024;
+constexpr Duration client_lifetime = 10s;
+constexpr const char* lock_path = "/run/runtime-watchdog/lock";
+
+}  // namespace
+
+bool service_is_running() {
+  return std::ranges::any_of(list_pids(), [](int pid) {
+    const std::string process = cat("/proc/", pid);
+    if (!read_file(process + "/comm").value_or("").starts_with("runtime-watch")) return false;
+    // One in a container has a pid in each namespace, and watches another node.
+    if (!contains(read_file(process + "/status").value_or(""), cat("\nNSpid:\t", pid, "\n"))) return false;
+    const Result<std::vector<std::string>> fds = list_folder(process + "/fd");
+    // Other users can see only its command line.
+    if (fds.failed_with(ErrorKind::denied))
+      return std::ranges::count(read_arguments(pid).value_or({}), "run") > 0;
+    return std::ranges::any_of(fds.value_or({}), [&process](const std::string& fd) {
+      return read_link(cat(process, "/fd/", fd)).value_or("").starts_with(lock_path);
+    });
+  });
+}
+
+Result<Done> ControlSocket::lock() {
+  struct stat status {};
+  if (lock_ && fstat(lock_.get(), &status) == 0 && status.st_nlink > 0) return Done{};
+  if (Result<Done> made = make_folder(std::string(run_folder), 0755); !made) return made;
+  Fd file(open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!file) return errno_error(lock_path);
+  if (flock(file.get(), LOCK_EX | LOCK_NB) < 0) {
+    return errno == EWOULDBLOCK
+               ? Error{ErrorKind::unavailable, "another runtime-watchdog is already running on this node"}
+               : errno_error(lock_path);
+  }
+  lock_ = std::move(file);
+  return Done{};
+}
+
+Result<Done> ControlSocket::listen() {
+  if (listener_ && exists(control_socket_path)) return Done{};
+  const Result<UnixAddress> address = unix_address(control_socket_path);
+  source_ = {};
+  listener_ = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  unlink(control_socket_path);
+  // Anyone may ask for the status; what changes something checks the peer.
+  if (!listener_ || bind(listener_.get(), address->get(), address->size) < 0 ||
+      chmod(control_socket_path, 0666) < 0 || ::listen(listener_.get(), most_clients) < 0) {
+    const Error error = errno_error(control_socket_path);
+    listener_ = Fd();
+    return error;
+  }
+  source_ = loop_.on_readable(listener_.get(), [this] { accept(); });
+  return Done{};
+}
+
+void ControlSocket::accept() {
+  Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (!socket || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) return;
+  if (clients_.size() == most_clients) {
+    // Other users' idle connections must not lock root out.
+    const auto oldest =
+        std::find_if(clients_.begin(), clients_.end(), [](const auto& entry) { return !entry.second.root; });
+    if (oldest == clients_.end() && peer.uid != 0) return;
+    clients_.erase(oldest == clients_.end() ? clients_.begin() : oldest);
+  }
+  const std::uint64_t id = ++last_client_;
+  const auto on_event = [this, id] {
+    BufferedSocket& stream = *clients_.at(id).stream;
+    if (!stream.pump() || stream.received().size() > longest_request) clients_.erase(id);
+  };
+  clients_[id] = {std::make_unique<BufferedSocket>(loop_, std::move(socket), on_event), peer.uid == 0, false,
+                  boot_time_now() + client_lifetime};
+}
+
+void ControlSocket::serve(Client& client) {
+  if (client.answered || !client.stream->received().ends_with('\n')) return;
+  if (!client.reply) client.reply = answer_(Json::parse(client.stream->received()).value_or({}), client.root);
+  const std::optional<Json> reply = client.reply();
+  if (!reply) return;
+  client.stream->send(reply->dump());
+  client.answered = true;
+}
+
+void ControlSocket::tend(Time now) {
+  for (auto& [id, client] : clients_) serve(client);
+  std::erase_if(clients_, [now](const auto& entry) {
+    return now > entry.second.deadline || (entry.second.answered && entry.second.stream->all_sent());
+  });
+}
+
+}  // namespace watchdog

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "daemon/worker_pool.h"
+#include "engine/engine.h"
+
+namespace watchdog {
+
+// Joins the engine to real time and real workers.
+class Runner {
+ public:
+  Runner(Policy policy, const EngineOptions& options)
+      : pool_(loop_, !options.once), engine_(all_modules(), std::move(policy), options) {}
+
+  // Steps the engine and starts its jobs. The rest of the effects are the caller's.
+  Effects step();
+  // Until something happens, the engine's next step is due, or `limit`.
+  void wait(Time limit);
+
+  // Makes the next step due now.
+  void hurry() { wake_ = {}; }
+
+  EventLoop& loop() { return loop_; }
+  WorkerPool& pool() { return pool_; }
+  Engine& engine() { return engine_; }
+  Time last_reply() const { return last_reply_; }
+
+ private:
+  EventLoop loop_;
+  WorkerPool pool_;
+  Engine engine_;
+  Time wake_;
+  Time last_reply_;
+  std::size_t unanswered_ = 0;
+};
+
+}  // namespace watchdog

@@ -1,0 +1,258 @@
+#include "daemon/service.h"
+
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+
+#include "base/text.h"
+#include "daemon/control_socket.h"
+#include "daemon/datagram.h"
+#include "daemon/load_policy.h"
+#include "daemon/log.h"
+#include "daemon/runner.h"
+#include "engine/keys.h"
+#include "host/deadline.h"
+#include "host/file.h"
+#include "host/memory.h"
+#include "outputs/json_view.h"
+
+namespace watchdog {
+namespace {
+
+// Discovery alone ends a job more often than this, on any node. Silence for longer means that we are wedged.
+constexpr Duration progress_window = 45s;
+constexpr Duration stop_timeout = 20s;
+// Within the unit's TimeoutAbortSec=.
+constexpr Duration abort_timeout = 4s;
+// How long `status` waits for the saved state at a start.
+constexpr Duration status_wait = 2s;
+// The unit tells notify from a crash by this exit code.
+constexpr int exit_escalated = 75;
+
+// Workers inherit our environment, and must not speak for us.
+std::string take_notify_socket() {
+  const char* value = getenv("NOTIFY_SOCKET");
+  std::string path = value == nullptr ? "" : value;
+  unsetenv("NOTIFY_SOCKET");
+  return path;
+}
+
+Policy effective(LoadedPolicy loaded, const ServiceOptions& options) {
+  if (options.dry_run) loaded.policy.set(keys::mode, {.text = "observe", .origin = "--dry-run"});
+  return std::move(loaded.policy);
+}
+
+Json refusal(std::string_view message, bool denied = false) {
+  return Json::object().set("error", message).set("denied", denied);
+}
+
+ControlSocket::Reply at_once(Json reply) {
+  return [reply = std::move(reply)] { return reply; };
+}
+
+// The actions that have been started, and that a pause therefore cannot hold.
+Json actions_under_way(const State& state) {
+  Json actions = Json::array();
+  for (const Incident& incident : state.incidents) {
+    if (!incident.attempt || incident.attempt->action == name_of(Action::dump)) continue;
+    actions.push(Json::object()
+                     .set("incident", incident.id)
+                     .set("action", incident.attempt->action)
+                     .set("reason", name_of(incident.diagnosis.reason))
+                     .set("subject", incident.subject)
+                     .set_unless_empty("unit", incident.diagnosis.unit));
+  }
+  return actions;
+}
+
+class Service {
+ public:
+  Service(ServiceOptions options, const LoadedPolicy& policy)
+      : options_(std::move(options)),
+        runner_(effective(policy, options_), {.can_notify = systemd_.is_set()}) {
+    facts_.policy_files = policy.files;
+    for (const std::string& warning : policy.warnings) log_.write(LogLevel::warning, warning);
+  }
+
+  Result<int> run() {
+    // A service whose lock has been deleted does not hold the new one yet.
+    if (!exists(control_socket_path) && service_is_running())
+      return Error{ErrorKind::unavailable, "another runtime-watchdog is already running on this node"};
+    if (const Result<Done> locked = control_.lock(); !locked) return locked.error();
+    EventLoop& loop = runner_.loop();
+    const std::array signals{loop.on_signal(SIGHUP, [this] { reload(); }),
+                             loop.on_signal(SIGTERM, [this] { stop(); }),
+                             loop.on_signal(SIGINT, [this] { stop(); })};
+    check_run_folder();
+    std::uint64_t watchdog_microseconds = 0;
+    if (sd_watchdog_enabled(1, &watchdog_microseconds) > 0)
+      ping_period_ = Duration(static_cast<std::int64_t>(watchdog_microseconds / 4));
+    keep_heap_small();
+    lock_used_memory();
+    log_.write(LogLevel::info, cat("Started in ", engine().current_policy().text(keys::mode), " mode."));
+    systemd_.send("READY=1");
+
+    for (;;) {
+      check_run_folder();
+      const Effects effects = runner_.step();
+      for (const LogRecord& record : effects.log) log_.write(record);
+      log_.flush();
+      if (effects.notify) trigger();
+      const Time now = boot_time_now();
+      control_.tend(now);
+      tell_systemd(now);
+      heap_.tend(now);
+      if (stop_by_ && (!has_work_to_finish() || now >= *stop_by_)) break;
+      runner_.wait(pinged_ + ping_period_);
+    }
+    return escalated_ ? exit_escalated : 0;
+  }
+
+ private:
+  Engine& engine() { return runner_.engine(); }
+
+  // Docker never ends an exec by itself, so one that we left would stay in its container.
+  bool has_work_to_finish() { return !engine().at_rest() || runner_.pool().is_running("exec"); }
+
+  // A full or emptied /run must not keep us from watching.
+  void check_run_folder() {
+    Result<Done> reachable = control_.lock();
+    if (reachable) reachable = control_.listen();
+    std::vector<Gap> gaps;
+    if (!reachable) {
+      gaps.push_back({"control-socket", cat("commands cannot reach the service: ", reachable.error().message),
+                      "make room in /run; until then, stop the service in place of `pause`"});
+    }
+    if (!facts_.policy_error.empty()) {
+      gaps.push_back({"policy-refused",
+                      "the policy on disk was refused, and would stop the service at its next start",
+                      "run `runtime-watchdog policy check`, mend the policy and reload"});
+    }
+    engine().set_service_gaps(std::move(gaps));
+  }
+
+  void trigger() {
+    // systemd answers with the watchdog signal, which is no crash this time.
+    abort_signal_ = {};
+    abort_signal_ = runner_.loop().on_signal(SIGABRT, [this] {
+      engine().acknowledge_notify();
+      engine().stop_repairing();
+      escalated_ = true;
+      stop_by_ = boot_time_now() + abort_timeout;
+    });
+    systemd_.send("WATCHDOG=trigger");
+  }
+
+  void tell_systemd(Time now) {
+    if (std::string line = status_line(engine(), facts_);
+        line != status_line_ && systemd_.send(cat("STATUS=", line))) {
+      status_line_ = std::move(line);
+    }
+    // Early, if we are awake anyway.
+    if (now < pinged_ + ping_period_ / 2) return;
+    pinged_ = now;
+    if (now < std::max(runner_.last_reply(), facts_.started) + progress_window) systemd_.send("WATCHDOG=1");
+  }
+
+  void stop() {
+    if (stop_by_) return;
+    systemd_.send("STOPPING=1");
+    engine().stop_repairing();
+    stop_by_ = boot_time_now() + stop_timeout;
+  }
+
+  void reload() {
+    const auto monotonic =
+        std::chrono::duration_cast<Duration>(std::chrono::steady_clock::now().time_since_epoch());
+    systemd_.send(cat("RELOADING=1\nMONOTONIC_USEC=", monotonic.count()));
+    runner_.pool().submit(make_job(LoadPolicyRequest{options_.source}, "", 5s),
+                          [this, own = ++reloads_](const Result<std::string>& bytes) {
+                            if (own != reloads_) return;
+                            adopt(wire::decode_result<LoadedPolicy>(bytes));
+                            finished_reloads_ = own;
+                            if (!stop_by_) systemd_.send("READY=1");
+                          });
+  }
+
+  void adopt(const Result<LoadedPolicy>& loaded) {
+    facts_.policy_error = loaded ? "" : loaded.error().message;
+    if (!loaded)
+      return log_.write(LogLevel::error, cat("The last good policy stays in force: ", facts_.policy_error));
+    for (const std::string& warning : loaded->warnings) log_.write(LogLevel::warning, warning);
+    facts_.policy_files = loaded->files;
+    engine().set_policy(effective(*loaded, options_));
+    log_.write(LogLevel::info,
+               cat("Reloaded the policy, in ", engine().current_policy().text(keys::mode), " mode."));
+  }
+
+  ControlSocket::Reply answer(const Json& request, bool from_root) {
+    const std::string& command = request["command"].text();
+    if (command == "status" || command == "incidents") {
+      return [this, from_root, is_status = command == "status"]() -> std::optional<Json> {
+        const Time now = boot_time_now();
+        if (!engine().loaded() && (!is_status || now < facts_.started + status_wait)) return std::nullopt;
+        facts_.stuck_workers = runner_.pool().stuck_workers();
+        return is_status ? status_json(engine(), facts_, now, from_root)
+                         : incidents_json(engine().state().incidents, from_root);
+      };
+    }
+    if (command != "pause" && command != "resume" && command != "reload")
+      return at_once(refusal("the service does not know this command"));
+    if (!from_root) return at_once(refusal(cat("only root may ", command), true));
+    if (command != "reload")
+      return pause(std::clamp(Duration(request["microseconds"].integer()), Duration{}, forever));
+    reload();
+    return [this, own = reloads_]() -> std::optional<Json> {
+      if (finished_reloads_ < own) return std::nullopt;
+      return Json::object().set_unless_empty("policy_error", facts_.policy_error);
+    };
+  }
+
+  // A length of 0 resumes. The reply waits for the save.
+  ControlSocket::Reply pause(Duration length) {
+    return [this, length, revision = StateKeeper::Revision{}]() mutable -> std::optional<Json> {
+      const StateKeeper& keeper = engine().keeper();
+      if (revision == 0 && keeper.loaded()) {
+        revision = engine().pause(boot_time_now() + length);
+        log_.write(LogLevel::notice, length > 0s ? cat("Repairs are paused for ", length, ".")
+                                                 : "The pause command's hold has ended.");
+        runner_.hurry();
+      }
+      if (revision == 0 || !keeper.settled(revision)) return std::nullopt;
+      const bool in_run = keeper.survives_restart(revision);
+      // A disk that is merely slow is waited for, unless /run has the change.
+      if (!in_run && !keeper.disk_failed(revision)) return std::nullopt;
+      if (!in_run)
+        return refusal(cat("it is in force, but only until the service restarts: ", keeper.problem()));
+      Json reply = Json::object().set("still_paused_by", engine().view().paused_by);
+      if (!keeper.on_disk(revision))
+        reply.set("state_error", keeper.problem().empty() ? "the disk is slow" : keeper.problem());
+      return reply.set("under_way", actions_under_way(engine().state()));
+    };
+  }
+
+  ServiceOptions options_;
+  DatagramSender systemd_{take_notify_socket()};
+  Log log_;
+  Runner runner_;
+  ControlSocket control_{runner_.loop(),
+                         [this](const Json& request, bool root) { return answer(request, root); }};
+  ServiceFacts facts_{.started = boot_time_now()};
+  std::string status_line_;
+  Duration ping_period_ = forever;
+  Time pinged_;
+  HeapTrimmer heap_{true};
+  int reloads_ = 0;
+  int finished_reloads_ = 0;
+  bool escalated_ = false;
+  EventSource abort_signal_;
+  std::optional<Time> stop_by_;
+};
+
+}  // namespace
+
+Result<int> run_service(const ServiceOptions& options, const LoadedPolicy& policy) {
+  return Service(options, policy).run();
+}
+
+}  // namespace watchdog

@@ -1,0 +1,166 @@
+#include "daemon/worker.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <thread>
+
+#include "base/text.h"
+#include "daemon/load_policy.h"
+#include "daemon/worker_protocol.h"
+#include "host/file.h"
+#include "host/handlers.h"
+#include "host/memory.h"
+#include "host/unix_socket.h"
+
+namespace watchdog {
+namespace {
+
+constexpr int worker_socket = 3;
+// Threads stay, so that probes go on when the node can start no more.
+constexpr std::size_t spare_threads = 6;
+constexpr std::size_t most_threads = 300;
+
+class Worker {
+ public:
+  explicit Worker(bool locked) : heap_(locked) {
+    for (const auto add : {add_daemon_handlers, add_action_handlers, add_store_handlers, add_tasks_handlers,
+                           add_exec_handlers, add_mounts_handlers, add_cluster_handlers,
+                           add_resources_handlers, add_metrics_handlers, add_bundle_handlers}) {
+      add(handlers_);
+    }
+    handlers_.add<LoadPolicyRequest>(
+        [](const LoadPolicyRequest& request, Deadline) { return load_policy(request.source); });
+  }
+
+  void start_spare_threads() {
+    const std::lock_guard lock(mutex_);
+    while (threads_ < spare_threads && start_thread()) {
+    }
+  }
+
+  void accept(WorkOrder order) {
+    std::unique_lock lock(mutex_);
+    if (queue_.size() >= idle_ && !start_thread()) {
+      lock.unlock();
+      return reply(order.id, Error{ErrorKind::local, "the worker cannot start another thread"});
+    }
+    queue_.push_back(std::move(order));
+    lock.unlock();
+    work_.notify_one();
+  }
+
+ private:
+  bool start_thread() {
+    if (threads_ == most_threads) return false;
+    try {
+      std::thread([this] { serve(); }).detach();
+    } catch (const std::system_error&) {
+      return false;
+    }
+    ++threads_;
+    ++idle_;
+    return true;
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex_);
+    while (idle_ <= spare_threads + queue_.size()) {
+      work_.wait(lock, [this] { return !queue_.empty(); });
+      const WorkOrder order = std::move(queue_.front());
+      queue_.pop_front();
+      --idle_;
+      lock.unlock();
+      reply(order.id, handlers_.run(order.job));
+      lock.lock();
+      if (++idle_ == threads_) heap_.tend(boot_time_now());
+    }
+    --idle_;
+    --threads_;
+  }
+
+  void reply(std::uint64_t id, Result<std::string> result) {
+    const std::string message =
+        frame(result ? WorkReply{id, std::nullopt, std::move(*result)} : WorkReply{id, result.error()});
+    const std::lock_guard lock(sending_);
+    if (!send_all(worker_socket, message, Deadline(forever))) _exit(0);
+  }
+
+  Handlers handlers_;
+  HeapTrimmer heap_;
+  std::mutex mutex_;
+  std::mutex sending_;
+  std::condition_variable work_;
+  std::deque<WorkOrder> queue_;
+  std::size_t threads_ = 0;
+  std::size_t idle_ = 0;
+};
+
+// It keeps none of the supervisor's output: a stuck worker would hold the caller's pipe open for ever.
+bool keep_only(int socket) {
+  if (dup2(socket, worker_socket) < 0 || fcntl(worker_socket, F_SETFD, FD_CLOEXEC) < 0) return false;
+  closefrom(worker_socket + 1);
+  for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    close(standard);
+    if (open("/dev/null", O_RDWR) != standard) return false;
+  }
+  return true;
+}
+
+// The command line too, or `ps` and `systemctl status` would show the supervisor several times.
+void rename_process(const std::string& name) {
+  prctl(PR_SET_NAME, name.c_str());
+  const std::size_t room = read_file("/proc/self/cmdline").value_or("").size();
+  if (room <= name.size() || program_invocation_name == nullptr) return;
+  std::fill_n(program_invocation_name, room, '\0');
+  name.copy(program_invocation_name, name.size());
+}
+
+}  // namespace
+
+Result<std::string> Handlers::run(const Job& job) const {
+  const auto handler = handlers_.find(job.kind);
+  if (handler == handlers_.end()) return Error{ErrorKind::local, cat("there is no job named ", job.kind)};
+  try {
+    return handler->second(job.request, Deadline(job.timeout));
+  } catch (const std::exception& problem) {
+    return Error{ErrorKind::local, cat("the job ", job.kind, " failed: ", problem.what())};
+  }
+}
+
+void become_worker(const WorkerSetup& setup) noexcept {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != setup.supervisor || !keep_only(setup.socket)) _exit(1);
+  rename_process(cat("rw-", setup.lane));
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  keep_heap_small();
+  static Worker worker(setup.lock_memory);
+  if (setup.lock_memory) {
+    lock_used_memory();
+    worker.start_spare_threads();
+  }
+
+  std::string received;
+  std::array<char, 16384> buffer;
+  for (;;) {
+    const ssize_t size = recv(worker_socket, buffer.data(), buffer.size(), 0);
+    if (size < 0 && errno == EINTR) continue;
+    if (size <= 0) _exit(0);
+    received.append(buffer.data(), static_cast<std::size_t>(size));
+    while (const std::optional<std::string> message = take_frame(received)) {
+      Result<WorkOrder> order = wire::decode<WorkOrder>(*message);
+      if (!order) _exit(1);
+      worker.accept(std::move(*order));
+    }
+  }
+}
+
+}  // namespace watchdog

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "engine/job.h"
+#include "engine/node_view.h"
+#include "engine/policy.h"
+#include "engine/report.h"
+
+namespace watchdog {
+
+enum class LogLevel { debug, info, notice, warning, error };
+
+// The longest time between two steps. Waking up costs more than most probes, so on a calm node all the work
+// is done in the steps that the list needs anyway.
+inline constexpr Duration alert_tick = 1s;
+inline constexpr Duration calm_tick = 5s;
+
+// A check's whole world for one step: the time, the policy, what is known, and a way to ask for more.
+class Context {
+ public:
+  using OnBytes = std::function<void(Context&, const Result<std::string>&)>;
+
+  Context(const Policy& policy_in_force, NodeView& view, const Report& previous_report)
+      : policy(policy_in_force), node(view), previous(previous_report) {}
+  virtual ~Context() = default;
+
+  Time now;
+  WallTime wall;
+  // True for the `check` command: probe once, take one miss for a finding, and settle within 12 s.
+  bool once = false;
+  // As of the last step, every check passed and nothing was under way.
+  bool calm = false;
+  // True in the first step after a reload. A time that was planned from the old policy must be planned again.
+  bool policy_changed = false;
+  const Policy& policy;
+  NodeView& node;
+  const Report& previous;  // Every check's findings as of the last step.
+
+  // `on_reply(Context&, Result<Request::Reply>)` is called exactly once, in a later step.
+  template <class Request, class OnReply>
+  void ask(const Request& request, std::string target, Duration timeout, OnReply on_reply) {
+    start(make_job(request, std::move(target), timeout),
+          [on_reply = std::move(on_reply)](Context& later, const Result<std::string>& bytes) {
+            on_reply(later, wire::decode_result<typename Request::Reply>(bytes));
+          });
+  }
+
+  // The check's settings; under `once` the timeout is at most 5 s and the threshold is 1.
+  CheckPolicy settings(CheckName check) const;
+
+  // For work that falls due every `period` and is noticed only in a step: keeps it from being much late.
+  void keep_pace(Duration period);
+
+  virtual void start(Job job, OnBytes on_reply) = 0;
+  // A step comes with every tick anyway; this asks for one sooner.
+  virtual void wake_at(Time time) = 0;
+  // Under `once`: whether that check has said all that it will. True for one that is not running.
+  virtual bool has_settled(CheckName check) const = 0;
+  virtual void record_latency(CheckName check, const std::string& runtime, Duration latency) = 0;
+  virtual void log(LogLevel level, std::string message) = 0;
+};
+
+// Decides what to probe, and what the answers mean. It does no I/O and reads no clock.
+class Check {
+ public:
+  virtual ~Check() = default;
+
+  // Several classes may share a name, if they do not report a status for the same runtime.
+  virtual CheckName name() const = 0;
+  // Called in every step, so it must be cheap when nothing is due.
+  virtual void advance(Context& context) = 0;
+  // Called in every step. A check that does not apply to this node adds nothing.
+  virtual void report(const Context& context, Report& report) const = 0;
+  // Under `once`: whether its report is final.
+  virtual bool settled(const Context& context) const = 0;
+};
+
+using Checks = std::vector<std::unique_ptr<Check>>;
+
+// Paces one probe: a period runs from one start to the next, and two never overlap.
+class Cadence {
+ public:
+  // True if the probe should start now; the caller then calls finish() when it has ended.
+  bool begin(Context& context, Duration period);
+  void finish() { running_ = false; }
+  void hurry() { started_.reset(); }
+  bool running() const { return running_; }
+  bool has_finished() const { return started_ && !running_; }
+
+ private:
+  std::optional<Time> started_;
+  bool running_ = false;
+};
+
+}  // namespace watchdog

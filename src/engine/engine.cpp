@@ -1,0 +1,257 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "engine/keys.h"
+#include "remediation/budgets.h"
+
+namespace watchdog {
+
+Engine::Engine(Modules modules, Policy first_policy, EngineOptions options)
+    : Context(policy_, view_, report_),
+      policy_(std::move(first_policy)),
+      modules_(std::move(modules)),
+      options_(std::move(options)) {
+  once = options_.once;
+}
+
+void Engine::deliver(JobId id, Result<std::string> reply, Time arrived) {
+  replies_.push_back({id, std::move(reply), arrived});
+}
+
+Effects Engine::step(Time time, WallTime wall_time) {
+  effects_.wake = time + calm_tick;
+  const bool had_replies = !replies_.empty();
+  for (const Reply& reply : std::exchange(replies_, {})) {
+    now = reply.arrived;
+    wall = wall_time - (time - now);
+    if (auto waiter = waiting_.extract(reply.id)) waiter.mapped()(*this, reply.bytes);
+  }
+  now = time;
+  wall = wall_time;
+  for (const auto& check : modules_.checks) {
+    if (runs(check->name()) && !stopping_) check->advance(*this);
+  }
+  if (!runs(CheckName::tasks)) view_.suspects.clear();
+  gather_report();
+
+  if (once) {
+    // Checks wait for each other's findings, and see them only in the next step.
+    wake_at(now + (had_replies ? 0ms : 20ms));
+  } else {
+    if (loaded() && !stopping_) {
+      if (!notifier_.triggered()) responder_.advance(*this, report_);
+      effects_.notify = notifier_.advance(*this);
+    }
+    save_counters();
+    if (loaded() && !stopping_) {
+      const Overview overview{report_, state(), desk_.tally, budgets(), !pause_reason().empty()};
+      for (const auto& reporter : modules_.reporters) reporter->advance(*this, overview);
+    }
+    desk_.keeper.advance(*this);
+    log_new_gaps();
+  }
+  policy_changed = false;
+  calm = all_is_well();
+  if (!calm) wake_at(now + alert_tick);
+  effects_.log = std::exchange(desk_.log, {});
+  return std::exchange(effects_, {});
+}
+
+bool Engine::all_is_well() const {
+  return !once && !stopping_ && loaded() && at_rest() && overall_verdict(report_) == Verdict::healthy &&
+         view_.suspects.empty() && pause_reason().empty() &&
+         std::ranges::all_of(report_.checks, [](const CheckStatus& status) { return status.streak == 0; }) &&
+         std::ranges::all_of(state().incidents, [](const Incident& it) { return it.ended.has_value(); }) &&
+         std::ranges::none_of(view_.pods, [](const auto& pod) { return pod.second.deleted_at.has_value(); });
+}
+
+void Engine::gather_report() {
+  Report report;
+  report.checks.reserve(report_.checks.size());
+  report.gauges.reserve(report_.gauges.size());
+  for (const auto& check : modules_.checks) {
+    if (runs(check->name())) check->report(*this, report);
+  }
+  for (const Finding& finding : report.findings) {
+    if (finding.severity != Severity::critical) continue;
+    for (CheckStatus& status : report.checks) {
+      if (status.verdict == Verdict::healthy && covers(status, finding.reason, finding.runtime)) {
+        status.verdict = Verdict::unhealthy;
+      }
+    }
+  }
+  if (!once) add_own_gaps(report.gaps);
+  report_ = std::move(report);
+}
+
+void Engine::add_own_gaps(std::vector<Gap>& gaps) const {
+  gaps.insert(gaps.end(), service_gaps_.begin(), service_gaps_.end());
+  if (const std::string& problem = desk_.keeper.problem(); loaded() && !problem.empty()) {
+    gaps.push_back(
+        {"state-unwritable", cat("the state cannot be saved, so there is no reboot: ", problem),
+         "make /var/lib/runtime-watchdog writable; until then, a reboot of the node loses a pause"});
+  }
+  const Duration window = std::max<Duration>(reboot_budget(policy_).window, 1h);
+  const bool damaged = state().damaged_at > now - window;
+  if (state().lost_at > now - window) {
+    gaps.push_back(
+        {"state-lost",
+         cat(damaged ? state().damage : "the saved state could not be read, and may hold a pause",
+             "; budgets count as spent for reboots and disruptive repairs"),
+         "run `runtime-watchdog pause` if repairs should be paused and are not, and check the disk"});
+  } else if (damaged) {
+    gaps.push_back(
+        {"state-damaged", state().damage, "find out what else writes to the file, and check the disk"});
+  }
+  if (!notifier_.hold().empty()) {
+    gaps.push_back({"notify-held", cat("an escalation waits to be handed to systemd: ", notifier_.hold()),
+                    "read it with `runtime-watchdog incidents`"});
+  }
+}
+
+void Engine::log_new_gaps() {
+  std::set<std::string> current;
+  for (const Gap& gap : report_.gaps) {
+    // A count or an age that changes does not make it a new gap.
+    std::string key = gap.kind + gap.message;
+    std::erase_if(key, [](char letter) { return letter >= '0' && letter <= '9'; });
+    if (!current.insert(key).second || logged_gaps_.contains(key)) continue;
+    desk_.log.push_back({.level = LogLevel::warning,
+                         .message = cat("Gap ", gap.kind, ": ", gap.message, ". Remedy: ", gap.remedy),
+                         .fields = {{"GAP", gap.kind}, {"REMEDY", gap.remedy}}});
+  }
+  logged_gaps_ = std::move(current);
+}
+
+// Each count comes with a change of an incident, so no save of its own is needed.
+void Engine::save_counters() {
+  auto& counters = desk_.keeper.state().counters;
+  for (const auto& [reason, count] : std::exchange(desk_.tally.incidents, {}))
+    counters[cat("incidents/", name_of(reason))] += count;
+  for (const auto& [reason, count] : std::exchange(desk_.tally.escalations, {}))
+    counters[cat("escalations/", name_of(reason))] += count;
+  for (const auto& [action, count] : std::exchange(desk_.tally.actions, {}))
+    counters[cat("actions/", name_of(action.first), "/", name_of(action.second))] += count;
+}
+
+void Engine::set_policy(Policy new_policy) {
+  policy_ = std::move(new_policy);
+  policy_changed = true;
+  responder_.policy_changed();
+  // What a check that no longer runs has left behind must not hold or allow a repair.
+  if (!runs(CheckName::resources)) view_.shortages.clear();
+  if (!runs(CheckName::pods)) {
+    view_.pods_current = false;
+    view_.paused_by.clear();
+  }
+  if (runs(CheckName::tasks)) return;
+  for (Runtime& runtime : view_.runtimes) {
+    runtime.stuck_shims.clear();
+    runtime.most_shims_stuck = false;
+    runtime.shims_pending = false;
+    runtime.runs_cni_plugin = false;
+  }
+}
+
+StateKeeper::Revision Engine::pause(Time until) {
+  desk_.keeper.state().paused_until = until;
+  return desk_.keeper.changed();
+}
+
+bool Engine::settled() const {
+  const auto checks = all_checks();
+  return std::all_of(checks.begin(), checks.end(), [this](const CheckInfo& entry) {
+    return (!options_.only.empty() && !options_.only.contains(entry.check)) || has_settled(entry.check);
+  });
+}
+
+Report Engine::final_report() const {
+  Report report = report_;
+  for (const CheckInfo& entry : all_checks()) {
+    if (has_settled(entry.check)) continue;
+    const auto is_own = [&entry](const CheckStatus& status) { return status.name == entry.check; };
+    if (std::none_of(report.checks.begin(), report.checks.end(), is_own))
+      report.checks.push_back({entry.check});
+    for (CheckStatus& status : report.checks) {
+      if (!is_own(status) || status.idle || status.verdict == Verdict::unhealthy) continue;
+      status.verdict = Verdict::unknown;
+      status.detail = "it did not finish in time";
+    }
+  }
+  if (options_.only.empty()) return report;
+  std::erase_if(report.checks,
+                [this](const CheckStatus& status) { return !options_.only.contains(status.name); });
+  std::erase_if(report.findings, [this](const Finding& finding) {
+    return !options_.only.contains(info(finding.reason).check);
+  });
+  return report;
+}
+
+std::vector<BudgetUse> Engine::budgets() const {
+  std::map<std::string, Budget> limits;
+  const auto add = [&](Action action, Reason reason, const std::string& unit) {
+    const Setting budget = policy_.get(keys::of(reason).budget);
+    limits.try_emplace(budget_name(action, reason, unit), Budget{budget.number, budget.window});
+  };
+  for (const Runtime& runtime : view_.runtimes) {
+    if (!runtime.unit.empty()) add(Action::restart, Reason::RuntimeUnresponsive, runtime.unit);
+  }
+  if (view_.kubelet && !view_.kubelet->unit.empty()) {
+    add(Action::restart, Reason::KubeletUnresponsive, view_.kubelet->unit);
+  }
+  for (const auto& [name, times] : state().spent) {
+    if (const std::optional<Reason> reason = find_reason(base_name(name))) add(Action::kill, *reason, "");
+  }
+  limits.emplace(name_of(Action::reboot), reboot_budget(policy_));
+
+  std::vector<BudgetUse> uses;
+  uses.reserve(limits.size());
+  for (const auto& [name, budget] : limits) {
+    BudgetUse& use = uses.emplace_back(use_of(state(), name, budget, now));
+    if (name != name_of(Action::reboot) || !use.lost_for) continue;
+    // Every reboot is disruptive.
+    use.used = std::max(use.used, use.limit);
+    use.refills_in = std::max(use.refills_in, std::exchange(use.lost_for, std::nullopt));
+  }
+  return uses;
+}
+
+void Engine::start(Job job, OnBytes on_reply) {
+  waiting_.emplace(++last_job_, std::move(on_reply));
+  effects_.jobs.emplace_back(last_job_, std::move(job));
+}
+
+void Engine::wake_at(Time time) {
+  effects_.wake = std::min(effects_.wake, time);
+}
+
+bool Engine::has_settled(CheckName check) const {
+  return !runs(check) || std::all_of(modules_.checks.begin(), modules_.checks.end(), [&](const auto& other) {
+    return other->name() != check || other->settled(*this);
+  });
+}
+
+void Engine::record_latency(CheckName check, const std::string& runtime, Duration latency) {
+  Histogram& histogram = desk_.tally.latencies[{check, runtime}];
+  const auto* bound = std::lower_bound(Histogram::bounds.begin(), Histogram::bounds.end(), latency);
+  ++histogram.counts.at(static_cast<std::size_t>(bound - Histogram::bounds.begin()));
+  histogram.sum += latency;
+}
+
+void Engine::log(LogLevel level, std::string message) {
+  desk_.log.push_back({level, std::move(message)});
+}
+
+bool Engine::runs(CheckName check) const {
+  // Every other check builds on the list, so Enabled=no only silences that one.
+  if (check == CheckName::list) return true;
+  if (options_.only.empty()) return policy_.flag(keys::of(check).enabled);
+  return std::any_of(options_.only.begin(), options_.only.end(), [check](CheckName wanted) {
+    return wanted == check || contains(info(wanted).needs, name_of(check));
+  });
+}
+
+}  // namespace watchdog

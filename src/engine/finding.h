@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/actions.h"
+#include "engine/job.h"
+#include "engine/reasons.h"
+
+namespace watchdog {
+
+// A repair that a check knows how to make, with all that speaks against it. The ladder decides.
+struct Offer {
+  Action action = Action::dump;
+  Job job;                 // Its Reply is ActionReply.
+  std::string unit;        // For restart: the unit whose budget it spends.
+  std::string disruptive;  // Why it may stop a container that nobody asked to stop.
+  std::string hold;        // Why it cannot help now. It is recorded as held.
+  bool due = true;         // False while it is too early. The whole ladder waits, and records nothing.
+  bool risky = false;  // It may lose data, or is untried here. It is only observed without AllowRisky=yes.
+};
+
+// What has to become true, beyond the end of the finding, before a repair has worked.
+enum class Goal {
+  none,
+  pod_ends,        // The API server no longer has Finding::pod_uid, or only a finalizer holds it.
+  pod_starts,      // That pod has a ready sandbox, or is no longer wanted.
+  container_runs,  // The runtime lists Finding::container as running, or someone has removed it.
+};
+
+struct Finding {
+  Reason reason = Reason::RuntimeDown;
+  Severity severity = Severity::critical;
+  // What is wedged, such as "daemon/containerd" or "shim/ID". It is the incident's identity, so it must be
+  // the same across our own restarts, and when the reason changes.
+  std::string subject;
+  std::string runtime;
+  std::string unit;
+  std::string pod;  // "namespace/name"
+  std::string pod_uid;
+  std::string container;
+  std::string path;
+  int pid = 0;
+  std::string message;  // What is wrong, in one sentence.
+  std::string cause;    // Why, where that is known.
+  std::optional<Reason> cause_reason;
+  // The subject of the finding that explains this one. Its incident then has this finding as a victim.
+  std::string cause_subject;
+  std::vector<std::string> affected_pod_uids;  // For one finding that stands for many pods.
+  std::string remedy;                          // What to do about it.
+  std::vector<std::string> evidence;
+  std::optional<Time> since;  // The first failure, if that was before the finding was raised.
+  std::vector<Offer> offers;
+  Goal goal = Goal::none;
+  std::string escalate_now;  // Why waiting is pointless.
+};
+
+const Offer* find_offer(const Finding& finding, Action action);
+
+// A finding with the reason's usual severity.
+Finding make_finding(Reason reason, std::string subject, std::string message, std::string remedy);
+
+}  // namespace watchdog

@@ -1,0 +1,15 @@
+pure_sources += files(
+  'actions.cpp',
+  'check.cpp',
+  'engine.cpp',
+  'inventory.cpp',
+  'keys.cpp',
+  'kubelet_runtime.cpp',
+  'modules.cpp',
+  'node_view.cpp',
+  'policy.cpp',
+  'reasons.cpp',
+  'repairs.cpp',
+  'report.cpp',
+  'state.cpp',
+)

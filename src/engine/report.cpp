@@ -1,0 +1,38 @@
+#include "engine/report.h"
+
+namespace watchdog {
+
+Finding make_finding(Reason reason, std::string subject, std::string message, std::string remedy) {
+  return {.reason = reason,
+          .severity = info(reason).severity,
+          .subject = std::move(subject),
+          .message = std::move(message),
+          .remedy = std::move(remedy)};
+}
+
+const Offer* find_offer(const Finding& finding, Action action) {
+  for (const Offer& offer : finding.offers) {
+    if (offer.action == action) return &offer;
+  }
+  return nullptr;
+}
+
+bool covers(const CheckStatus& status, Reason reason, std::string_view runtime) {
+  return status.name == info(reason).check &&
+         (status.runtime == runtime || status.runtime.empty() || runtime.empty());
+}
+
+Verdict overall_verdict(const Report& report) {
+  for (const Finding& finding : report.findings) {
+    if (finding.severity == Severity::critical) return Verdict::unhealthy;
+  }
+  bool any = false;
+  for (const CheckStatus& status : report.checks) {
+    if (status.idle) continue;
+    if (status.verdict != Verdict::healthy) return Verdict::unknown;
+    any = true;
+  }
+  return any ? Verdict::healthy : Verdict::unknown;
+}
+
+}  // namespace watchdog

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/finding.h"
+
+namespace watchdog {
+
+enum class Outcome { open, recovered, cleared, escalated };
+enum class ActionResult { done, failed, held, observed };
+
+// In the order of their enums.
+inline constexpr std::array goal_names{"none", "pod-ends", "pod-starts", "container-runs"};
+inline constexpr std::array outcome_names{"open", "recovered", "cleared", "escalated"};
+inline constexpr std::array result_names{"done", "failed", "held", "observed"};
+
+struct ActionRecord {
+  std::string action;  // As written in the policy.
+  ActionResult result = ActionResult::done;
+  WallTime time;
+  std::string detail;
+  std::string attachment;  // The path of a file with the evidence.
+  bool escalation = false;
+};
+
+// The finding that an incident is about, as last seen.
+struct Diagnosis {
+  Reason reason = Reason::RuntimeDown;
+  Severity severity = Severity::critical;
+  std::string runtime;
+  std::string unit;
+  std::string pod;
+  std::string pod_uid;
+  std::string container;
+  std::string path;
+  int pid = 0;
+  std::string message;
+  std::string cause;
+  std::string remedy;
+  std::vector<std::string> evidence;
+  Goal goal = Goal::none;
+};
+
+// A finding that the incident's own finding explains.
+struct Victim {
+  Reason reason = Reason::PodStuckTerminating;
+  std::string subject;
+  std::string pod;
+  std::string pod_uid;
+  std::string message;
+};
+
+struct Incident {
+  std::string id;
+  std::string subject;
+  Diagnosis diagnosis;
+  Outcome outcome = Outcome::open;
+  WallTime first_failure;
+  WallTime opened;
+  Time opened_at;  // The same moment, for decisions.
+  std::optional<WallTime> escalated;
+  std::string escalation_cause;
+  std::optional<WallTime> ended;  // An escalated incident lasts until its finding clears, too.
+  std::string proof;
+  std::vector<ActionRecord> actions;
+  std::optional<ActionRecord> attempt;  // The action under way, as it is to be recorded if we die meanwhile.
+  std::vector<Victim> victims;          // The first few.
+  std::size_t victim_count = 0;
+  std::optional<ActionRecord> notification;  // A notify that has not been handed to systemd yet.
+};
+
+// All that outlives the process. Each Time is on the current boot's clock, so earlier boots are negative.
+struct State {
+  std::uint64_t incident_count = 0;
+  std::vector<Incident> incidents;                 // Oldest first.
+  std::map<std::string, std::vector<Time>> spent;  // By budget, such as "restart/containerd.service".
+  std::optional<Time> paused_until;                // After `resume` it is in the past.
+  std::optional<Time> lost_at;                     // When earlier state was found unreadable.
+  std::optional<Time>
+      damaged_at;  // When a state file was last found damaged, whether or not anything was lost.
+  std::string damage;
+  std::map<std::string, std::uint64_t> counters;  // For the metrics, such as "actions/restart/done".
+  std::string unknown;  // The JSON that this release could not read whole. It is written back.
+};
+
+std::string_view name_of(Goal goal);
+std::string_view name_of(Outcome outcome);
+std::string_view name_of(ActionResult result);
+
+}  // namespace watchdog

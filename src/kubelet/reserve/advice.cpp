@@ -1,0 +1,244 @@
+#include "kubelet/reserve/advice.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/text.h"
+#include "checks/resources/usage.h"
+#include "kubelet/reservations.h"
+
+namespace watchdog::resources {
+namespace {
+
+constexpr std::int64_t headroom_percent = 25;
+constexpr std::int64_t max_capacity_percent = 40;
+constexpr Amounts steps{.cpu = 10, .memory = 16 * mib, .storage = 256 * mib, .pids = 100};
+constexpr Amounts least{.cpu = 50, .memory = 128 * mib, .storage = gib};
+constexpr Amounts unmeasured_system{.cpu = 100, .memory = 256 * mib, .storage = gib};
+constexpr Duration min_history = 1h;
+constexpr Duration enough_history = 24h;
+// The cost of a pod is measured over a range of at least this many pods, and projected at most so many times
+// as far.
+constexpr std::int64_t min_pod_range = 10;
+constexpr std::int64_t max_extrapolation = 10;
+// Storage is counted without what belongs to pods, and the system's services do no work for them.
+constexpr std::array grows_with_pods{&Amounts::cpu, &Amounts::memory, &Amounts::pids};
+
+// The value that this share of the time stayed at or under.
+std::int64_t percentile(const History& history, Shares HistoryEntry::*which, const Figure& figure,
+                        int percent) {
+  std::vector<std::pair<std::int64_t, Duration>> values;
+  for (const HistoryEntry& entry : history) values.emplace_back(figure(entry.*which), entry.covers);
+  std::ranges::sort(values);
+  Duration left = length_of(history) * percent / 100;
+  for (const auto& [value, covers] : values) {
+    left -= covers;
+    if (left <= 0s) return value;
+  }
+  return 0;
+}
+
+std::int64_t with_headroom(const History& history, const Figure& figure) {
+  const auto amount = figure.resource.amount;
+  // A burst of CPU is only slowed down by a small reservation, whereas memory must be there at the peak.
+  const std::int64_t need =
+      percentile(history, &HistoryEntry::peak, figure, amount == &Amounts::cpu ? 95 : 100);
+  const std::int64_t step = steps.*amount;
+  return std::max((need * (100 + headroom_percent) / 100 + step - 1) / step * step, least.*amount);
+}
+
+// The slope of a least-squares line through the daemons' peaks, by the number of pods, which must vary.
+Amounts cost_of_a_pod(const History& history) {
+  double mean_pods = 0;
+  for (const HistoryEntry& entry : history)
+    mean_pods += static_cast<double>(entry.pods) * to_seconds(entry.covers);
+  mean_pods /= to_seconds(length_of(history));
+  Amounts cost;
+  for (const auto amount : grows_with_pods) {
+    double covariance = 0;
+    double variance = 0;
+    for (const HistoryEntry& entry : history) {
+      const double distance = static_cast<double>(entry.pods) - mean_pods;
+      covariance += to_seconds(entry.covers) * distance * static_cast<double>(entry.peak.kube.*amount);
+      variance += to_seconds(entry.covers) * distance * distance;
+    }
+    // Rounded up, but not for an error in the last digits.
+    cost.*amount = std::llround(std::ceil(std::clamp(covariance / variance, 0.0, double{gib}) - 0.01));
+  }
+  return cost;
+}
+
+// Raises each entry's peaks to those of a node that runs maxPods, or notes why that cannot be done.
+void project_to_max_pods(History& history, std::int64_t max_pods, Advice& advice) {
+  const std::int64_t fewest = history.empty() ? 0 : std::ranges::min(history, {}, &HistoryEntry::pods).pods;
+  const std::int64_t range = advice.peak_pods - fewest;
+  const std::int64_t needed =
+      std::max(min_pod_range, (max_pods - fewest + max_extrapolation) / (max_extrapolation + 1));
+  if (range >= needed) {
+    advice.per_pod = cost_of_a_pod(history);
+    for (HistoryEntry& entry : history) {
+      for (const auto amount : grows_with_pods) {
+        entry.peak.kube.*amount +=
+            (*advice.per_pod).*amount * std::max<std::int64_t>(max_pods - entry.pods, 0);
+      }
+    }
+    return;
+  }
+  // On a node that is nearly full, the headroom covers the remaining pods.
+  const std::int64_t nearly_full = (max_pods * 100 + 99 + headroom_percent) / (100 + headroom_percent);
+  if (advice.peak_pods >= nearly_full) return;
+  advice.missing.push_back(cat("the node has run from ", fewest, " to ", advice.peak_pods,
+                               " pods, too narrow a range to project to ", max_pods, "; run ",
+                               std::min(fewest + needed, nearly_full), " or more for a while"));
+}
+
+void fit_to_node(const Survey& survey, Advice& advice) {
+  const Reservations& reservations = survey.reservations;
+  for (const Figure& figure : all_figures()) {
+    const auto amount = figure.resource.amount;
+    std::int64_t& value = figure(*advice.recommended);
+    const bool not_ours_to_set = amount == &Amounts::cpu && !reservations.reserved_cpus.empty();
+    if (not_ours_to_set || (amount == &Amounts::pids && figure(reservations.reserved) == 0)) value = 0;
+    if (not_ours_to_set || amount == &Amounts::pids) value = std::max(value, figure(reservations.reserved));
+
+    const std::int64_t most =
+        survey.capacity.total.*amount / 100 * max_capacity_percent / steps.*amount * steps.*amount;
+    if (not_ours_to_set || survey.capacity.total.*amount == 0 || value <= most) continue;
+    advice.warnings.push_back(cat(figure.share.name, " would need ", format_amount(figure.resource, value),
+                                  " of ", figure.resource.name, ", but gets no more than ",
+                                  max_capacity_percent, "% of the node; this node is too small"));
+    value = most;
+  }
+}
+
+void add_warnings(const Survey& survey, Advice& advice) {
+  const Reservations& reservations = survey.reservations;
+  std::vector<std::string>& warnings = advice.warnings;
+  warnings.insert(warnings.begin(), reservations.notes.begin(), reservations.notes.end());
+  warnings.insert(warnings.end(), survey.problems.begin(), survey.problems.end());
+  if (!advice.recommended) return;
+  if (advice.measured && length_of(survey.history) < enough_history) {
+    warnings.emplace_back(
+        "less than a day of history misses peaks, so no configured value is lowered; let the service run "
+        "through the busiest day, and ask again");
+  }
+  if (!reservations.reserved_cpus.empty()) {
+    warnings.push_back(cat("reservedSystemCPUs (", reservations.reserved_cpus,
+                           ") replaces any reservation of CPU, so CPU is left as it is"));
+  }
+  if (!reservations.overriding_flags.empty()) {
+    warnings.push_back(
+        cat("a flag overrides every file, so the drop-in works only once the kubelet is started without ",
+            join(reservations.overriding_flags, " and ")));
+  }
+}
+
+std::string format_quantity(const Resource& resource, std::int64_t amount) {
+  if (resource.amount == &Amounts::cpu) return cat(amount, "m");
+  if (resource.amount == &Amounts::pids || amount % mib != 0) return cat(amount);
+  return amount % gib == 0 && amount > 0 ? cat(amount / gib, "Gi") : cat(amount / mib, "Mi");
+}
+
+std::vector<std::pair<std::string_view, std::string>> quantities(const Amounts& amounts) {
+  std::vector<std::pair<std::string_view, std::string>> pairs;
+  for (const Resource& resource : all_resources) {
+    const std::int64_t amount = amounts.*resource.amount;
+    if (resource.amount != &Amounts::pids || amount > 0)
+      pairs.emplace_back(resource.name, format_quantity(resource, amount));
+  }
+  return pairs;
+}
+
+}  // namespace
+
+std::vector<DaemonNow> daemons_between(const Usage& earlier, const Usage& later) {
+  std::vector<DaemonNow> daemons;
+  for (const DaemonUse& daemon : later.daemons) {
+    const auto group = std::ranges::find(later.groups, daemon.cgroup, &GroupUse::cgroup);
+    const auto before = std::ranges::find(earlier.daemons, daemon.name, &DaemonUse::name);
+    if (group == later.groups.end() || before == earlier.daemons.end()) continue;
+    if (const auto same = std::ranges::find(daemons, daemon.cgroup, &DaemonNow::cgroup);
+        same != daemons.end()) {
+      same->name += "+" + daemon.name;
+      continue;
+    }
+    const Amounts shims{.cpu = millicores(before->shims.cpu, daemon.shims.cpu, later.taken - earlier.taken),
+                        .memory = daemon.shims.working_set,
+                        .pids = daemon.shims.pids};
+    daemons.push_back({daemon.name, daemon.cgroup, use_of(*group, earlier, later), group->counters.cpu,
+                       daemon.shim_count, shims});
+  }
+  return daemons;
+}
+
+Advice advise(const Survey& survey) {
+  Advice advice{.measured = !survey.history.empty() || !survey.daemons.empty(),
+                .formulas = provider_formulas(survey.capacity.total, survey.reservations.max_pods)};
+  History history = survey.history;
+  if (survey.now) history.push_back(*survey.now);
+  for (const HistoryEntry& entry : history) advice.peak_pods = std::max(advice.peak_pods, entry.pods);
+  for (const Figure& figure : all_figures()) {
+    figure(advice.typical) = percentile(history, &HistoryEntry::mean, figure, 50);
+    figure(advice.peak) = percentile(history, &HistoryEntry::peak, figure, 100);
+  }
+  const Duration length = length_of(survey.history);
+  if (advice.measured && length < min_history) {
+    advice.missing.push_back(
+        cat("the history covers ", length, ", and ", min_history, " is needed; let the service run"));
+  }
+  if (advice.measured && !survey.reservations.from_policy)
+    project_to_max_pods(history, survey.reservations.max_pods, advice);
+  if (advice.missing.empty()) {
+    Shares values{.kube = advice.formulas.front().kube, .system = unmeasured_system};
+    for (const Figure& figure : all_figures()) {
+      if (advice.measured) figure(values) = with_headroom(history, figure);
+      // A short history can show that a reservation is too small, but not that it is too large.
+      if (length < enough_history)
+        figure(values) = std::max(figure(values), figure(survey.reservations.reserved));
+    }
+    advice.recommended = values;
+    fit_to_node(survey, advice);
+  }
+  add_warnings(survey, advice);
+  return advice;
+}
+
+Amounts allocatable(const Survey& survey, const Shares& reserved) {
+  Amounts left = survey.capacity.total;
+  for (const auto& [signal, amount] :
+       {std::pair{"memory.available", &Amounts::memory}, {"nodefs.available", &Amounts::storage}}) {
+    const auto threshold = survey.reservations.eviction_hard.find(signal);
+    if (threshold == survey.reservations.eviction_hard.end()) continue;
+    left.*amount -= threshold_amount(threshold->second, left.*amount).value_or(0);
+  }
+  left.memory -= survey.capacity.huge_pages;
+  for (const Figure& figure : all_figures()) {
+    std::int64_t& amount = left.*figure.resource.amount;
+    amount = std::max<std::int64_t>(amount - figure(reserved), 0);
+  }
+  return left;
+}
+
+std::string format_drop_in(const Shares& reserved) {
+  std::string text = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
+  for (const Share& share : all_shares) {
+    text += cat(share.name, "Reserved:\n");
+    for (const auto& [name, quantity] : quantities(reserved.*share.amounts))
+      text += cat("  ", name, ": \"", quantity, "\"\n");
+  }
+  return text;
+}
+
+std::string format_flags(const Shares& reserved) {
+  std::vector<std::string> flags;
+  for (const Share& share : all_shares) {
+    std::vector<std::string> pairs;
+    for (const auto& [name, quantity] : quantities(reserved.*share.amounts))
+      pairs.push_back(cat(name, "=", quantity));
+    flags.push_back(cat("--", share.name, "-reserved=", join(pairs, ",")));
+  }
+  return join(flags, " ");
+}
+
+}  // namespace watchdog::resources

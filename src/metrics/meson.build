@@ -1,1 +1,0 @@
-sources += files('handlers.cpp', 'listener.cpp', 'own_cost.cpp', 'textfile.cpp')

@@ -1,0 +1,167 @@
+#include "outputs/json_view.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "engine/engine.h"
+#include "engine/keys.h"
+
+namespace watchdog {
+namespace {
+
+// For a Finding or a Diagnosis.
+template <class About>
+void add_diagnosis(Json& json, const About& about, bool with_evidence) {
+  json.set("reason", name_of(about.reason)).set("severity", name_of(about.severity));
+  json.set_unless_empty("runtime", about.runtime).set_unless_empty("unit", about.unit);
+  json.set_unless_empty("pod", about.pod).set_unless_empty("pod_uid", about.pod_uid);
+  json.set_unless_empty("container", about.container).set_unless_empty("path", about.path);
+  if (about.pid > 0) json.set("pid", about.pid);
+  json.set("message", about.message).set_unless_empty("cause", about.cause).set("remedy", about.remedy);
+  if (with_evidence && !about.evidence.empty()) json.set("evidence", Json::array_of(about.evidence));
+}
+
+Json check_json(const CheckStatus& status) {
+  Json json = Json::object().set("name", name_of(status.name)).set_unless_empty("runtime", status.runtime);
+  json.set("verdict", name_of(status.verdict));
+  if (status.latency) json.set("latency_ms", std::round(to_seconds(*status.latency) * 1e4) / 10);
+  if (status.streak > 0) json.set("streak", status.streak);
+  if (status.idle) json.set("idle", true);
+  return json.set_unless_empty("detail", status.detail);
+}
+
+Json action_json(const ActionRecord& record) {
+  Json json = Json::object().set("action", record.action).set("result", name_of(record.result));
+  json.set("time", format_utc(record.time))
+      .set_unless_empty("detail", record.detail)
+      .set_unless_empty("file", record.attachment);
+  if (record.escalation) json.set("escalation", true);
+  return json;
+}
+
+Json incident_json(const Incident& incident, bool with_evidence) {
+  Json json = Json::object().set("id", incident.id);
+  add_diagnosis(json, incident.diagnosis, with_evidence);
+  json.set("outcome", name_of(incident.outcome));
+  json.set("first_failure", format_utc(incident.first_failure)).set("opened", format_utc(incident.opened));
+  if (incident.escalated)
+    json.set("escalated", format_utc(*incident.escalated)).set("escalation_cause", incident.escalation_cause);
+  if (incident.ended) {
+    json.set("ended", format_utc(*incident.ended)).set("proof", incident.proof);
+    json.set("duration_seconds", std::max<std::int64_t>((*incident.ended - incident.first_failure) / 1s, 0));
+  }
+  if (!incident.victims.empty()) {
+    Json victims = Json::array();
+    for (const Victim& victim : incident.victims) {
+      Json entry = Json::object().set("reason", name_of(victim.reason)).set("subject", victim.subject);
+      entry.set_unless_empty("pod", victim.pod).set_unless_empty("pod_uid", victim.pod_uid);
+      victims.push(entry.set("message", victim.message));
+    }
+    json.set("victims", std::move(victims)).set("victim_count", incident.victim_count);
+  }
+  Json actions = Json::array();
+  for (const ActionRecord& record : incident.actions) actions.push(action_json(record));
+  return json.set("actions", std::move(actions));
+}
+
+Json budgets_json(const std::vector<BudgetUse>& budgets) {
+  Json array = Json::array();
+  for (const BudgetUse& use : budgets) {
+    Json json = Json::object().set("name", use.name).set("used", use.used).set("limit", use.limit);
+    json.set("window_seconds", use.window / 1s);
+    if (use.refills_in && use.limit > 0) json.set("refills_in_seconds", *use.refills_in / 1s);
+    if (use.lost_for) json.set("disruptive_refills_in_seconds", *use.lost_for / 1s);
+    array.push(std::move(json));
+  }
+  return array;
+}
+
+}  // namespace
+
+Json report_json(const Report& report, bool with_evidence) {
+  Json checks = Json::array();
+  for (const CheckStatus& status : report.checks) checks.push(check_json(status));
+  Json findings = Json::array();
+  for (const Severity severity : {Severity::critical, Severity::warning}) {
+    for (const Finding& finding : report.findings) {
+      if (finding.severity != severity) continue;
+      Json json;
+      add_diagnosis(json, finding, with_evidence);
+      if (finding.cause_reason) json.set("cause_reason", name_of(*finding.cause_reason));
+      findings.push(std::move(json));
+    }
+  }
+  Json gaps = Json::array();
+  for (const Gap& gap : report.gaps)
+    gaps.push(Json::object().set("kind", gap.kind).set("message", gap.message).set("remedy", gap.remedy));
+  return Json::object()
+      .set("verdict", name_of(overall_verdict(report)))
+      .set("checks", std::move(checks))
+      .set("findings", std::move(findings))
+      .set("gaps", std::move(gaps));
+}
+
+Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool with_evidence) {
+  Json json = report_json(engine.report(), with_evidence);
+  json.set("mode", engine.current_policy().text(keys::mode))
+      .set("uptime_seconds", (now - facts.started) / 1s);
+  json.set_unless_empty("paused", engine.pause_reason());
+  if (const std::optional<Time>& until = engine.state().paused_until; until > now)
+    json.set("paused_seconds", (*until - now) / 1s);
+
+  const std::map<std::string, std::string> reasons = engine.holds();
+  Json holds = Json::array();
+  Json open = Json::array();
+  for (const Incident& incident : engine.state().incidents) {
+    if (incident.ended) continue;
+    open.push(incident_json(incident, with_evidence));
+    if (const auto hold = reasons.find(incident.id); hold != reasons.end()) {
+      holds.push(Json::object()
+                     .set("incident", incident.id)
+                     .set("reason", name_of(incident.diagnosis.reason))
+                     .set("why", hold->second));
+    }
+  }
+  json.set("holds", std::move(holds))
+      .set("incidents", std::move(open))
+      .set("budgets", engine.loaded() ? budgets_json(engine.budgets()) : Json::array());
+  json.set("policy_files", Json::array_of(facts.policy_files));
+  // The error quotes the policy, which may hold a token.
+  if (!facts.policy_error.empty())
+    json.set("policy_error", with_evidence ? facts.policy_error : "only root is shown why");
+  std::string state_error =
+      engine.loaded() ? engine.keeper().problem()
+                      : "the saved state is still being read, so the pause and the budgets are not known";
+  for (const Gap& gap : engine.report().gaps) {
+    if (state_error.empty() && gap.kind.starts_with("state-")) state_error = gap.message;
+  }
+  json.set_unless_empty("state_error", state_error);
+  if (facts.stuck_workers > 0) json.set("stuck_workers", facts.stuck_workers);
+  return json;
+}
+
+Json incidents_json(const std::vector<Incident>& incidents, bool with_evidence) {
+  Json array = Json::array();
+  for (const Incident& incident : incidents) array.push(incident_json(incident, with_evidence));
+  return array;
+}
+
+std::string status_line(const Engine& engine, const ServiceFacts& facts) {
+  std::vector<std::string> runtimes;
+  for (const Runtime& runtime : engine.view().runtimes) runtimes.push_back(runtime.name);
+  std::set<std::string> reasons;
+  for (const Finding& finding : engine.report().findings) reasons.emplace(name_of(finding.reason));
+  std::vector<std::string> parts{
+      cat(name_of(overall_verdict(engine.report())), reasons.empty() ? "" : ": ",
+          join({reasons.begin(), reasons.end()}, ", ")),
+      cat("watching ", runtimes.empty() ? "no runtime yet" : join(runtimes, ", "))};
+  if (engine.current_policy().observing()) parts.emplace_back("observing only");
+  if (!engine.pause_reason().empty()) parts.emplace_back("repairs paused");
+  if (!engine.holds().empty()) parts.emplace_back("a repair is held");
+  if (!facts.policy_error.empty()) parts.emplace_back("the new policy was refused");
+  if (!engine.report().gaps.empty()) parts.push_back(count_of(engine.report().gaps.size(), "gap"));
+  return printable(join(parts, "; "));
+}
+
+}  // namespace watchdog

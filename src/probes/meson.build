@@ -1,6 +1,0 @@
-subdir('daemon')
-subdir('tasks')
-subdir('exec')
-subdir('mounts')
-subdir('cluster')
-subdir('resources')

@@ -1,0 +1,11 @@
+pure_sources += files(
+  'budgets.cpp',
+  'context.cpp',
+  'gate.cpp',
+  'incident_tracker.cpp',
+  'notifier.cpp',
+  'outcome.cpp',
+  'remediation.cpp',
+  'state_keeper.cpp',
+  'timeline.cpp',
+)

@@ -1,0 +1,107 @@
+#include "remediation/outcome.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace watchdog {
+namespace {
+
+constexpr Duration futility_memory = 24h;
+
+bool pod_runs(const Runtime& runtime, const std::string& uid) {
+  const auto runs = [&uid](const Container& it) {
+    return it.pod_uid == uid && it.state == ContainerState::running;
+  };
+  const auto is_ready = [&uid](const Sandbox& it) { return it.pod_uid == uid && it.ready; };
+  return std::ranges::any_of(runtime.inventory.containers, runs) ||
+         std::ranges::any_of(runtime.inventory.sandboxes, is_ready);
+}
+
+GoalState pod_goal_state(const Diagnosis& diagnosis, const NodeView& node, const Report& report) {
+  const std::string& uid = diagnosis.pod_uid;
+  const bool runs = std::ranges::any_of(node.runtimes, [&](const Runtime& it) { return pod_runs(it, uid); });
+  if (diagnosis.goal == Goal::pod_starts && runs) return GoalState::reached;
+  if (!node.pods_current) return GoalState::unknown;
+  const auto pod = node.pods.find(uid);
+  // The API server does not know a static or a force-deleted pod, so the runtime's word counts too.
+  const bool released = pod == node.pods.end() || pod->second.released;
+  if (released && !runs) return GoalState::reached;
+  const bool waits = std::ranges::any_of(report.findings, [&uid](const Finding& it) {
+    return it.pod_uid == uid && it.severity == Severity::warning &&
+           info(it.reason).severity == Severity::critical;
+  });
+  return waits ? GoalState::waiting : GoalState::missed;
+}
+
+GoalState container_goal_state(const Diagnosis& diagnosis, const NodeView& node) {
+  const Runtime* runtime = node.find_runtime(diagnosis.runtime);
+  if (runtime == nullptr || runtime->health != Health::answering) return GoalState::unknown;
+  const std::vector<Container>& containers = runtime->inventory.containers;
+  const auto container = std::ranges::find(containers, diagnosis.container, &Container::id);
+  const bool reached = container == containers.end() || container->state == ContainerState::running;
+  return reached ? GoalState::reached : GoalState::missed;
+}
+
+// Pids and sandbox ids change with each retry, while the pod or the container stays.
+bool has_same_target(const Incident& one, const Incident& other) {
+  const Diagnosis& a = one.diagnosis;
+  const Diagnosis& b = other.diagnosis;
+  if (a.reason != b.reason || a.path != b.path) return false;
+  if (!a.pod_uid.empty()) return a.pod_uid == b.pod_uid;
+  return a.container.empty() ? one.subject == other.subject : a.container == b.container;
+}
+
+}  // namespace
+
+GoalState goal_state(const Diagnosis& diagnosis, const NodeView& node, const Report& report) {
+  if (diagnosis.goal == Goal::none) return GoalState::reached;
+  return diagnosis.goal == Goal::container_runs ? container_goal_state(diagnosis, node)
+                                                : pod_goal_state(diagnosis, node, report);
+}
+
+std::string describe_goal(const Diagnosis& diagnosis, bool reached) {
+  const std::string pod = cat("pod ", diagnosis.pod.empty() ? diagnosis.pod_uid : diagnosis.pod);
+  switch (diagnosis.goal) {
+    case Goal::none:
+      return "";
+    case Goal::pod_ends:
+      return pod + (reached ? " is gone" : " is still there");
+    case Goal::pod_starts:
+      return pod + (reached ? " no longer waits to start" : " has not started");
+    case Goal::container_runs:
+      return cat("container ", diagnosis.container.substr(0, 12),
+                 reached ? " runs, or has been removed" : " is not running");
+  }
+  return "";
+}
+
+bool was_repaired(const Incident& incident, WallTime since) {
+  return std::ranges::any_of(incident.actions, [since](const ActionRecord& record) {
+    const Action action = parse_step(record.action).value_or(Step{}).action;
+    const bool repairs = info(action).needs_target || action == Action::reboot ||
+                         (action == Action::start && !record.escalation);
+    return repairs && record.result == ActionResult::done && record.time >= since;
+  });
+}
+
+int futile_attempts(Action action, const Incident& incident, const State& state, Time now) {
+  int attempts = 0;
+  for (const Incident& other : state.incidents) {
+    const bool own = other.id == incident.id;
+    if (!own && (other.opened_at + futility_memory < now || !has_same_target(incident, other))) continue;
+    if (other.outcome == Outcome::recovered) {
+      attempts = 0;
+      continue;
+    }
+    for (const ActionRecord& record : other.actions) {
+      const bool ran = record.result == ActionResult::done || record.result == ActionResult::failed;
+      // One pod may have several faults at once. Only a fault that appeared after a repair has outlived it.
+      if (ran && record.action == name_of(action) && (own || record.time < incident.opened)) ++attempts;
+    }
+    if (own) break;
+  }
+  return attempts;
+}
+
+}  // namespace watchdog

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engine/check.h"
+#include "engine/state.h"
+
+// Whether repairs brought what they were for.
+namespace watchdog {
+
+enum class GoalState {
+  reached,
+  missed,
+  waiting,  // The pod waits for something harmless that a check has named.
+  unknown,
+};
+
+GoalState goal_state(const Diagnosis& diagnosis, const NodeView& node, const Report& report);
+// "pod default/web is gone", or "pod default/web is still there".
+std::string describe_goal(const Diagnosis& diagnosis, bool reached);
+
+// Whether a repair of this incident was done, at or after `since`.
+bool was_repaired(const Incident& incident, WallTime since = {});
+// How often this action has run, in this incident and in those before it on the same subject, since the last
+// one that recovered.
+int futile_attempts(Action action, const Incident& incident, const State& state, Time now);
+
+}  // namespace watchdog

@@ -1,1 +1,0 @@
-sources += files('json_view.cpp', 'table.cpp', 'text_view.cpp')
