@@ -61,3 +61,4 @@ watchdog_dep = declare_dependency(
 )
 
 configure_file(output: 'version.h', configuration: {'WATCHDOG_VERSION': '"@0@"'.format(meson.project_version())})
+configure_file(output: 'check_names.h', configuration: {'WATCHDOG_CHECKS(X)': 'X(' + ') X('.join(checks) + ')'})

@@ -17,12 +17,11 @@ BUILD = Path("build")
 BATCH_SIZE = 16
 # Debian 12's default, 14, cannot parse the ranges of libstdc++.
 CLANG_TIDY = "clang-tidy-16"
-# The folders of src/, from the inside out. Each may include its own headers and those of the folders before it.
-LAYERS = """
-    base core host policy kubelet clients worker probes actions store metrics report supervisor cli reserve bundle
-""".split()
-# What the core would need in order to do I/O or to start a thread.
-NOT_IN_CORE = re.compile(r"<(.*[./].*|cstdio|iostream|fstream|filesystem|thread|mutex|future|random)>")
+# The parts of src/, from the inside out. Each may include its own headers and those of the parts before it.
+LAYERS = "base engine checks host policy kubelet clients probes actions store outputs daemon cli".split()
+# These decide, and so do no I/O and start no thread.
+PURE_LAYERS = LAYERS[:3]
+IMPURE_HEADER = re.compile(r"<(.*[./].*|cstdio|iostream|fstream|filesystem|thread|mutex|future|random)>")
 
 
 def run(*command: str | Path) -> str:
@@ -41,16 +40,23 @@ def written_in(files: list[Path], suffix: str, interpreter: bytes) -> list[Path]
     return [file for file in files if file.suffix == suffix or shebang.match(file.read_bytes()[:80])]
 
 
+def layer_of(path: Path) -> str:
+    """For a path below src/."""
+    if "probes" in path.parts:
+        return "probes"
+    return {"remediation": "engine", "bundle": "cli"}.get(path.parts[0], path.parts[0])
+
+
 def stray_includes(file: Path) -> str:
-    """A line for each include of a file under src/ that points away from the core."""
-    folder = file.parts[1]
-    if folder not in LAYERS:
+    """A line for each include of a file under src/ that points outward, or that brings I/O into a decision."""
+    layer = layer_of(file.relative_to("src"))
+    if layer not in LAYERS:
         return f"{file}: add its folder to LAYERS in tools/lint.py\n"
-    outer = tuple(f'"{layer}/' for layer in LAYERS[LAYERS.index(folder) + 1 :])
+    outer = LAYERS[LAYERS.index(layer) + 1 :]
     return "".join(
-        f"{file}: {folder} must not include {header}\n"
+        f"{file}: {layer} must not include {header}\n"
         for header in re.findall(r"^#include (\S+)", file.read_text(), re.MULTILINE)
-        if header.startswith(outer) or (folder == "core" and NOT_IN_CORE.fullmatch(header))
+        if layer_of(Path(header.strip('"'))) in outer or (layer in PURE_LAYERS and IMPURE_HEADER.fullmatch(header))
     )
 
 

@@ -39,14 +39,14 @@ std::string heading(const SectionSchema& section) {
   if (section.takes_instance()) return cat("#[", section.name, " NAME]\n");
   std::string about;
   const std::string_view subject = split(section.name).back();
-  if (const std::optional<Reason> reason = find_reason(subject))
-    about = wrap(info(*reason).raised_when, "# ", columns);
-  if (const std::optional<CheckName> check = find_check(subject))
-    about = wrap(info(*check).summary, "# ", columns);
+  if (const std::optional<Reason> reason = Reason::named(subject))
+    about = wrap(reason->raised_when, "# ", columns);
+  if (const std::optional<CheckInfo> check = CheckInfo::named(subject))
+    about = wrap(check->summary, "# ", columns);
   return cat(about, "[", section.name, "]\n");
 }
 
-std::string what_happens(const ReasonInfo& reason) {
+std::string what_happens(const Reason& reason) {
   if (!reason.default_actions.empty())
     return cat("By default the watchdog's actions are: ", reason.default_actions, ".");
   if (reason.severity == Severity::warning) return "By default the watchdog only reports it.";
@@ -71,9 +71,9 @@ std::string default_policy() {
 
 std::string journal_catalog() {
   std::string text;
-  for (const ReasonInfo& reason : all_reasons()) {
-    text += cat("\n-- ", message_id(reason.reason), "\nSubject: ", reason.name,
-                "\nDefined-By: runtime-watchdog\n", "Documentation: man:runtime-watchdog(8)\n",
+  for (const Reason& reason : all_reasons()) {
+    text += cat("\n-- ", message_id(reason), "\nSubject: ", reason.name, "\nDefined-By: runtime-watchdog\n",
+                "Documentation: man:runtime-watchdog(8)\n",
                 "Documentation: file:///usr/share/doc/runtime-watchdog/reasons/", reason.name, ".md\n\n",
                 wrap(cat(reason.raised_when, " ", what_happens(reason), " The policy's [Rule ", reason.name,
                          "] decides."),

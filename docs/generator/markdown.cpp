@@ -28,14 +28,14 @@ std::string checks_table() {
   std::string text =
       table_head({"NAME", "`PeriodSec`", "`TimeoutSec`", "`FailureThreshold`", "what it does"});
   for (const CheckInfo& check : all_checks()) {
-    const keys::CheckKeys& key = keys::of(check.check);
+    const keys::CheckKeys& key = keys::of(check);
     text += row({code(check.name), default_of(key.period), default_of(key.timeout),
                  default_of(key.failure_threshold), prose(check.summary)});
   }
   return text;
 }
 
-std::string condition_of(const ReasonInfo& reason) {
+std::string condition_of(const Reason& reason) {
   switch (reason.condition) {
     case Condition::runtime:
       return "ContainerRuntimeUnhealthy";
@@ -70,12 +70,11 @@ std::string policy_page() {
 std::string reasons_page() {
   std::string text = "\n" + table_head({"reason", "check", "severity", "raised when", "default `Actions`",
                                         "repairs", "`Budget`", "node condition"});
-  for (const ReasonInfo& reason : all_reasons()) {
-    text +=
-        row({cat("[", reason.name, "](reasons/", reason.name, ".md)"), cat(name_of(reason.check)),
-             cat(name_of(reason.severity)), prose(reason.raised_when), code(reason.default_actions),
-             code(reason.repairs), reason.repairs.empty() ? "" : default_of(keys::of(reason.reason).budget),
-             condition_of(reason)});
+  for (const Reason& reason : all_reasons()) {
+    text += row({cat("[", reason.name, "](reasons/", reason.name, ".md)"), cat(name_of(reason.check)),
+                 cat(name_of(reason.severity)), prose(reason.raised_when), code(reason.default_actions),
+                 code(reason.repairs), reason.repairs.empty() ? "" : default_of(keys::of(reason).budget),
+                 condition_of(reason)});
   }
   text += "\n## Actions\n\n" + table_head({"action", "effect", "applies to"});
   for (const ActionInfo& action : all_actions()) {

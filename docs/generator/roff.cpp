@@ -45,14 +45,14 @@ std::string key_entries() {
 std::string manual_page() {
   std::string text = key_entries() + ".SH CHECKS\n";
   for (const CheckInfo& check : all_checks()) {
-    const keys::CheckKeys& key = keys::of(check.check);
+    const keys::CheckKeys& key = keys::of(check);
     text += entry(bold(check.name), check.summary,
                   cat("Defaults: ", assignment(key.period), ", ", assignment(key.timeout), ", ",
                       assignment(key.failure_threshold), "."));
   }
   text += ".SH REASONS\n";
-  for (const ReasonInfo& reason : all_reasons()) {
-    const keys::RuleKeys& key = keys::of(reason.reason);
+  for (const Reason& reason : all_reasons()) {
+    const keys::RuleKeys& key = keys::of(reason);
     text += entry(cat(bold(reason.name), " (", name_of(reason.severity), ")"), reason.raised_when,
                   reason.repairs.empty()
                       ? ""

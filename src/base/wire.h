@@ -29,6 +29,11 @@ template <class T>
 concept Map = requires {
   typename T::mapped_type;
 };
+// An entry of a table that both ends have, such as a Reason.
+template <class T>
+concept Named = requires {
+  T::named("");
+};
 template <class T>
 concept Pair = requires {
   typename T::first_type;
@@ -47,6 +52,8 @@ void write(std::string& out, const T& value) {
   } else if constexpr (Collection<T>) {
     write(out, static_cast<std::uint32_t>(value.size()));
     for (const auto& item : value) write(out, item);
+  } else if constexpr (Named<T>) {
+    write(out, std::string(value.name));
   } else if constexpr (Pair<T>) {
     write(out, value.first);
     write(out, value.second);
@@ -89,6 +96,11 @@ bool read(std::string_view& in, T& value) {
         }
       }
     }
+    return true;
+  } else if constexpr (Named<T>) {
+    std::string name;
+    if (!read(in, name)) return false;
+    value = T::named(name).value_or(T{});
     return true;
   } else if constexpr (Pair<T>) {
     return read(in, value.first) && read(in, value.second);

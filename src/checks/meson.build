@@ -4,3 +4,4 @@ checks = ['list', 'tasks', 'exec', 'mounts', 'pods', 'resources']
 foreach check : checks
   subdir(check)
 endforeach
+pure_sources += files('registry.cpp')

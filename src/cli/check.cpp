@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "checks/exec/reasons.h"
 #include "cli/own_commands.h"
 #include "cli/queries.h"
 #include "outputs/json_view.h"
@@ -10,21 +11,21 @@
 namespace watchdog {
 namespace {
 
-Result<std::set<CheckName>> parse_only(const Arguments& arguments) {
-  std::set<CheckName> only;
+Result<std::set<CheckInfo>> parse_only(const Arguments& arguments) {
+  std::set<CheckInfo> only;
   if (!arguments.has("only")) return only;
   std::vector<std::string> names;
   for (const CheckInfo& check : all_checks()) names.emplace_back(check.name);
   const std::string list = arguments.value("only");
   for (const std::string_view name : split(list, ", ")) {
-    const std::optional<CheckName> check = find_check(name);
+    const std::optional<CheckInfo> check = CheckInfo::named(name);
     if (!check)
       return Error{ErrorKind::invalid,
                    cat("there is no check \"", name, "\"; the checks are ", join(names, ", "))};
     only.insert(*check);
   }
   if (only.empty()) return Error{ErrorKind::invalid, cat("--only needs some of ", join(names, ", "))};
-  if (arguments.has("exec")) only.insert(CheckName::exec);
+  if (arguments.has("exec")) only.insert(checks::exec);
   return only;
 }
 
@@ -52,7 +53,7 @@ void add_exec_section(Policy& policy, const Arguments& arguments) {
 int check(const Arguments& arguments) {
   if (const std::string problem = usage_problem(arguments); !problem.empty())
     return fail(exit_code::usage, problem);
-  const Result<std::set<CheckName>> only = parse_only(arguments);
+  const Result<std::set<CheckInfo>> only = parse_only(arguments);
   if (!only) return fail(exit_code::usage, only.error().message);
   Result<LoadedPolicy> loaded = load_policy({.file = arguments.value("policy")});
   if (!loaded) {

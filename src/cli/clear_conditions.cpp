@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "checks/list/reasons.h"
 #include "checks/list/unit.h"
 #include "checks/pods/api_cache.h"
 #include "checks/pods/conditions.h"
@@ -22,8 +23,8 @@ constexpr int max_attempts = 3;
 
 // Runs discovery alone, so that a wedged runtime cannot hold up a package's removal.
 std::optional<Kubelet> discover_kubelet(Policy policy) {
-  for (const CheckInfo& check : all_checks()) policy.set(keys::of(check.check).enabled, {.number = 0});
-  policy.set(keys::of(CheckName::list).timeout, {.number = Duration(100ms).count()});
+  for (const CheckInfo& check : all_checks()) policy.set(keys::of(check).enabled, {.number = 0});
+  policy.set(keys::of(checks::list).timeout, {.number = Duration(100ms).count()});
   return diagnose_once(policy).node.kubelet;
 }
 
@@ -84,7 +85,7 @@ int clear_conditions(const Arguments& arguments) {
 
 }  // namespace
 
-void add_cluster_commands(Commands& commands) {
+void add_pods_commands(Commands& commands) {
   commands.push_back(
       {.name = "clear-conditions",
        .summary = "Remove the node conditions that the service has set. Stop the service first.",

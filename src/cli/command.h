@@ -44,7 +44,7 @@ using Commands = std::vector<Command>;
 void add_policy_command(Commands& commands);
 void add_reserve_command(Commands& commands);
 void add_bundle_command(Commands& commands);
-void add_cluster_commands(Commands& commands);
+void add_pods_commands(Commands& commands);
 
 void print(std::string_view text);
 // Prints "runtime-watchdog: MESSAGE" on standard error, and returns `code`.

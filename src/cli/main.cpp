@@ -25,7 +25,7 @@ std::vector<Option> common_options() {
 Commands all_commands() {
   Commands commands;
   for (const auto add : {add_check_command, add_service_commands, add_policy_command, add_reserve_command,
-                         add_bundle_command, add_cluster_commands}) {
+                         add_bundle_command, add_pods_commands}) {
     add(commands);
   }
   return commands;

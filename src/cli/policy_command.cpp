@@ -39,8 +39,8 @@ void warn_of_missing_units(LoadedPolicy& loaded) {
   const char* const offline = std::getenv("SYSTEMD_OFFLINE");  // NOLINT(concurrency-mt-unsafe): one thread.
   if (sd_booted() <= 0 || (offline != nullptr && std::string_view(offline) == "1")) return;
   std::optional<Systemd> systemd;
-  for (const ReasonInfo& reason : all_reasons()) {
-    for (const Key& key : {keys::of(reason.reason).actions, keys::of(reason.reason).escalate}) {
+  for (const Reason& reason : all_reasons()) {
+    for (const Key& key : {keys::of(reason).actions, keys::of(reason).escalate}) {
       const Setting steps = loaded.policy.get(key);
       for (const std::string& word : steps.words) {
         const std::optional<Step> step = parse_step(word);

@@ -9,7 +9,7 @@
 
 namespace watchdog {
 
-Diagnosed diagnose_once(const Policy& policy, const std::set<CheckName>& only) {
+Diagnosed diagnose_once(const Policy& policy, const std::set<CheckInfo>& only) {
   // This leaves time to end the workers and to print, within the promised 15 s.
   const Time cut_off = boot_time_now() + 13s;
   Runner runner(policy, {.once = true, .only = only});

@@ -17,7 +17,7 @@ struct Diagnosed {
 };
 
 // What `check` does. With `only` empty, every check runs.
-Diagnosed diagnose_once(const Policy& policy, const std::set<CheckName>& only = {});
+Diagnosed diagnose_once(const Policy& policy, const std::set<CheckInfo>& only = {});
 
 // What `status --json` and `incidents --json` print.
 Result<Json> query_status();

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "checks/list/reasons.h"
 #include "checks/resources/usage.h"
 #include "cli/queries.h"
 #include "host/file.h"
@@ -102,7 +103,7 @@ int run_reserve(const Arguments& arguments) {
   std::optional<ReservationsRequest> kubelet = std::move(*stated);
   std::optional<NodeView> node;
   if (!kubelet) {
-    const Diagnosed found = diagnose_once(loaded->policy, {CheckName::list});
+    const Diagnosed found = diagnose_once(loaded->policy, {checks::list});
     node = found.node;
     if (!node->kubelet && node->runtimes.empty())
       return fail(exit_code::cannot_tell, why_nothing(found.report));
@@ -114,7 +115,7 @@ int run_reserve(const Arguments& arguments) {
       kubelet ? run_job(*kubelet, job_timeout) : reservations_in_policy(loaded->policy);
   if (!reservations)
     return fail(exit_code_for(reservations.error()), printable(reservations.error().message));
-  if (!node) node = diagnose_once(loaded->policy, {CheckName::list}).node;
+  if (!node) node = diagnose_once(loaded->policy, {checks::list}).node;
 
   Survey survey{.reservations = *reservations};
   if (node->kubelet && !kubelet) {

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "checks/registry.h"
 #include "daemon/load_policy.h"
 #include "daemon/worker_protocol.h"
 #include "host/file.h"
@@ -30,11 +31,12 @@ constexpr std::size_t most_threads = 300;
 class Worker {
  public:
   explicit Worker(bool locked) : heap_(locked) {
-    for (const auto add : {add_daemon_handlers, add_action_handlers, add_store_handlers, add_tasks_handlers,
-                           add_exec_handlers, add_mounts_handlers, add_cluster_handlers,
-                           add_resources_handlers, add_metrics_handlers, add_bundle_handlers}) {
+#define WATCHDOG_ADD(name) add_##name##_handlers(handlers_);
+    WATCHDOG_CHECKS(WATCHDOG_ADD)
+#undef WATCHDOG_ADD
+    for (const auto add :
+         {add_action_handlers, add_store_handlers, add_metrics_handlers, add_bundle_handlers})
       add(handlers_);
-    }
     handlers_.add<LoadPolicyRequest>(
         [](const LoadPolicyRequest& request, Deadline) { return load_policy(request.source); });
   }

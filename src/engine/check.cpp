@@ -2,7 +2,7 @@
 
 namespace watchdog {
 
-CheckPolicy Context::settings(CheckName check) const {
+CheckPolicy Context::settings(const CheckInfo& check) const {
   CheckPolicy result = policy.check(check);
   if (once) {
     result.timeout = std::min<Duration>(result.timeout, 5s);

@@ -49,7 +49,7 @@ class Context {
   }
 
   // The check's settings; under `once` the timeout is at most 5 s and the threshold is 1.
-  CheckPolicy settings(CheckName check) const;
+  CheckPolicy settings(const CheckInfo& check) const;
 
   // For work that falls due every `period` and is noticed only in a step: keeps it from being much late.
   void keep_pace(Duration period);
@@ -58,8 +58,8 @@ class Context {
   // A step comes with every tick anyway; this asks for one sooner.
   virtual void wake_at(Time time) = 0;
   // Under `once`: whether that check has said all that it will. True for one that is not running.
-  virtual bool has_settled(CheckName check) const = 0;
-  virtual void record_latency(CheckName check, const std::string& runtime, Duration latency) = 0;
+  virtual bool has_settled(const CheckInfo& check) const = 0;
+  virtual void record_latency(const CheckInfo& check, const std::string& runtime, Duration latency) = 0;
   virtual void log(LogLevel level, std::string message) = 0;
 };
 
@@ -69,12 +69,15 @@ class Check {
   virtual ~Check() = default;
 
   // Several classes may share a name, if they do not report a status for the same runtime.
-  virtual CheckName name() const = 0;
+  virtual CheckInfo info() const = 0;
   // Called in every step, so it must be cheap when nothing is due.
   virtual void advance(Context& context) = 0;
   // Called in every step. A check that does not apply to this node adds nothing.
   virtual void report(const Context& context, Report& report) const = 0;
-  // Under `once`: whether its report is final.
+  // Called in place of advance() while the policy turns the check off. It takes back what it has written into
+  // the view, which must not go on holding or allowing a repair.
+  virtual void withdraw(NodeView& /*node*/) const {}
+  // Whether it has probed everything once and its report is final, so that `check` may print it.
   virtual bool settled(const Context& context) const = 0;
 };
 

@@ -32,9 +32,12 @@ Effects Engine::step(Time time, WallTime wall_time) {
   now = time;
   wall = wall_time;
   for (const auto& check : modules_.checks) {
-    if (runs(check->name()) && !stopping_) check->advance(*this);
+    if (!runs(check->info())) {
+      check->withdraw(view_);
+    } else if (!stopping_) {
+      check->advance(*this);
+    }
   }
-  if (!runs(CheckName::tasks)) view_.suspects.clear();
   gather_report();
 
   if (once) {
@@ -73,7 +76,7 @@ void Engine::gather_report() {
   report.checks.reserve(report_.checks.size());
   report.gauges.reserve(report_.gauges.size());
   for (const auto& check : modules_.checks) {
-    if (runs(check->name())) check->report(*this, report);
+    if (runs(check->info())) check->report(*this, report);
   }
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::critical) continue;
@@ -141,19 +144,6 @@ void Engine::set_policy(Policy new_policy) {
   policy_ = std::move(new_policy);
   policy_changed = true;
   responder_.policy_changed();
-  // What a check that no longer runs has left behind must not hold or allow a repair.
-  if (!runs(CheckName::resources)) view_.shortages.clear();
-  if (!runs(CheckName::pods)) {
-    view_.pods_current = false;
-    view_.paused_by.clear();
-  }
-  if (runs(CheckName::tasks)) return;
-  for (Runtime& runtime : view_.runtimes) {
-    runtime.stuck_shims.clear();
-    runtime.most_shims_stuck = false;
-    runtime.shims_pending = false;
-    runtime.runs_cni_plugin = false;
-  }
 }
 
 StateKeeper::Revision Engine::pause(Time until) {
@@ -164,17 +154,16 @@ StateKeeper::Revision Engine::pause(Time until) {
 bool Engine::settled() const {
   const auto checks = all_checks();
   return std::all_of(checks.begin(), checks.end(), [this](const CheckInfo& entry) {
-    return (!options_.only.empty() && !options_.only.contains(entry.check)) || has_settled(entry.check);
+    return (!options_.only.empty() && !options_.only.contains(entry)) || has_settled(entry);
   });
 }
 
 Report Engine::final_report() const {
   Report report = report_;
   for (const CheckInfo& entry : all_checks()) {
-    if (has_settled(entry.check)) continue;
-    const auto is_own = [&entry](const CheckStatus& status) { return status.name == entry.check; };
-    if (std::none_of(report.checks.begin(), report.checks.end(), is_own))
-      report.checks.push_back({entry.check});
+    if (has_settled(entry)) continue;
+    const auto is_own = [&entry](const CheckStatus& status) { return status.check == entry; };
+    if (std::none_of(report.checks.begin(), report.checks.end(), is_own)) report.checks.push_back({entry});
     for (CheckStatus& status : report.checks) {
       if (!is_own(status) || status.idle || status.verdict == Verdict::unhealthy) continue;
       status.verdict = Verdict::unknown;
@@ -183,27 +172,26 @@ Report Engine::final_report() const {
   }
   if (options_.only.empty()) return report;
   std::erase_if(report.checks,
-                [this](const CheckStatus& status) { return !options_.only.contains(status.name); });
-  std::erase_if(report.findings, [this](const Finding& finding) {
-    return !options_.only.contains(info(finding.reason).check);
-  });
+                [this](const CheckStatus& status) { return !options_.only.contains(status.check); });
+  std::erase_if(report.findings,
+                [this](const Finding& finding) { return !options_.only.contains(finding.reason.check); });
   return report;
 }
 
 std::vector<BudgetUse> Engine::budgets() const {
   std::map<std::string, Budget> limits;
-  const auto add = [&](Action action, Reason reason, const std::string& unit) {
+  const auto add = [&](Action action, const Reason& reason, const std::string& unit) {
     const Setting budget = policy_.get(keys::of(reason).budget);
     limits.try_emplace(budget_name(action, reason, unit), Budget{budget.number, budget.window});
   };
   for (const Runtime& runtime : view_.runtimes) {
-    if (!runtime.unit.empty()) add(Action::restart, Reason::RuntimeUnresponsive, runtime.unit);
+    if (!runtime.unit.empty()) add(Action::restart, *Reason::named("RuntimeUnresponsive"), runtime.unit);
   }
   if (view_.kubelet && !view_.kubelet->unit.empty()) {
-    add(Action::restart, Reason::KubeletUnresponsive, view_.kubelet->unit);
+    add(Action::restart, *Reason::named("KubeletUnresponsive"), view_.kubelet->unit);
   }
   for (const auto& [name, times] : state().spent) {
-    if (const std::optional<Reason> reason = find_reason(base_name(name))) add(Action::kill, *reason, "");
+    if (const std::optional<Reason> reason = Reason::named(base_name(name))) add(Action::kill, *reason, "");
   }
   limits.emplace(name_of(Action::reboot), reboot_budget(policy_));
 
@@ -228,13 +216,13 @@ void Engine::wake_at(Time time) {
   effects_.wake = std::min(effects_.wake, time);
 }
 
-bool Engine::has_settled(CheckName check) const {
+bool Engine::has_settled(const CheckInfo& check) const {
   return !runs(check) || std::all_of(modules_.checks.begin(), modules_.checks.end(), [&](const auto& other) {
-    return other->name() != check || other->settled(*this);
+    return other->info() != check || other->settled(*this);
   });
 }
 
-void Engine::record_latency(CheckName check, const std::string& runtime, Duration latency) {
+void Engine::record_latency(const CheckInfo& check, const std::string& runtime, Duration latency) {
   Histogram& histogram = desk_.tally.latencies[{check, runtime}];
   const auto* bound = std::lower_bound(Histogram::bounds.begin(), Histogram::bounds.end(), latency);
   ++histogram.counts.at(static_cast<std::size_t>(bound - Histogram::bounds.begin()));
@@ -245,12 +233,12 @@ void Engine::log(LogLevel level, std::string message) {
   desk_.log.push_back({level, std::move(message)});
 }
 
-bool Engine::runs(CheckName check) const {
+bool Engine::runs(const CheckInfo& check) const {
   // Every other check builds on the list, so Enabled=no only silences that one.
-  if (check == CheckName::list) return true;
+  if (check.name == "list") return true;
   if (options_.only.empty()) return policy_.flag(keys::of(check).enabled);
-  return std::any_of(options_.only.begin(), options_.only.end(), [check](CheckName wanted) {
-    return wanted == check || contains(info(wanted).needs, name_of(check));
+  return std::any_of(options_.only.begin(), options_.only.end(), [check](const CheckInfo& wanted) {
+    return wanted == check || contains(wanted.needs, name_of(check));
   });
 }
 

@@ -20,7 +20,7 @@ struct Effects {
 
 struct EngineOptions {
   bool once = false;  // Diagnose once and repair nothing.
-  std::set<CheckName> only{};
+  std::set<CheckInfo> only{};
   bool can_notify = true;
 };
 
@@ -73,11 +73,11 @@ class Engine final : private Context {
 
   void start(Job job, OnBytes on_reply) override;
   void wake_at(Time time) override;
-  bool has_settled(CheckName check) const override;
-  void record_latency(CheckName check, const std::string& runtime, Duration latency) override;
+  bool has_settled(const CheckInfo& check) const override;
+  void record_latency(const CheckInfo& check, const std::string& runtime, Duration latency) override;
   void log(LogLevel level, std::string message) override;
 
-  bool runs(CheckName check) const;
+  bool runs(const CheckInfo& check) const;
   bool all_is_well() const;
   void gather_report();
   void add_own_gaps(std::vector<Gap>& gaps) const;

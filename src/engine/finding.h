@@ -30,7 +30,7 @@ enum class Goal {
 };
 
 struct Finding {
-  Reason reason = Reason::RuntimeDown;
+  Reason reason;
   Severity severity = Severity::critical;
   // What is wedged, such as "daemon/containerd" or "shim/ID". It is the incident's identity, so it must be
   // the same across our own restarts, and when the reason changes.
@@ -59,6 +59,6 @@ struct Finding {
 const Offer* find_offer(const Finding& finding, Action action);
 
 // A finding with the reason's usual severity.
-Finding make_finding(Reason reason, std::string subject, std::string message, std::string remedy);
+Finding make_finding(const Reason& reason, std::string subject, std::string message, std::string remedy);
 
 }  // namespace watchdog

@@ -1,6 +1,7 @@
 #include "engine/keys.h"
 
 #include <deque>
+#include <map>
 
 #include "base/text.h"
 #include "remediation/budgets.h"
@@ -13,8 +14,8 @@ struct Tables {
   Tables();
 
   std::deque<std::string> sections;
-  std::vector<CheckKeys> checks;
-  std::vector<RuleKeys> rules;
+  std::map<std::string_view, CheckKeys> checks;
+  std::map<std::string_view, RuleKeys> rules;
 };
 
 CheckKeys make_keys(std::string_view section, const CheckInfo& check) {
@@ -27,7 +28,7 @@ CheckKeys make_keys(std::string_view section, const CheckInfo& check) {
   };
 }
 
-RuleKeys make_keys(std::string_view section, const ReasonInfo& reason) {
+RuleKeys make_keys(std::string_view section, const Reason& reason) {
   const bool narrow = !reason.repairs.empty() && reason.repairs != "restart";
   return {
       text_key(section, "Mode", KeyKind::choice, "repair",
@@ -54,10 +55,10 @@ RuleKeys make_keys(std::string_view section, const ReasonInfo& reason) {
 
 Tables::Tables() {
   for (const CheckInfo& check : all_checks()) {
-    checks.push_back(make_keys(sections.emplace_back(cat("Check ", check.name)), check));
+    checks.emplace(check.name, make_keys(sections.emplace_back(cat("Check ", check.name)), check));
   }
-  for (const ReasonInfo& reason : all_reasons()) {
-    rules.push_back(make_keys(sections.emplace_back(cat("Rule ", reason.name)), reason));
+  for (const Reason& reason : all_reasons()) {
+    rules.emplace(reason.name, make_keys(sections.emplace_back(cat("Rule ", reason.name)), reason));
   }
 }
 
@@ -68,21 +69,23 @@ const Tables& tables() {
 
 }  // namespace
 
-const CheckKeys& of(CheckName check) {
-  return tables().checks.at(static_cast<std::size_t>(check));
+const CheckKeys& of(const CheckInfo& check) {
+  return tables().checks.at(check.name);
 }
 
-const RuleKeys& of(Reason reason) {
-  return tables().rules.at(static_cast<std::size_t>(reason));
+const RuleKeys& of(const Reason& reason) {
+  return tables().rules.at(reason.name);
 }
 
 std::vector<Key> common() {
   std::vector<Key> all{mode,         reboot_budget, reboot_sentinel, proof_wait,
                        outcome_wait, backoff,       start_allowance, term_grace};
-  for (const CheckKeys& check : tables().checks) {
+  for (const CheckInfo& info : all_checks()) {
+    const CheckKeys& check = of(info);
     all.insert(all.end(), {check.enabled, check.period, check.timeout, check.failure_threshold});
   }
-  for (const RuleKeys& rule : tables().rules) {
+  for (const Reason& reason : all_reasons()) {
+    const RuleKeys& rule = of(reason);
     all.insert(all.end(), {rule.mode, rule.actions, rule.allow_risky, rule.disruptive_after, rule.budget,
                            rule.escalate, rule.escalate_after});
   }

@@ -43,8 +43,8 @@ struct CheckKeys {
 struct RuleKeys {
   Key mode, actions, allow_risky, disruptive_after, budget, escalate, escalate_after;
 };
-const CheckKeys& of(CheckName check);
-const RuleKeys& of(Reason reason);
+const CheckKeys& of(const CheckInfo& check);
+const RuleKeys& of(const Reason& reason);
 
 // The keys above, and those that every [Check] and [Rule] has.
 std::vector<Key> common();

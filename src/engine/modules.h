@@ -4,22 +4,18 @@
 
 namespace watchdog {
 
-// What the folders under core/ add to the engine and to the policy.
+// What the checks and the outputs add to the engine and to the policy.
 struct Modules {
   Checks checks;
   Reporters reporters;
+  std::vector<Reason> reasons;
   std::vector<Key> keys;
+
+  void add(std::span<const Reason> more) { reasons.insert(reasons.end(), more.begin(), more.end()); }
+  void add(std::initializer_list<Key> more) { keys.insert(keys.end(), more); }
 };
 
-void add_daemon_module(Modules& modules);
-void add_tasks_module(Modules& modules);
-void add_exec_module(Modules& modules);
-void add_mounts_module(Modules& modules);
-void add_cluster_module(Modules& modules);
-void add_resources_module(Modules& modules);
-void add_metrics_module(Modules& modules);
-
-// All of the above, and the common keys.
+// Those of every check and of the metrics, and the common keys.
 Modules all_modules();
 
 }  // namespace watchdog

@@ -80,13 +80,13 @@ bool Policy::observing() const {
   return text(keys::mode) == "observe";
 }
 
-CheckPolicy Policy::check(CheckName check) const {
+CheckPolicy Policy::check(const CheckInfo& check) const {
   const keys::CheckKeys& key = keys::of(check);
   return {flag(key.enabled), duration(key.period), duration(key.timeout),
           static_cast<int>(std::min<std::int64_t>(number(key.failure_threshold), 1'000'000))};
 }
 
-Rule Policy::rule(Reason reason) const {
+Rule Policy::rule(const Reason& reason) const {
   const keys::RuleKeys& key = keys::of(reason);
   const Setting budget = get(key.budget);
   return {.observe = observing() || text(key.mode) == "observe",

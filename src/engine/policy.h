@@ -58,8 +58,8 @@ struct Policy {
   std::vector<std::string> words(const Key& key, std::string_view instance = {}) const;
 
   bool observing() const;
-  CheckPolicy check(CheckName check) const;
-  Rule rule(Reason reason) const;
+  CheckPolicy check(const CheckInfo& check) const;
+  Rule rule(const Reason& reason) const;
 };
 
 }  // namespace watchdog

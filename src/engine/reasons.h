@@ -6,81 +6,58 @@
 
 #include "base/time.h"
 
+// What each check declares in its own reasons.h. Policy validation, the reference pages, the journal catalog
+// and the metrics are all made from these declarations.
 namespace watchdog {
 
 enum class Verdict { healthy, unhealthy, unknown };
 enum class Severity { warning, critical };
-enum class CheckName { list, tasks, exec, pods, mounts, kubelet, resources };
 enum class Condition { none, runtime, kubelet, pods, reservation };
 
-enum class Reason {
-  RuntimeDown,
-  RuntimeUnresponsive,
-  RuntimeSlow,
-  RuntimeCrashLooping,
-  CriUnavailable,
-  ListTooLarge,
-  KnownBadVersion,
-  ShimUnresponsive,
-  OciRuntimeHung,
-  ContainerFrozen,
-  GhostContainer,
-  LeakedShim,
-  CniHung,
-  ExecTimeout,
-  ExecFailed,
-  ExecErrorRate,
-  MountBusy,
-  MountHung,
-  MountLeaked,
-  HostRootMount,
-  MountTableGrowing,
-  PodStuckTerminating,
-  PlegStalled,
-  KubeletUnresponsive,
-  NodeFlapping,
-  ReservationMissing,
-  ReservationExceeded,
-  DaemonStarved,
-  DiskFull,
-  PidsLow,
-  FdsLow,
-  InotifyLow,
-};
-
-struct ReasonInfo {
-  Reason reason;
-  std::string_view name;
-  CheckName check;
-  Severity severity;  // The usual one; a finding may differ.
-  Condition condition;
-  std::string_view default_actions;  // As written after Actions=.
-  std::string_view repairs;          // Which of restart, kill, remove and unmount can apply.
-  std::string_view raised_when;
-};
-
+// A check's name, and the defaults of its [Check NAME] section.
 struct CheckInfo {
-  CheckName check;
   std::string_view name;
-  Duration period;
-  Duration timeout;
-  int failure_threshold;
-  std::string_view needs;  // The other checks whose observations it builds on.
+  Duration period{};
+  Duration timeout{};
+  int failure_threshold = 0;
+  std::string_view needs{};  // The other checks whose observations it builds on.
   std::string_view summary;
+
+  // Letter case does not matter.
+  static std::optional<CheckInfo> named(std::string_view name);
+  bool operator==(const CheckInfo& other) const { return name == other.name; }
+  bool operator<(const CheckInfo& other) const { return name < other.name; }
 };
 
-std::span<const ReasonInfo> all_reasons();
+struct Reason {
+  std::string_view name;
+  CheckInfo check;
+  Severity severity = Severity::critical;  // The usual one; a finding may differ.
+  std::string_view raised_when;
+  Condition condition = Condition::none;
+  std::string_view repairs{};          // Which of restart, kill, remove and unmount can apply.
+  std::string_view default_actions{};  // As written after Actions=.
+
+  // Letter case does not matter.
+  static std::optional<Reason> named(std::string_view name);
+  bool operator==(const Reason& other) const { return name == other.name; }
+  bool operator<(const Reason& other) const { return name < other.name; }
+};
+
+std::span<const Reason> all_reasons();
 std::span<const CheckInfo> all_checks();
-const ReasonInfo& info(Reason reason);
-const CheckInfo& info(CheckName check);
 
-// Letter case does not matter.
-std::optional<Reason> find_reason(std::string_view name);
-std::optional<CheckName> find_check(std::string_view name);
-
-std::string_view name_of(Reason reason);
-std::string_view name_of(CheckName check);
-std::string_view name_of(Verdict verdict);
-std::string_view name_of(Severity severity);
+inline std::string_view name_of(const Reason& reason) {
+  return reason.name;
+}
+inline std::string_view name_of(const CheckInfo& check) {
+  return check.name;
+}
+inline std::string_view name_of(Verdict verdict) {
+  return verdict == Verdict::healthy ? "healthy" : verdict == Verdict::unhealthy ? "unhealthy" : "unknown";
+}
+inline std::string_view name_of(Severity severity) {
+  return severity == Severity::critical ? "critical" : "warning";
+}
 
 }  // namespace watchdog

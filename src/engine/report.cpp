@@ -2,9 +2,9 @@
 
 namespace watchdog {
 
-Finding make_finding(Reason reason, std::string subject, std::string message, std::string remedy) {
+Finding make_finding(const Reason& reason, std::string subject, std::string message, std::string remedy) {
   return {.reason = reason,
-          .severity = info(reason).severity,
+          .severity = reason.severity,
           .subject = std::move(subject),
           .message = std::move(message),
           .remedy = std::move(remedy)};
@@ -17,8 +17,8 @@ const Offer* find_offer(const Finding& finding, Action action) {
   return nullptr;
 }
 
-bool covers(const CheckStatus& status, Reason reason, std::string_view runtime) {
-  return status.name == info(reason).check &&
+bool covers(const CheckStatus& status, const Reason& reason, std::string_view runtime) {
+  return status.check == reason.check &&
          (status.runtime == runtime || status.runtime.empty() || runtime.empty());
 }
 

@@ -12,7 +12,7 @@ namespace watchdog {
 // While a check is unknown, incidents that it raised for that runtime stay open and nothing is done about
 // them: a finding that merely went out of sight is no proof.
 struct CheckStatus {
-  CheckName name = CheckName::list;
+  CheckInfo check;
   std::string runtime;
   Verdict verdict = Verdict::unknown;  // The engine turns healthy into unhealthy on a critical finding.
   std::optional<Duration> latency;
@@ -44,7 +44,7 @@ struct Report {
 };
 
 // Whether a finding with this reason and runtime falls under the status.
-bool covers(const CheckStatus& status, Reason reason, std::string_view runtime);
+bool covers(const CheckStatus& status, const Reason& reason, std::string_view runtime);
 
 Verdict overall_verdict(const Report& report);
 

@@ -29,7 +29,7 @@ struct ActionRecord {
 
 // The finding that an incident is about, as last seen.
 struct Diagnosis {
-  Reason reason = Reason::RuntimeDown;
+  Reason reason;
   Severity severity = Severity::critical;
   std::string runtime;
   std::string unit;
@@ -47,7 +47,7 @@ struct Diagnosis {
 
 // A finding that the incident's own finding explains.
 struct Victim {
-  Reason reason = Reason::PodStuckTerminating;
+  Reason reason;
   std::string subject;
   std::string pod;
   std::string pod_uid;

@@ -33,15 +33,8 @@ class Handlers {
 };
 
 // These run in every worker, so they only register: anything costly waits for the first job.
-void add_daemon_handlers(Handlers& handlers);
 void add_action_handlers(Handlers& handlers);
 void add_store_handlers(Handlers& handlers);
-void add_tasks_handlers(Handlers& handlers);
-void add_exec_handlers(Handlers& handlers);
-void add_mounts_handlers(Handlers& handlers);
-void add_cluster_handlers(Handlers& handlers);
-void add_resources_handlers(Handlers& handlers);
-void add_metrics_handlers(Handlers& handlers);
 void add_bundle_handlers(Handlers& handlers);
 
 }  // namespace watchdog

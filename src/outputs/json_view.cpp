@@ -23,7 +23,7 @@ void add_diagnosis(Json& json, const About& about, bool with_evidence) {
 }
 
 Json check_json(const CheckStatus& status) {
-  Json json = Json::object().set("name", name_of(status.name)).set_unless_empty("runtime", status.runtime);
+  Json json = Json::object().set("name", name_of(status.check)).set_unless_empty("runtime", status.runtime);
   json.set("verdict", name_of(status.verdict));
   if (status.latency) json.set("latency_ms", std::round(to_seconds(*status.latency) * 1e4) / 10);
   if (status.streak > 0) json.set("streak", status.streak);

@@ -9,7 +9,7 @@ namespace watchdog {
 
 // The journal's MESSAGE_ID for a reason: the project's prefix and the FNV-1a hash of the name, so it is the
 // same in every release.
-inline std::string message_id(Reason reason) {
+inline std::string message_id(const Reason& reason) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const char letter : name_of(reason))
     hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;

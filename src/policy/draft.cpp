@@ -186,12 +186,10 @@ void Draft::check_conditions() {
 
 void Draft::check_modes() {
   // The saved output of `policy show` gives every rule a mode, and means nothing by it.
-  const auto has_mode = [this](const ReasonInfo& reason) {
-    return loaded_.policy.is_set(keys::of(reason.reason).mode);
-  };
+  const auto has_mode = [this](const Reason& reason) { return loaded_.policy.is_set(keys::of(reason).mode); };
   if (!loaded_.policy.observing() || std::ranges::all_of(all_reasons(), has_mode)) return;
-  for (const ReasonInfo& reason : all_reasons()) {
-    const Setting mode = loaded_.policy.get(keys::of(reason.reason).mode);
+  for (const Reason& reason : all_reasons()) {
+    const Setting mode = loaded_.policy.get(keys::of(reason).mode);
     if (!mode.origin.empty() && mode.text == "repair") {
       warn(cat(mode.origin, ": Mode=repair has no effect while [Watchdog] has Mode=observe"));
     }

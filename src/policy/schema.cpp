@@ -59,7 +59,7 @@ std::string section_advice(std::string_view header, std::string_view kind, std::
     names.push_back(section.name);
     if (kind_of(section.name) == "Check") checks.push_back(split(section.name).back());
   }
-  if (const std::optional<Reason> reason = find_reason(instance.empty() ? kind : instance)) {
+  if (const std::optional<Reason> reason = Reason::named(instance.empty() ? kind : instance)) {
     return cat("did you mean [Rule ", name_of(*reason), "]?");
   }
   if (equal_ignoring_case(kind, "Check") && !closest(instance, checks)) {

@@ -4,6 +4,8 @@
 #include <cctype>
 
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
+#include "checks/pods/reasons.h"
 #include "engine/reasons.h"
 #include "policy/suggest.h"
 
@@ -46,8 +48,8 @@ Result<Step> read_step(std::string_view word, const std::vector<Action>& allowed
   return invalid(cat("unknown action \"", excerpt(word), "\"; ", suggest(word, spellings(allowed))));
 }
 
-std::string why_not(Action action, const ReasonInfo& reason) {
-  if (reason.reason == Reason::PodStuckTerminating || reason.reason == Reason::PlegStalled) {
+std::string why_not(Action action, const Reason& reason) {
+  if (reason == reasons::PodStuckTerminating || reason == reasons::PlegStalled) {
     return cat(reason.name, " is repaired through its cause; put ", name_of(action),
                " in the rule of that cause, such as [Rule ShimUnresponsive] or [Rule MountBusy]");
   }
@@ -58,17 +60,17 @@ std::string why_not(Action action, const ReasonInfo& reason) {
 }  // namespace
 
 Result<std::vector<std::string>> parse_steps(const Key& key, const std::vector<std::string>& words) {
-  const std::optional<Reason> reason = find_reason(split(key.section).back());
+  const std::optional<Reason> reason = Reason::named(split(key.section).back());
   if (!reason) return invalid("actions belong under a [Rule REASON]");
   if (words.size() > most_steps) return invalid(cat("more than ", most_steps, " actions"));
 
-  const std::vector<Action> allowed = allowed_actions(info(*reason).repairs);
+  const std::vector<Action> allowed = allowed_actions(reason->repairs);
   std::vector<std::string> names;
   for (const std::string& word : words) {
     const Result<Step> step = read_step(word, allowed);
     if (!step) return step.error();
     if (std::ranges::count(allowed, step->action) == 0) {
-      return invalid(why_not(step->action, info(*reason)));
+      return invalid(why_not(step->action, *reason));
     }
     if (step->action != Action::dump && std::ranges::count(names, name_of(*step)) > 0) {
       return invalid(cat(name_of(*step), " is named twice; Budget= says how often a repair is tried"));

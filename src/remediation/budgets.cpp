@@ -7,7 +7,7 @@
 
 namespace watchdog {
 
-std::string budget_name(Action action, Reason reason, const std::string& unit) {
+std::string budget_name(Action action, const Reason& reason, const std::string& unit) {
   if (action == Action::restart || action == Action::start) return cat(name_of(action), "/", unit);
   return info(action).needs_target ? cat("repair/", name_of(reason)) : std::string(name_of(action));
 }

@@ -11,7 +11,7 @@ inline constexpr std::int64_t largest_budget = 1000;
 // Each hand-over to systemd restarts us, so even unrelated incidents may not make a loop of it.
 inline constexpr Budget notify_budget{5, 1h};
 
-std::string budget_name(Action action, Reason reason, const std::string& unit);
+std::string budget_name(Action action, const Reason& reason, const std::string& unit);
 Budget reboot_budget(const Policy& policy);
 
 BudgetUse use_of(const State& state, const std::string& name, Budget budget, Time now);

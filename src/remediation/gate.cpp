@@ -83,7 +83,7 @@ GateDecision decide(const PlannedAction& action, const Incident& incident, const
             cat("here it runs only if [Rule ", name_of(incident.diagnosis.reason), "] has AllowRisky=yes")};
   }
   // A daemon that is itself down has nothing to lose by another restart, which its budget bounds.
-  const Condition condition = info(incident.diagnosis.reason).condition;
+  const Condition condition = incident.diagnosis.reason.condition;
   const bool daemon_is_down = condition == Condition::runtime || condition == Condition::kubelet;
   if (info(offer.action).needs_target && !daemon_is_down &&
       futile_attempts(offer.action, incident, state, context.now) >= max_futile_attempts) {

@@ -17,7 +17,7 @@ constexpr Duration inheritance_lasts = 10min;
 // A critical reason that is only a warning so far, such as a pod held by a finalizer, sets off nothing.
 bool calls_for_incident(const Finding& finding, const Policy& policy) {
   if (finding.severity == Severity::critical) return true;
-  if (info(finding.reason).severity == Severity::critical) return false;
+  if (finding.reason.severity == Severity::critical) return false;
   const Rule rule = policy.rule(finding.reason);
   return !rule.escalate.empty() ||
          std::any_of(rule.actions.begin(), rule.actions.end(), [&](const Step& step) {
@@ -27,10 +27,10 @@ bool calls_for_incident(const Finding& finding, const Policy& policy) {
 }
 
 // The runtime's own status; failing that, of those that cover the finding, one that can tell.
-const CheckStatus* status_for(const Report& report, Reason reason, std::string_view runtime) {
+const CheckStatus* status_for(const Report& report, const Reason& reason, std::string_view runtime) {
   const CheckStatus* found = nullptr;
   for (const CheckStatus& status : report.checks) {
-    if (status.name == info(reason).check && status.runtime == runtime && !runtime.empty()) return &status;
+    if (status.check == reason.check && status.runtime == runtime && !runtime.empty()) return &status;
     if (covers(status, reason, runtime) && (found == nullptr || found->verdict == Verdict::unknown))
       found = &status;
   }
@@ -45,7 +45,7 @@ bool lists_victim(const Incident& incident, const Finding& finding) {
   return std::ranges::count(incident.victims, finding.subject, &Victim::subject) > 0;
 }
 
-std::string describe_check(CheckName check, const CheckStatus* status) {
+std::string describe_check(const CheckInfo& check, const CheckStatus* status) {
   if (status != nullptr && !status->idle) {
     return cat("the ", name_of(check), " check passes again",
                status->latency ? cat(", in ", *status->latency) : "");
@@ -229,7 +229,7 @@ void Responder::conclude(Context& context, Incident& incident, const Report& rep
 
   const CheckStatus* status = status_for(report, diagnosis.reason, diagnosis.runtime);
   const bool checked = status != nullptr && !status->idle;
-  std::string proof = describe_check(info(diagnosis.reason).check, status);
+  std::string proof = describe_check(diagnosis.reason.check, status);
   bool repaired = was_repaired(incident);
   const GoalState goal =
       checked && repaired ? goal_state(diagnosis, context.node, report) : GoalState::reached;

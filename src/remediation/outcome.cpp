@@ -28,8 +28,7 @@ GoalState pod_goal_state(const Diagnosis& diagnosis, const NodeView& node, const
   const bool released = pod == node.pods.end() || pod->second.released;
   if (released && !runs) return GoalState::reached;
   const bool waits = std::ranges::any_of(report.findings, [&uid](const Finding& it) {
-    return it.pod_uid == uid && it.severity == Severity::warning &&
-           info(it.reason).severity == Severity::critical;
+    return it.pod_uid == uid && it.severity == Severity::warning && it.reason.severity == Severity::critical;
   });
   return waits ? GoalState::waiting : GoalState::missed;
 }

@@ -96,7 +96,7 @@ struct Writer {
 
   template <class T>
   static Json to_json(T& value) {
-    if constexpr (std::is_enum_v<T>) {
+    if constexpr (std::is_enum_v<T> || std::same_as<T, Reason>) {
       return name_of(value);
     } else if constexpr (Moment<T>) {
       return value.time_since_epoch().count();
@@ -144,7 +144,7 @@ struct Reader {
   template <class T>
   bool from_json(const Json& json, T& value) const {
     if constexpr (std::same_as<T, Reason>) {
-      value = find_reason(json.text()).value_or(value);
+      value = Reason::named(json.text()).value_or(value);
       return name_of(value) == json.text();
     } else if constexpr (std::is_enum_v<T>) {
       for (std::size_t number = 0; number < count_values<T>(); ++number) {

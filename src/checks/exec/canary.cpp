@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "checks/exec/keys.h"
+#include "checks/exec/reasons.h"
 
 namespace watchdog::exec {
 namespace {
@@ -94,7 +95,7 @@ std::vector<Canary> read_canaries(const Context& context) {
   const Policy& policy = context.policy;
   std::vector<Canary> canaries;
   for (const std::string& name : policy.instances("Exec")) {
-    const CheckPolicy shared = context.settings(CheckName::exec);
+    const CheckPolicy shared = context.settings(checks::exec);
     const auto own_or = [&](const Key& key, Duration fallback) {
       return policy.number(key, name) > 0 ? policy.duration(key, name) : fallback;
     };

@@ -3,8 +3,11 @@
 #include "base/text.h"
 #include "checks/exec/checks.h"
 #include "checks/exec/keys.h"
+#include "checks/exec/reasons.h"
 #include "checks/exec/restart.h"
 #include "checks/exec/target.h"
+#include "checks/list/reasons.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::exec {
 namespace {
@@ -19,11 +22,11 @@ using TargetId = std::pair<std::string, std::string>;  // The canary's name and 
 
 const Finding* find_wedge(const Report& report, const Target& target) {
   for (const Finding& finding : report.findings) {
-    if (info(finding.reason).check != CheckName::tasks) continue;
-    const bool in_shim = finding.reason == Reason::ShimUnresponsive;
+    if (finding.reason.check != checks::tasks) continue;
+    const bool in_shim = finding.reason == reasons::ShimUnresponsive;
     const bool same_pod = !target.pod_uid.empty() && finding.pod_uid == target.pod_uid;
     const bool everywhere = finding.container.empty() && finding.runtime == target.runtime &&
-                            (in_shim || finding.reason == Reason::OciRuntimeHung);
+                            (in_shim || finding.reason == reasons::OciRuntimeHung);
     if (finding.container == target.container || (in_shim && same_pod) || everywhere) return &finding;
   }
   return nullptr;
@@ -39,7 +42,7 @@ const Runtime* executor_of(const Target& target, const NodeView& node) {
 
 class CanaryCheck final : public Check {
  public:
-  CheckName name() const override { return CheckName::exec; }
+  CheckInfo info() const override { return checks::exec; }
 
   void advance(Context& context) override {
     if (!began_) began_ = context.now;
@@ -68,7 +71,7 @@ class CanaryCheck final : public Check {
                                               : status_of(runtime, targets));
       if (targets.empty()) continue;
       for (Finding& finding : findings_of(runtime, targets, context.policy)) {
-        if (finding.reason == Reason::ExecTimeout && finding.severity == Severity::critical) {
+        if (finding.reason == reasons::ExecTimeout && finding.severity == Severity::critical) {
           restarts_.offer(context, runtime, finding);
         }
         report.findings.push_back(std::move(finding));
@@ -80,13 +83,13 @@ class CanaryCheck final : public Check {
     const auto waits = [](const auto& entry) {
       return !entry.second.started && entry.second.not_run.empty();
     };
-    return context.has_settled(CheckName::list) && busy_.empty() &&
+    return context.has_settled(checks::list) && busy_.empty() &&
            std::none_of(targets_.begin(), targets_.end(), waits);
   }
 
  private:
   CheckStatus status_without_targets(const Runtime& runtime) const {
-    CheckStatus status{.name = name(), .runtime = runtime.name};
+    CheckStatus status{.check = info(), .runtime = runtime.name};
     if (!unmatched_.empty()) {
       status.detail = cat("no running container matches \"", unmatched_, '"');
     } else if (has_canaries_ && !runtime.listed_at && runtime.health != Health::stopped) {
@@ -214,7 +217,7 @@ class CanaryCheck final : public Check {
     }
     target.record(*result);
     if (result->ending == Ending::not_running || result->ending == Ending::withheld) return;
-    context.record_latency(CheckName::exec, target.runtime, result->latency);
+    context.record_latency(checks::exec, target.runtime, result->latency);
     if (target.just_timed_out()) context.node.suspects.insert(target.container);
   }
 

@@ -1,5 +1,6 @@
 #include "checks/exec/checks.h"
 #include "checks/exec/keys.h"
+#include "checks/exec/reasons.h"
 #include "engine/modules.h"
 
 namespace watchdog {
@@ -14,6 +15,7 @@ void add_exec_module(Modules& modules) {
                       {own::container, own::pod, own::pod_namespace, own::label, own::command, own::period,
                        own::timeout, own::failure_threshold, own::concurrency, own::common_cause,
                        own::error_count, own::error_window, own::journal_period, own::version_period});
+  modules.add(reasons::of_exec);
 }
 
 }  // namespace watchdog

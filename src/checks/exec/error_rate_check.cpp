@@ -5,7 +5,9 @@
 #include "checks/exec/canary.h"
 #include "checks/exec/checks.h"
 #include "checks/exec/keys.h"
+#include "checks/exec/reasons.h"
 #include "checks/exec/requests.h"
+#include "checks/list/reasons.h"
 
 namespace watchdog::exec {
 namespace {
@@ -55,7 +57,7 @@ void find_names(Sighting& sighting, const NodeView& node) {
 
 class ErrorRateCheck final : public Check {
  public:
-  CheckName name() const override { return CheckName::exec; }
+  CheckInfo info() const override { return checks::exec; }
 
   void advance(Context& context) override {
     if (!is_ready(context) || !cadence_.begin(context, context.policy.duration(keys::journal_period))) return;
@@ -66,7 +68,7 @@ class ErrorRateCheck final : public Check {
     context.ask(request, "journal", 5s, [this](Context& later, const Result<JournalErrors>& reply) {
       cadence_.finish();
       // Logs only corroborate, so a journal that cannot be read leaves the node's verdict alone.
-      status_ = {.name = name(), .verdict = reply ? Verdict::healthy : Verdict::unknown, .idle = !reply};
+      status_ = {.check = info(), .verdict = reply ? Verdict::healthy : Verdict::unknown, .idle = !reply};
       status_->detail = reply ? "the journal is read for exec errors" : reply.error().message;
       if (reply) take(later, *reply);
     });
@@ -84,7 +86,7 @@ class ErrorRateCheck final : public Check {
  private:
   // The first list supplies the pods' names.
   static bool is_ready(const Context& context) {
-    if (context.once) return context.has_settled(CheckName::list);
+    if (context.once) return context.has_settled(checks::list);
     const std::vector<Runtime>& runtimes = context.node.runtimes;
     return std::any_of(runtimes.begin(), runtimes.end(),
                        [](const Runtime& runtime) { return runtime.listed_at.has_value(); });
@@ -149,7 +151,7 @@ class ErrorRateCheck final : public Check {
     // Once raised, it stays down to half the threshold, so that a rate near it does not flap.
     if (total < (finding_ ? (threshold + 1) / 2 : threshold)) return finding_.reset();
     finding_ = make_finding(
-        Reason::ExecErrorRate, "exec-errors",
+        reasons::ExecErrorRate, "exec-errors",
         cat(sightings_.size() == most_logged_errors ? "at least " : "", count_of(total, "exec error"),
             " in the last ", window, ", from ", join(named, ", ")),
         sources.size() < 3 ? "mend those exec probes, or give them a longer timeout"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checks/exec/reasons.h"
 #include "checks/list/restart.h"
 
 namespace watchdog::exec {
@@ -9,7 +10,7 @@ namespace {
 
 bool wants_restart(const Context& context, const Runtime& runtime) {
   if (context.once || runtime.unit.empty()) return false;
-  const std::vector<Step> steps = context.policy.rule(Reason::ExecTimeout).actions;
+  const std::vector<Step> steps = context.policy.rule(reasons::ExecTimeout).actions;
   return std::any_of(steps.begin(), steps.end(),
                      [](const Step& step) { return step.action == Action::restart; });
 }

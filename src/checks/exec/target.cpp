@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "checks/exec/keys.h"
+#include "checks/exec/reasons.h"
 
 namespace watchdog::exec {
 namespace {
@@ -29,8 +30,8 @@ std::string describe_timeout(const Target& target) {
   return cat(check_of(target), " did not finish within ", target.canary.timeout, " in ", target.place());
 }
 
-Finding finding_about(const Target& target, Reason reason, const RunResult& result, std::string message,
-                      std::string remedy) {
+Finding finding_about(const Target& target, const Reason& reason, const RunResult& result,
+                      std::string message, std::string remedy) {
   Finding finding = make_finding(reason, cat("exec/", target.canary.name, '/', target.container),
                                  std::move(message), std::move(remedy));
   finding.runtime = target.runtime;
@@ -43,7 +44,7 @@ Finding finding_about(const Target& target, Reason reason, const RunResult& resu
   if (result.killed > 0) finding.evidence.push_back(cat("processes of the command killed: ", result.killed));
   if (result.ending == Ending::unreachable) finding.cause = result.detail;
   if (!target.leak.empty()) {
-    if (reason == Reason::ExecTimeout) finding.message += cat("; the check is stopped there: ", target.leak);
+    if (reason == reasons::ExecTimeout) finding.message += cat("; the check is stopped there: ", target.leak);
     if (!target.left_behind.empty()) finding.pid = target.left_behind[0].pid;
     finding.remedy = target.is_stopped_for_good()
                          ? "replace the container, or change Command=; either starts the check again"
@@ -54,7 +55,7 @@ Finding finding_about(const Target& target, Reason reason, const RunResult& resu
 }
 
 Finding timeout_finding(const Target& target) {
-  return finding_about(target, Reason::ExecTimeout, *target.last_timeout, describe_timeout(target),
+  return finding_about(target, reasons::ExecTimeout, *target.last_timeout, describe_timeout(target),
                        "look for a finding of the tasks check on this container; if there is none, the "
                        "command itself hangs, or needs a longer TimeoutSec=");
 }
@@ -63,13 +64,13 @@ Finding failure_finding(const Target& target) {
   std::string message = cat(check_of(target), " failed in ", target.place(), ": ", target.last->detail);
   if (target.just_timed_out()) message = describe_timeout(target);
   if (!target.leak.empty()) message = stop_notice(target);
-  return finding_about(target, Reason::ExecFailed, *target.last, std::move(message),
+  return finding_about(target, reasons::ExecFailed, *target.last, std::move(message),
                        "the runtime works: mend the workload, or the check's Command=");
 }
 
 Finding overload_finding(const Target& target) {
   Finding finding =
-      finding_about(target, Reason::ExecTimeout, *target.last,
+      finding_about(target, reasons::ExecTimeout, *target.last,
                     cat(check_of(target), " is late in ", target.place(), ": ", target.last->overload),
                     "lower the load or raise the container's CPU limit, or allow a longer TimeoutSec=");
   finding.severity = Severity::warning;
@@ -79,7 +80,7 @@ Finding overload_finding(const Target& target) {
 Finding common_finding(const Runtime& runtime, const std::vector<const Target*>& late, std::size_t containers,
                        const Policy& policy) {
   Finding finding = make_finding(
-      Reason::ExecTimeout, cat("exec/", runtime.name),
+      reasons::ExecTimeout, cat("exec/", runtime.name),
       cat("exec checks time out in ", count_of(containers, "container"), " of ", runtime.name, " at once"),
       "look for what they share: the OCI runtime, a starved node, a dead mount, or the command itself");
   finding.runtime = runtime.name;
@@ -87,7 +88,7 @@ Finding common_finding(const Runtime& runtime, const std::vector<const Target*>&
     if (finding.evidence.size() < most_named) finding.evidence.push_back(describe_timeout(*target));
     if (!finding.since || target->failing_since < finding.since) finding.since = target->failing_since;
   }
-  const std::vector<Step> steps = policy.rule(Reason::ExecTimeout).actions;
+  const std::vector<Step> steps = policy.rule(reasons::ExecTimeout).actions;
   if (std::none_of(steps.begin(), steps.end(),
                    [](const Step& step) { return step.action != Action::dump; })) {
     finding.escalate_now = "many containers are affected, and the policy names no repair";
@@ -139,7 +140,7 @@ std::string Target::place() const {
 }
 
 CheckStatus status_of(const Runtime& runtime, const std::vector<const Target*>& targets) {
-  CheckStatus status{.name = CheckName::exec, .runtime = runtime.name};
+  CheckStatus status{.check = checks::exec, .runtime = runtime.name};
   std::size_t current = 0;
   bool timing_out = false;
   for (const Target* target : targets) {

@@ -4,6 +4,7 @@
 #include "checks/exec/checks.h"
 #include "checks/exec/keys.h"
 #include "checks/exec/requests.h"
+#include "checks/list/reasons.h"
 
 namespace watchdog::exec {
 namespace {
@@ -19,7 +20,7 @@ std::vector<Daemon> daemons_of(const NodeView& node) {
 
 class VersionCheck final : public Check {
  public:
-  CheckName name() const override { return CheckName::list; }
+  CheckInfo info() const override { return checks::list; }
 
   void advance(Context& context) override {
     if (context.node.runtimes.empty()) return;
@@ -40,7 +41,7 @@ class VersionCheck final : public Check {
   }
 
   void report(const Context& context, Report& report) const override {
-    if (!trouble_.empty()) report.checks.push_back({.name = name(), .detail = trouble_, .idle = true});
+    if (!trouble_.empty()) report.checks.push_back({.check = info(), .detail = trouble_, .idle = true});
     std::set<std::string> reported;
     for (const Installed& program : installed(context.node)) {
       const BadVersion* bad = versions_.known.find(program.component, program.version);
@@ -48,7 +49,7 @@ class VersionCheck final : public Check {
       std::string subject = cat("version/", program.component, '/', bad->version);
       if (!reported.insert(subject).second) continue;
       Finding finding =
-          make_finding(Reason::KnownBadVersion, std::move(subject),
+          make_finding(reasons::KnownBadVersion, std::move(subject),
                        cat(program.component, ' ', program.version, " is known to be bad: ", bad->problem),
                        cat("install another version of ", program.component, "; see ", bad->source));
       finding.runtime = program.runtime;

@@ -4,6 +4,7 @@
 #include "checks/list/discovery.h"
 #include "checks/list/keys.h"
 #include "checks/list/list_watch.h"
+#include "checks/list/reasons.h"
 #include "checks/list/restart_gaps.h"
 #include "engine/modules.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 class ListCheck final : public Check {
  public:
-  CheckName name() const override { return CheckName::list; }
+  CheckInfo info() const override { return checks::list; }
 
   void advance(Context& context) override {
     std::erase_if(watches_, [&context](const auto& entry) {
@@ -29,7 +30,7 @@ class ListCheck final : public Check {
   }
 
   void report(const Context& context, Report& report) const override {
-    if (!context.settings(CheckName::list).enabled) return;
+    if (!context.settings(checks::list).enabled) return;
     for (const Runtime& runtime : context.node.runtimes) {
       const auto watch = watches_.find(runtime.name);
       if (watch != watches_.end())
@@ -39,7 +40,7 @@ class ListCheck final : public Check {
     const auto& runtimes = context.node.runtimes;
     if (std::all_of(runtimes.begin(), runtimes.end(),
                     [](const Runtime& runtime) { return runtime.health == Health::stopped; })) {
-      report.checks.push_back({.name = CheckName::list, .detail = why_no_runtime(context.node)});
+      report.checks.push_back({.check = checks::list, .detail = why_no_runtime(context.node)});
     }
   }
 
@@ -65,12 +66,13 @@ class ListCheck final : public Check {
 
 }  // namespace
 
-void add_daemon_module(Modules& modules) {
+void add_list_module(Modules& modules) {
   modules.checks.push_back(std::make_unique<ListCheck>());
   modules.keys.insert(modules.keys.end(),
                       {keys::runtime_endpoint, keys::runtime_unit, keys::runtime_kind, keys::runtime_enabled,
                        keys::patience, keys::success_threshold, keys::slow_window, keys::crash_count,
                        keys::crash_window, keys::list_warning_size});
+  modules.add(reasons::of_list);
 }
 
 }  // namespace watchdog

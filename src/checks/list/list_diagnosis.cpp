@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "checks/list/keys.h"
 #include "checks/list/list_history.h"
+#include "checks/list/reasons.h"
 #include "checks/list/restart.h"
 #include "engine/keys.h"
 #include "engine/kubelet_runtime.h"
@@ -14,7 +15,7 @@ namespace {
 // How long a restart waits for discovery's full scan, should that be stuck itself.
 constexpr Duration discovery_timeout = 30s;
 
-Finding make_runtime_finding(const Runtime& runtime, Reason reason, std::string_view topic,
+Finding make_runtime_finding(const Runtime& runtime, const Reason& reason, std::string_view topic,
                              std::string message, std::string remedy) {
   Finding finding =
       make_finding(reason, cat(topic, "/", runtime.name), std::move(message), std::move(remedy));
@@ -36,7 +37,7 @@ std::string describe(const std::string& name, const UnitState& unit) {
 
 Finding overdue_start(const Runtime& runtime, const ListHistory& history, Duration taken) {
   Finding finding = make_runtime_finding(
-      runtime, Reason::RuntimeDown, "daemon", cat(runtime.name, " has been starting for ", taken),
+      runtime, reasons::RuntimeDown, "daemon", cat(runtime.name, " has been starting for ", taken),
       cat(read_its_log(runtime), "; another restart would only begin the wait again"));
   finding.since = history.starting_since;
   finding.escalate_now = "its start has outlasted StartAllowanceSec";
@@ -52,18 +53,18 @@ Finding missed_streak(const Context& context, const Runtime& runtime, const List
   // A streak keeps the reason that it was raised with: our own restart makes the last probes fail
   // differently.
   const bool raised = history.standing && history.standing->since == history.first_miss;
-  const bool down = raised ? history.standing->reason == Reason::RuntimeDown
+  const bool down = raised ? history.standing->reason == reasons::RuntimeDown
                            : kind == ErrorKind::not_found || kind == ErrorKind::refused;
   const Duration silence = context.now - history.first_miss;
   const std::string restart = runtime.unit.empty()
                                   ? cat("restart ", runtime.name)
                                   : cat("restart ", runtime.unit, ", if that is safe for its containers");
   Finding finding =
-      down ? make_runtime_finding(runtime, Reason::RuntimeDown, "daemon",
+      down ? make_runtime_finding(runtime, reasons::RuntimeDown, "daemon",
                                   cat(runtime.name, " takes no connection at ", runtime.endpoint.socket),
                                   cat(read_its_log(runtime), ", then ", restart))
            : make_runtime_finding(
-                 runtime, Reason::RuntimeUnresponsive, "daemon",
+                 runtime, reasons::RuntimeUnresponsive, "daemon",
                  cat(runtime.name, " has not answered a list of its containers for ", silence), restart);
   finding.path = runtime.endpoint.socket;
   finding.since = history.first_miss;
@@ -123,18 +124,18 @@ void add_lesser_findings(const Context& context, const Runtime& runtime, const L
   const Policy& policy = context.policy;
   if (static_cast<std::int64_t>(history.crashes) >= policy.number(keys::crash_count)) {
     report.findings.push_back(make_runtime_finding(
-        runtime, Reason::RuntimeCrashLooping, "crashes",
+        runtime, reasons::RuntimeCrashLooping, "crashes",
         cat(runtime.name, " has exited ", history.crashes, " times, and nobody asked it to"),
         cat(read_its_log(runtime), " for the cause; a restart cannot help")));
   }
   if (!history.slowness.empty() && !history.standing) {
     report.findings.push_back(make_runtime_finding(
-        runtime, Reason::RuntimeSlow, "slow", cat(runtime.name, " is slow: ", history.slowness),
+        runtime, reasons::RuntimeSlow, "slow", cat(runtime.name, " is slow: ", history.slowness),
         "look for pressure on CPU, memory or disk with `runtime-watchdog reserve`"));
   }
   if (runtime.endpoint.cri == CriApi::none && must_serve_cri(context.node, runtime)) {
     report.findings.push_back(make_runtime_finding(
-        runtime, Reason::CriUnavailable, "cri",
+        runtime, reasons::CriUnavailable, "cri",
         cat(runtime.name, " answers at ", runtime.endpoint.socket,
             " and serves no CRI, which the kubelet needs"),
         cat("take \"cri\" out of disabled_plugins, or ", read_its_log(runtime), " for why it did not load")));
@@ -143,7 +144,7 @@ void add_lesser_findings(const Context& context, const Runtime& runtime, const L
   const bool docker = runtime.endpoint.kind == RuntimeKind::docker;
   if (history.list_too_large || history.list_bytes >= policy.number(keys::list_warning_size)) {
     Finding& finding = report.findings.emplace_back(make_runtime_finding(
-        runtime, Reason::ListTooLarge, "size",
+        runtime, reasons::ListTooLarge, "size",
         cat("the list of ", runtime.name, " is ",
             history.list_too_large ? "over" : cat(format_bytes(history.list_bytes), ", near"),
             docker ? " the watchdog's limit of 16 MiB or a million values"
@@ -170,7 +171,7 @@ std::optional<Finding> diagnose_outage(const Context& context, const Runtime& ru
     if (overdue && troubled_dependency(context.node, runtime) == nullptr)
       finding = overdue_start(runtime, history, taken);
   } else if (runtime.health == Health::failing &&
-             history.streak >= context.settings(CheckName::list).failure_threshold) {
+             history.streak >= context.settings(checks::list).failure_threshold) {
     const bool waited_long_enough =
         context.now >= history.first_miss + context.policy.duration(keys::patience);
     if ((context.once || history.ping_passes == false || waited_long_enough) &&
@@ -185,7 +186,7 @@ std::optional<Finding> diagnose_outage(const Context& context, const Runtime& ru
 void report_runtime(const Context& context, const Runtime& runtime, const ListHistory& history,
                     std::optional<Time> discovered_at, Report& report) {
   CheckStatus status{
-      .name = CheckName::list, .runtime = runtime.name, .streak = history.streak, .detail = history.detail};
+      .check = checks::list, .runtime = runtime.name, .streak = history.streak, .detail = history.detail};
   status.idle = runtime.health == Health::stopped;
   if (std::optional<Finding> outage = diagnose_outage(context, runtime, history)) {
     if (runtime.health == Health::failing) {
@@ -206,7 +207,7 @@ void report_runtime(const Context& context, const Runtime& runtime, const ListHi
   const std::size_t before = report.findings.size();
   if (!status.idle) add_lesser_findings(context, runtime, history, report);
   const bool crash_looping =
-      report.findings.size() > before && report.findings[before].reason == Reason::RuntimeCrashLooping;
+      report.findings.size() > before && report.findings[before].reason == reasons::RuntimeCrashLooping;
   if (crash_looping) status.verdict = Verdict::unhealthy;
   report.checks.push_back(std::move(status));
 }

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "checks/list/keys.h"
+#include "checks/list/reasons.h"
 #include "engine/keys.h"
 
 namespace watchdog {
@@ -69,7 +70,7 @@ void ListWatch::enter(const Context& context, Runtime& runtime, Health health, s
 }
 
 void ListWatch::advance(Context& context, Runtime& runtime) {
-  const CheckPolicy settings = context.settings(CheckName::list);
+  const CheckPolicy settings = context.settings(checks::list);
   if (phase_ == RoundPhase::listing && open_round_ == round_) {
     if (context.now >= round_began_ + settings.timeout) {
       on_miss(context, runtime, {ErrorKind::timeout, cat("no answer in ", settings.timeout)});
@@ -160,7 +161,7 @@ void ListWatch::list(Context& context, Runtime& runtime, bool guarded) {
     probe.guard_pid = history_.unit ? history_.unit->main.pid : runtime.process.pid;
     if (history_.unit && history_.unit->socket_activated) probe.guard_unit = runtime.unit;
   }
-  Duration timeout = context.settings(CheckName::list).timeout;
+  Duration timeout = context.settings(checks::list).timeout;
   round_began_ = context.now;
   phase_ = RoundPhase::listing;
   ++round_;
@@ -210,10 +211,10 @@ void ListWatch::on_list(Context& context, Runtime& runtime, Round round, Time be
 
 void ListWatch::on_answer(Context& context, Runtime& runtime, Duration latency) {
   const bool late =
-      latency > context.settings(CheckName::list).timeout && !is_within_start_allowance(context, runtime);
+      latency > context.settings(checks::list).timeout && !is_within_start_allowance(context, runtime);
   if (startup_ != Startup::has_answered && runtime.process.pid == 0) wants_rediscovery_ = true;
   enter(context, runtime, Health::answering, "");
-  context.record_latency(CheckName::list, runtime.name, latency);
+  context.record_latency(checks::list, runtime.name, latency);
   history_.latency = latency;
   if (++history_.answers >= context.policy.number(keys::success_threshold)) history_.standing.reset();
   if (late) history_.slowness = cat("a list took ", latency);
@@ -250,8 +251,7 @@ void ListWatch::on_miss(Context& context, Runtime& runtime, const Error& error) 
     wants_rediscovery_ = true;
   }
   track_slowness(context, false);
-  if (history_.ping_passes == true &&
-      history_.streak >= context.settings(CheckName::list).failure_threshold) {
+  if (history_.ping_passes == true && history_.streak >= context.settings(checks::list).failure_threshold) {
     history_.slowness =
         cat("it answers its cheapest call, and no list for ", context.now - history_.first_miss);
   }
@@ -259,7 +259,7 @@ void ListWatch::on_miss(Context& context, Runtime& runtime, const Error& error) 
 
 void ListWatch::ping(Context& context, const Runtime& runtime) {
   if (std::exchange(pinging_, true)) return;
-  ask(context, PingProbe{runtime.endpoint}, context.settings(CheckName::list).timeout,
+  ask(context, PingProbe{runtime.endpoint}, context.settings(checks::list).timeout,
       [this, streak_began = history_.first_miss](Context& /*later*/, Runtime& /*own*/,
                                                  const Result<Done>& reply) {
         pinging_ = false;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
 #include "engine/repairs.h"
 
 namespace watchdog {
@@ -113,7 +115,7 @@ void add_obstacles(Offer& offer, const NodeView& node, const std::string& daemon
 }
 
 template <class Daemon>
-std::optional<Gap> find_gap(const Context& context, Reason reason, const std::string& name,
+std::optional<Gap> find_gap(const Context& context, const Reason& reason, const std::string& name,
                             const Daemon& daemon, const Result<UnitState>& unit) {
   const Rule rule = context.policy.rule(reason);
   if (std::ranges::count(rule.actions, Step{Action::restart}) == 0) return std::nullopt;
@@ -123,7 +125,7 @@ std::optional<Gap> find_gap(const Context& context, Reason reason, const std::st
   };
   if (daemon.unit.empty()) {
     return gap({"no systemd service owns it",
-                reason == Reason::KubeletUnresponsive
+                reason == reasons::KubeletUnresponsive
                     ? "run it as a service"
                     : cat("run it as a service, or name its service with Unit= in [Runtime ", name, "]")});
   }
@@ -165,12 +167,12 @@ Offer offer_kubelet_restart(const Context& context, const Kubelet& kubelet, cons
 
 std::optional<Gap> find_restart_gap(const Context& context, const Runtime& runtime,
                                     const Result<UnitState>& unit) {
-  return find_gap(context, Reason::RuntimeUnresponsive, runtime.name, runtime, unit);
+  return find_gap(context, reasons::RuntimeUnresponsive, runtime.name, runtime, unit);
 }
 
 std::optional<Gap> find_restart_gap(const Context& context, const Kubelet& kubelet,
                                     const Result<UnitState>& unit) {
-  return find_gap(context, Reason::KubeletUnresponsive, "the kubelet", kubelet, unit);
+  return find_gap(context, reasons::KubeletUnresponsive, "the kubelet", kubelet, unit);
 }
 
 }  // namespace watchdog

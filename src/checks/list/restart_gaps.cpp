@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checks/kubelet/reasons.h"
 #include "checks/list/restart.h"
 
 namespace watchdog {
@@ -40,7 +41,7 @@ void RestartGaps::report(const Context& context, Report& report) const {
   };
   for (const Runtime& runtime : context.node.runtimes) add(runtime.name, runtime);
   const std::optional<Kubelet>& kubelet = context.node.kubelet;
-  if (kubelet && kubelet->process.pid != 0 && context.settings(CheckName::kubelet).enabled)
+  if (kubelet && kubelet->process.pid != 0 && context.settings(checks::kubelet).enabled)
     add("kubelet", *kubelet);
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "checks/mounts/findings.h"
 #include "checks/mounts/keys.h"
+#include "checks/mounts/reasons.h"
 #include "engine/repairs.h"
 
 namespace watchdog::mounts {
@@ -71,7 +72,7 @@ Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory
   const PodFacts pod = pods.pod(known.purpose.pod_uid);
   const Holder& first = busy.holders.front();
   Finding finding =
-      make_finding(Reason::MountBusy, cat("mount/", printable(known.host_path)),
+      make_finding(reasons::MountBusy, cat("mount/", printable(known.host_path)),
                    cat(describe(known, pods), " is busy: ", describe(first, pods)), remedy_for(busy));
   locate(finding, known, pods);
   finding.goal = Goal::pod_ends;
@@ -159,7 +160,7 @@ void BusyMounts::search(Context& context) {
   const PodDirectory directory(context.node);
   for (const auto& [uid, since] : suspects_) request.pods[uid] = directory.pod(uid).containers;
 
-  const Duration timeout = context.settings(CheckName::mounts).timeout;
+  const Duration timeout = context.settings(checks::mounts).timeout;
   context.ask(request, "node", timeout, [this](Context& later, const Result<std::vector<BusyMount>>& reply) {
     if (!reply) {
       // Reading the mappings of a process that is stuck in a page fault blocks as well.

@@ -8,7 +8,9 @@
 #include "checks/mounts/keys.h"
 #include "checks/mounts/leaks.h"
 #include "checks/mounts/pod_directory.h"
+#include "checks/mounts/reasons.h"
 #include "checks/mounts/table_growth.h"
+#include "checks/pods/reasons.h"
 #include "engine/modules.h"
 
 namespace watchdog {
@@ -21,7 +23,7 @@ constexpr Duration startup_timeout = 6s;
 // Surveys the mount tables, and hands what they show to the diagnoses.
 class MountsCheck : public Check {
  public:
-  CheckName name() const override { return CheckName::mounts; }
+  CheckInfo info() const override { return checks::mounts; }
 
   void advance(Context& context) override {
     if (!started_) started_ = context.now;
@@ -37,8 +39,8 @@ class MountsCheck : public Check {
   }
 
   void report(const Context& context, Report& report) const override {
-    const int threshold = context.settings(CheckName::mounts).failure_threshold;
-    CheckStatus status{.name = CheckName::mounts, .verdict = Verdict::healthy, .latency = latency_};
+    const int threshold = context.settings(checks::mounts).failure_threshold;
+    CheckStatus status{.check = checks::mounts, .verdict = Verdict::healthy, .latency = latency_};
     if (size_)
       status.detail = cat(count_of(*size_, "mount"), " on the host, ", count_of(namespaces_, "namespace"));
     const std::size_t first = report.findings.size();
@@ -67,14 +69,14 @@ class MountsCheck : public Check {
 
   static bool knows_pods(const Context& context) {
     const NodeView& node = context.node;
-    const bool expects_pods = node.kubelet && context.policy.check(CheckName::pods).enabled;
+    const bool expects_pods = node.kubelet && context.policy.check(checks::pods).enabled;
     return (node.pods_settled || !expects_pods) &&
            std::ranges::count(node.runtimes, Health::unknown, &Runtime::health) == 0;
   }
 
   // A leaked copy needs no word from the API server: the host itself has let go of it.
   static void hold_without_api(Finding& finding) {
-    if (finding.reason == Reason::MountLeaked) return;
+    if (finding.reason == reasons::MountLeaked) return;
     for (Offer& offer : finding.offers) offer.hold = "the API server cannot confirm that the pod is deleted";
   }
 
@@ -83,11 +85,11 @@ class MountsCheck : public Check {
     const SurveyRequest request{.folders = folders_of(context.node),
                                 .rescan = policy.duration(keys::rescan),
                                 .limits = table_limits(policy)};
-    context.ask(request, "node", context.settings(CheckName::mounts).timeout,
+    context.ask(request, "node", context.settings(checks::mounts).timeout,
                 [this, asked = context.now](Context& later, Result<Survey> survey) {
                   if (!survey) return tables_.failed(survey.error());
                   latency_ = later.now - asked;
-                  later.record_latency(CheckName::mounts, "", later.now - asked);
+                  later.record_latency(checks::mounts, "", later.now - asked);
                   size_ = survey->size.total;
                   namespaces_ = survey->namespaces;
                   hung_.note_survey(*survey);
@@ -125,6 +127,7 @@ void add_mounts_module(Modules& modules) {
   modules.checks.push_back(std::make_unique<mounts::MountsCheck>());
   modules.keys.insert(modules.keys.end(), {recheck, rescan, busy_wait, hung_wait, max_mounts, max_stack,
                                            max_growth, growth_window});
+  modules.add(reasons::of_mounts);
 }
 
 }  // namespace watchdog

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "checks/mounts/findings.h"
 #include "checks/mounts/keys.h"
+#include "checks/mounts/reasons.h"
 
 namespace watchdog::mounts {
 namespace {
@@ -21,7 +22,7 @@ ProbeTarget target_of(const HungMounts::FileSystem& system) {
 }
 
 bool is_slow(const ProbeResult& result, const Context& context) {
-  return result.fault.empty() && result.latency > context.settings(CheckName::mounts).timeout;
+  return result.fault.empty() && result.latency > context.settings(checks::mounts).timeout;
 }
 
 bool is_within_wait(const HungMounts::FileSystem& system, const Context& context) {
@@ -61,7 +62,7 @@ Finding diagnose_mount(const HungMounts::FileSystem& system, const KnownMount& k
   const std::string fault = result.fault.empty() ? cat("takes ", result.latency, " to answer") : result.fault;
   const std::string scope = foreign_pid == 0 ? "" : cat(foreign_pid, ":");
   Finding finding = make_finding(
-      Reason::MountHung, cat("hung-mount/", scope, printable(mount.point)),
+      reasons::MountHung, cat("hung-mount/", scope, printable(mount.point)),
       cat(describe(known, pods), " (", printable(mount.type), ", ", printable(mount.source), ") ", fault),
       remedy_for(mount, foreign_pid != 0 ? foreign_pid : known.namespace_pid));
   locate(finding, known, pods);
@@ -114,7 +115,7 @@ void HungMounts::advance(Context& context) {
 
   // With very many dead mounts a round does not reach them all, so the longest unasked go first.
   std::multimap<Time, ProbeTarget> by_age;
-  MountProbe request{.timeout = context.settings(CheckName::mounts).timeout};
+  MountProbe request{.timeout = context.settings(checks::mounts).timeout};
   for (const auto& [device, system] : file_systems_) {
     by_age.emplace(system.probed, target_of(system));
     request.namespace_pid = std::max(request.namespace_pid, system.mounts.front().namespace_pid);

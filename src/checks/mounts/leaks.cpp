@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "checks/mounts/findings.h"
+#include "checks/mounts/reasons.h"
 
 namespace watchdog::mounts {
 namespace {
@@ -36,7 +37,7 @@ Finding diagnose_host_root(const ForeignNamespace& foreign, const PodDirectory& 
   const Occupant& occupant = foreign.occupant;
   const ContainerFacts container = pods.container(occupant.container);
   Finding finding = make_finding(
-      Reason::HostRootMount,
+      reasons::HostRootMount,
       cat("host-root/", occupant.container.empty() ? cat(foreign.entrance.id) : occupant.container),
       cat(describe(occupant, pods), " mounts the host's ", printable(foreign.unpropagated), " at ",
           printable(foreign.unpropagated_at), " without propagation, so it keeps the mounts of deleted pods"),
@@ -62,7 +63,7 @@ Finding diagnose_leak(const KnownMount& copy, const ForeignNamespace& foreign, c
                       const PodDirectory& pods) {
   const Occupant& occupant = foreign.occupant;
   Finding finding = make_finding(
-      Reason::MountLeaked, cat("leaked-mount/", foreign.entrance.id, printable(copy.host_path)),
+      reasons::MountLeaked, cat("leaked-mount/", foreign.entrance.id, printable(copy.host_path)),
       cat(describe(copy, pods), " is unmounted on the host, but lives on in ", describe(foreign, pods)),
       remedy_for_leak(copy, foreign, pods));
   locate(finding, copy, pods);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "checks/mounts/findings.h"
 #include "checks/mounts/keys.h"
+#include "checks/mounts/reasons.h"
 
 namespace watchdog::mounts {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 Finding describe_table(const std::string& subject, const std::string& owner, const TableSize& size,
                        const TableLimits& limits) {
   Finding finding = make_finding(
-      Reason::MountTableGrowing, cat("mount-table/", subject),
+      reasons::MountTableGrowing, cat("mount-table/", subject),
       cat(owner, " has ", count_of(size.total, "mount")),
       "find what mounts without unmounting; a table that doubles comes from a restarting container with "
       "Bidirectional mounts that overlap");

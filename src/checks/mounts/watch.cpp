@@ -1,6 +1,7 @@
 #include "checks/mounts/watch.h"
 
 #include "checks/mounts/keys.h"
+#include "checks/mounts/reasons.h"
 #include "engine/keys.h"
 
 namespace watchdog::mounts {
@@ -10,7 +11,7 @@ Duration wait_time(const Context& context, const Key& key) {
 }
 
 bool Watch::begin(Context& context, bool urgent) {
-  const CheckPolicy settings = context.settings(CheckName::mounts);
+  const CheckPolicy settings = context.settings(checks::mounts);
   Duration period = settings.period;
   if (!streaks.empty()) period = std::min(period, context.policy.duration(watchdog::keys::proof_wait) / 2);
   if (urgent || error || streaks.has_unconfirmed(settings.failure_threshold)) {
@@ -24,7 +25,7 @@ void Watch::saw(std::vector<Finding> findings, const Context& context, bool unde
   error.reset();
   streaks.update(std::move(findings), context.now);
   informed = informed ||
-             (!undecided && !streaks.has_unconfirmed(context.settings(CheckName::mounts).failure_threshold));
+             (!undecided && !streaks.has_unconfirmed(context.settings(checks::mounts).failure_threshold));
 }
 
 void Watch::failed(const Error& why) {

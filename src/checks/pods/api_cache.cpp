@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/list/reasons.h"
 #include "checks/pods/conditions.h"
 #include "checks/pods/keys.h"
+#include "checks/pods/reasons.h"
 
 namespace watchdog::cluster {
 
@@ -26,11 +28,11 @@ std::optional<ApiTarget> find_api_target(const Policy& policy, const std::option
 void Link::advance(Context& context) {
   if (!context.node.discovered) return;
   if (context.node.kubelet || target_) recollection_.advance(context);
-  if (context.once && !context.node.kubelet && !context.has_settled(CheckName::list)) {
+  if (context.once && !context.node.kubelet && !context.has_settled(checks::list)) {
     context.node.pods_settled = true;  // Other checks need not wait for what is unlikely to come.
     return;
   }
-  if (!cadence_.begin(context, context.settings(CheckName::pods).period)) return;
+  if (!cadence_.begin(context, context.settings(checks::pods).period)) return;
   target_ = choose_target(context);
   if (target_) return probe(context, *target_);
   cadence_.finish();
@@ -62,7 +64,7 @@ void Link::probe(Context& context, const ApiTarget& target) {
                              .confirm = confirm_,
                              .pods_version = pods_version_};
   const bool lists = request.confirm || !request.watch;
-  context.ask(request, "", context.settings(CheckName::pods).timeout,
+  context.ask(request, "", context.settings(checks::pods).timeout,
               [this, lists, started = context.now](Context& later, const Result<ClusterView>& view) {
                 cadence_.finish();
                 if (view.failed_with(ErrorKind::not_found) && !later.node.kubelet &&

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "checks/list/reasons.h"
+#include "checks/mounts/reasons.h"
+#include "checks/tasks/reasons.h"
+
 namespace watchdog::cluster {
 
 Cause cause_from(const Finding& finding) {
@@ -25,14 +29,15 @@ void attach(const Cause& cause, Finding& finding) {
 }
 
 const Finding* find_runtime_outage(const Context& context) {
-  return find_critical(context, {Reason::RuntimeCrashLooping, Reason::RuntimeDown,
-                                 Reason::RuntimeUnresponsive, Reason::CriUnavailable, Reason::ListTooLarge});
+  return find_critical(context,
+                       {reasons::RuntimeCrashLooping, reasons::RuntimeDown, reasons::RuntimeUnresponsive,
+                        reasons::CriUnavailable, reasons::ListTooLarge});
 }
 
 const Finding* find_pod_fault(const Context& context, std::string_view pod_uid, Severity severity) {
   // The deepest first: a hung runc also stalls its shim, and a dead mount both.
-  for (const Reason reason : {Reason::MountHung, Reason::OciRuntimeHung, Reason::ShimUnresponsive,
-                              Reason::CniHung, Reason::GhostContainer, Reason::MountBusy}) {
+  for (const Reason& reason : {reasons::MountHung, reasons::OciRuntimeHung, reasons::ShimUnresponsive,
+                               reasons::CniHung, reasons::GhostContainer, reasons::MountBusy}) {
     for (const Finding& finding : context.previous.findings) {
       if (finding.reason != reason || finding.severity != severity) continue;
       if (finding.pod_uid == pod_uid || std::ranges::count(finding.affected_pod_uids, pod_uid) > 0)
@@ -43,7 +48,7 @@ const Finding* find_pod_fault(const Context& context, std::string_view pod_uid, 
 }
 
 const Finding* find_critical(const Context& context, std::initializer_list<Reason> reasons) {
-  for (const Reason reason : reasons) {
+  for (const Reason& reason : reasons) {
     for (const Finding& finding : context.previous.findings) {
       if (finding.reason == reason && finding.severity == Severity::critical &&
           serves_kubelet(context.node, finding.runtime)) {
@@ -54,8 +59,9 @@ const Finding* find_critical(const Context& context, std::initializer_list<Reaso
   return nullptr;
 }
 
-void Awaited::advance(Context& context, std::initializer_list<CheckName> checks) {
-  if (done_ || !std::ranges::all_of(checks, [&](CheckName check) { return context.has_settled(check); }))
+void Awaited::advance(Context& context, std::initializer_list<CheckInfo> checks) {
+  if (done_ ||
+      !std::ranges::all_of(checks, [&](const CheckInfo& check) { return context.has_settled(check); }))
     return;
   if (!settled_at_) settled_at_ = context.now;
   done_ = context.now > *settled_at_;

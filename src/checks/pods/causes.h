@@ -35,7 +35,7 @@ const Finding* find_critical(const Context& context, std::initializer_list<Reaso
 // Under `once`, tells when the findings of these checks are final and have reached Context::previous.
 class Awaited {
  public:
-  void advance(Context& context, std::initializer_list<CheckName> checks);
+  void advance(Context& context, std::initializer_list<CheckInfo> checks);
   bool done() const { return done_; }
 
  private:

@@ -1,10 +1,12 @@
+#include "checks/kubelet/reasons.h"
 #include "checks/pods/checks.h"
 #include "checks/pods/keys.h"
+#include "checks/pods/reasons.h"
 #include "engine/modules.h"
 
 namespace watchdog {
 
-void add_cluster_module(Modules& modules) {
+void add_pods_module(Modules& modules) {
   using namespace cluster;
   const auto link = std::make_shared<Link>();
   modules.checks.push_back(make_pods_check(link));
@@ -19,6 +21,8 @@ void add_cluster_module(Modules& modules) {
                        condition_after_key, stuck_after_key, unexplained_after_key, max_wait_key,
                        pleg_after_key, kubelet_patience_key, flap_count_key, flap_window_key});
   for (const ConditionKey& condition : condition_keys) modules.keys.push_back(condition.key);
+  modules.add(reasons::of_pods);
+  modules.add(reasons::of_kubelet);
 }
 
 }  // namespace watchdog

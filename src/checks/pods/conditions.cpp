@@ -38,7 +38,7 @@ std::string choose_type(const Policy& policy, const Key& key, const ApiNode& nod
 // Whether the check behind a reason has yet to pass or fail, as after our restart or the daemon's.
 bool is_undecided(const Context& context, const Report& report, std::optional<Reason> reason) {
   return reason && std::ranges::any_of(report.checks, [&](const CheckStatus& status) {
-           return status.name == info(*reason).check && serves_kubelet(context.node, status.runtime) &&
+           return status.check == reason->check && serves_kubelet(context.node, status.runtime) &&
                   !status.idle && (status.verdict == Verdict::unknown || status.streak > 0);
          });
 }
@@ -100,7 +100,7 @@ class ConditionReporter : public Reporter {
  private:
   // A remediator may replace the node, so a warning or a fault that lies elsewhere does not count.
   bool is_node_fault(const Context& context, const Finding& finding) const {
-    return finding.severity == Severity::critical && info(finding.reason).condition != Condition::none &&
+    return finding.severity == Severity::critical && finding.reason.condition != Condition::none &&
            serves_kubelet(context.node, finding.runtime) && !link_->external_faults.contains(finding.subject);
   }
 
@@ -108,13 +108,13 @@ class ConditionReporter : public Reporter {
     std::map<Condition, Time> since;
     for (const Finding& finding : report.findings) {
       if (!is_node_fault(context, finding)) continue;
-      const Condition condition = info(finding.reason).condition;
+      const Condition condition = finding.reason.condition;
       since[condition] = faulty_since_.try_emplace(condition, context.now).first->second;
     }
     // A daemon that fails again each time that it has been restarted is one fault that lasts.
-    for (const ReasonInfo& entry : all_reasons()) {
+    for (const Reason& entry : all_reasons()) {
       const auto known = faulty_since_.find(entry.condition);
-      if (known != faulty_since_.end() && is_undecided(context, report, entry.reason)) since.insert(*known);
+      if (known != faulty_since_.end() && is_undecided(context, report, entry)) since.insert(*known);
     }
     faulty_since_ = std::move(since);
   }
@@ -134,7 +134,7 @@ class ConditionReporter : public Reporter {
       const bool lasted = context.now >= since->second + context.policy.duration(condition_after_key);
       if (!lasted && (old == nullptr || old->status != "True")) continue;
       for (const Finding& finding : report.findings) {
-        if (info(finding.reason).condition == condition && is_node_fault(context, finding))
+        if (finding.reason.condition == condition && is_node_fault(context, finding))
           findings.push_back(&finding);
       }
     }
@@ -151,7 +151,7 @@ class ConditionReporter : public Reporter {
       const NodeCondition* old = find_condition(node, type);
       const bool same_status = old != nullptr && old->status == condition.status;
       if (old != nullptr && findings.empty() &&
-          (same_status || is_undecided(context, report, find_reason(old->reason))))
+          (same_status || is_undecided(context, report, Reason::named(old->reason))))
         continue;
       const std::string summary = summarize(findings);
       const bool fresh =

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "checks/pods/checks.h"
 #include "checks/pods/keys.h"
+#include "checks/pods/reasons.h"
 
 namespace watchdog::cluster {
 namespace {
@@ -50,10 +51,10 @@ class EventReporter : public Reporter {
       const std::string story =
           cat(finding.subject, ' ', name_of(finding.reason), ' ', name_of(finding.severity), ' ',
               finding.cause_reason ? name_of(*finding.cause_reason) : "", ' ',
-              finding.reason == Reason::PodStuckTerminating ? finding.pid : 0);
+              finding.reason == reasons::PodStuckTerminating ? finding.pid : 0);
       const auto known = told_.find(story);
       // Standing warnings are the same on every node of a fleet, and are told once.
-      const bool reminded = critical || finding.reason == Reason::PodStuckTerminating;
+      const bool reminded = critical || finding.reason == reasons::PodStuckTerminating;
       if (known != told_.end()) known->second.last_seen = context.now;
       if (known != told_.end() && (!reminded || context.now < known->second.at + reminder_period)) continue;
       std::string message = finding.message;

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
 #include "checks/pods/checks.h"
 #include "checks/pods/keys.h"
 
@@ -9,7 +10,7 @@ class FlappingCheck : public Check {
  public:
   explicit FlappingCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
 
-  CheckName name() const override { return CheckName::kubelet; }
+  CheckInfo info() const override { return checks::kubelet; }
 
   void advance(Context& context) override { link_->advance(context); }
 
@@ -17,7 +18,7 @@ class FlappingCheck : public Check {
     const Recollection& recollection = link_->recollection();
     const std::vector<Time>& times = recollection.not_ready();
     if (std::ssize(times) < context.policy.number(flap_count_key)) return;
-    Finding finding = make_finding(Reason::NodeFlapping, "node",
+    Finding finding = make_finding(reasons::NodeFlapping, "node",
                                    cat("the node has gone NotReady ", count_of(times.size(), "time"),
                                        " in the last ", context.policy.duration(flap_window_key)),
                                    "compare the times with `runtime-watchdog incidents`, and check the "

@@ -1,5 +1,7 @@
 #include "checks/pods/inspector.h"
 
+#include "checks/pods/reasons.h"
+
 namespace watchdog::cluster {
 namespace {
 
@@ -25,7 +27,7 @@ void Inspector::read_folders(Context& context, const std::set<std::string>& uids
       if (sandbox.ready && !uids.contains(sandbox.pod_uid)) request.skip.insert(sandbox.pod_uid);
     }
   }
-  context.ask(request, "", context.settings(CheckName::pods).timeout,
+  context.ask(request, "", context.settings(checks::pods).timeout,
               [this, infer, started = context.now](Context&, const Result<PodFoldersProbe::Reply>& folders) {
                 folders_cadence_.finish();
                 folders_at_ = started;
@@ -43,7 +45,7 @@ void Inspector::read_processes(Context& context, const std::set<std::string>& ui
   for (const std::string& uid : context.once ? std::set<std::string>{} : uids) {
     for (std::string& id : find_remains(context.node, uid).ids) context.node.suspects.insert(std::move(id));
   }
-  context.ask(BlockedProcessProbe{uids}, "", context.settings(CheckName::pods).timeout,
+  context.ask(BlockedProcessProbe{uids}, "", context.settings(checks::pods).timeout,
               [this, started = context.now](Context&, const Result<BlockedProcessProbe::Reply>& blocked) {
                 processes_cadence_.finish();
                 processes_at_ = started;

@@ -1,4 +1,6 @@
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
 #include "checks/list/restart.h"
 #include "checks/pods/causes.h"
 #include "checks/pods/checks.h"
@@ -28,7 +30,7 @@ class KubeletCheck : public Check {
  public:
   explicit KubeletCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
 
-  CheckName name() const override { return CheckName::kubelet; }
+  CheckInfo info() const override { return checks::kubelet; }
 
   void advance(Context& context) override {
     link_->advance(context);
@@ -39,7 +41,7 @@ class KubeletCheck : public Check {
       streak_ = {.misses = 1, .since = context.now, .last = streak_.last};
     }
     if (assess(context, *kubelet).standing == Standing::starting) link_->see_kubelet_starting(context.now);
-    const CheckPolicy settings = context.settings(CheckName::kubelet);
+    const CheckPolicy settings = context.settings(checks::kubelet);
     if (!cadence_.begin(context, settings.period)) return;
     context.ask(healthz(*kubelet, "/healthz"), "healthz", settings.timeout,
                 [this, started = context.now](Context& later, const Result<HealthzReply>& reply) {
@@ -55,7 +57,7 @@ class KubeletCheck : public Check {
     const Standing standing = assessment.standing;
     const bool unknown = standing == Standing::cannot_tell || standing == Standing::starting;
     report.checks.push_back(
-        {.name = CheckName::kubelet,
+        {.check = checks::kubelet,
          .verdict = unknown || standing == Standing::stopped ? Verdict::unknown : Verdict::healthy,
          .latency = latency_,
          .streak = standing == Standing::port_blocked ? 0 : streak_.misses,
@@ -71,7 +73,7 @@ class KubeletCheck : public Check {
     const std::optional<Kubelet>& kubelet = context.node.kubelet;
     if (!kubelet) return context.node.discovered;
     if (kubelet->settings.healthz_port == 0) return true;
-    return cadence_.has_finished() && (streak_.misses == 0 || context.has_settled(CheckName::list));
+    return cadence_.has_finished() && (streak_.misses == 0 || context.has_settled(checks::list));
   }
 
  private:
@@ -110,7 +112,7 @@ class KubeletCheck : public Check {
     const Kubelet kubelet = context.node.kubelet.value_or(Kubelet{});
     probe_fault_ = !reply && could_not_probe(reply.error()) ? reply.error().message : "";
     latency_ = reply ? std::optional(reply->latency) : std::nullopt;
-    if (reply) context.record_latency(CheckName::kubelet, "", reply->latency);
+    if (reply) context.record_latency(checks::kubelet, "", reply->latency);
     if (reply && reply->ok) pass(context);
     if ((reply && reply->ok) || !probe_fault_.empty()) return cadence_.finish();
 
@@ -161,7 +163,7 @@ class KubeletCheck : public Check {
     if (answered_at_ > started) return cadence_.finish();
     if (streak_.misses++ == 0) streak_.since = started;
     streak_.last = miss;
-    const CheckPolicy settings = context.settings(CheckName::kubelet);
+    const CheckPolicy settings = context.settings(checks::kubelet);
     if (context.once || streak_.misses < settings.failure_threshold) return cadence_.finish();
     context.ask(healthz(context.node.kubelet.value_or(Kubelet{}), "/healthz/ping"), "ping", settings.timeout,
                 [this](Context&, const Result<HealthzReply>& ping) {
@@ -197,7 +199,7 @@ class KubeletCheck : public Check {
     }
     // /healthz shows no more than that the process runs, and so does its other port. A restart would not free
     // the port, and would begin every pull, hook and grace period anew.
-    const CheckPolicy settings = context.settings(CheckName::kubelet);
+    const CheckPolicy settings = context.settings(checks::kubelet);
     const Duration streak_length = settings.failure_threshold * (settings.period + settings.timeout);
     if (main_port_answered_at_ && context.now < *main_port_answered_at_ + streak_length) {
       const bool lasts = streak_.misses >= settings.failure_threshold;
@@ -226,7 +228,7 @@ class KubeletCheck : public Check {
   Finding blocked_port_finding(const Kubelet& kubelet) const {
     const int port = kubelet.settings.healthz_port;
     Finding finding = make_finding(
-        Reason::KubeletUnresponsive, "daemon/kubelet",
+        reasons::KubeletUnresponsive, "daemon/kubelet",
         cat("the kubelet answers on port ", kubelet.settings.port, ", but its /healthz on port ", port,
             " fails: ", streak_.last.message),
         cat("see with `ss -ltnp sport = :", port, "` who holds the port, and check the firewall"));
@@ -239,7 +241,7 @@ class KubeletCheck : public Check {
     const std::string unit = kubelet.unit.empty() ? "the kubelet" : kubelet.unit;
     const bool hangs = streak_.last.kind == ErrorKind::timeout;
     Finding finding = make_finding(
-        Reason::KubeletUnresponsive, "daemon/kubelet",
+        reasons::KubeletUnresponsive, "daemon/kubelet",
         cat("the kubelet's /healthz ", hangs ? "does not answer" : "fails: " + streak_.last.message),
         "restart " + unit);
     finding.unit = kubelet.unit;

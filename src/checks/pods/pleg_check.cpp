@@ -1,9 +1,14 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
+#include "checks/mounts/reasons.h"
 #include "checks/pods/causes.h"
 #include "checks/pods/checks.h"
 #include "checks/pods/keys.h"
+#include "checks/resources/reasons.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::cluster {
 namespace {
@@ -23,19 +28,19 @@ const Finding* find_blocking_outage(const Context& context, const Runtime* runti
   const bool answering = runtime != nullptr && runtime->health == Health::answering;
   if (answering) {
     return find_critical(context,
-                         {Reason::RuntimeUnresponsive, Reason::CriUnavailable, Reason::ListTooLarge});
+                         {reasons::RuntimeUnresponsive, reasons::CriUnavailable, reasons::ListTooLarge});
   }
   // A daemon that has only lost its socket goes on serving the connection that the kubelet has.
   const Finding* outage = find_runtime_outage(context);
   const bool lives = runtime != nullptr && runtime->health == Health::failing && runtime->process.pid != 0;
-  return outage != nullptr && outage->reason == Reason::RuntimeDown && lives ? nullptr : outage;
+  return outage != nullptr && outage->reason == reasons::RuntimeDown && lives ? nullptr : outage;
 }
 
 class PlegCheck : public Check {
  public:
   explicit PlegCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
 
-  CheckName name() const override { return CheckName::kubelet; }
+  CheckInfo info() const override { return checks::kubelet; }
 
   void advance(Context& context) override {
     link_->advance(context);
@@ -51,14 +56,14 @@ class PlegCheck : public Check {
     track_outage(context, runtime);
     measure(context, *kubelet);
     stall_ = find_stall(context);
-    if (context.once && stall_) others_.advance(context, {CheckName::list, CheckName::tasks});
+    if (context.once && stall_) others_.advance(context, {checks::list, checks::tasks});
   }
 
   void report(const Context& context, Report& report) const override {
     if (!stall_) return;
     const Duration stalled = std::chrono::floor<std::chrono::seconds>(context.now - stall_->since);
     Finding finding =
-        make_finding(Reason::PlegStalled, "pleg",
+        make_finding(reasons::PlegStalled, "pleg",
                      cat("the kubelet's PLEG has not relisted for ", stalled, "; at ", kubelet_threshold,
                          " the kubelet reports \"PLEG is not healthy\" and the node is NotReady"),
                      "search the kubelet's log for \"GenericPLEG\" to see which call to the runtime hangs");
@@ -66,8 +71,9 @@ class PlegCheck : public Check {
     finding.evidence = {stall_->source};
     const Finding* cause = find_runtime_outage(context);
     if (cause == nullptr) {
-      cause = find_critical(context, {Reason::OciRuntimeHung, Reason::ShimUnresponsive, Reason::DaemonStarved,
-                                      Reason::CniHung, Reason::MountHung, Reason::DiskFull, Reason::PidsLow});
+      cause =
+          find_critical(context, {reasons::OciRuntimeHung, reasons::ShimUnresponsive, reasons::DaemonStarved,
+                                  reasons::CniHung, reasons::MountHung, reasons::DiskFull, reasons::PidsLow});
     }
     if (cause != nullptr) {
       attach(cause_from(*cause), finding);
@@ -102,7 +108,7 @@ class PlegCheck : public Check {
     if (context.policy_changed) next_measure_ = context.now;
     if (!target || asking_ || context.now < next_measure_) return;
     asking_ = true;
-    const CheckPolicy settings = context.settings(CheckName::kubelet);
+    const CheckPolicy settings = context.settings(checks::kubelet);
     context.ask(RelistProbe{*target, kubelet.settings.port, kubelet.settings.cert_dir}, "", settings.timeout,
                 [this](Context& later, const Result<Duration>& age) {
                   asking_ = false;
@@ -111,7 +117,7 @@ class PlegCheck : public Check {
                   measured_at_ = later.now;
                   // The page is costly for the kubelet, so it is read only when a stall could be old enough.
                   Duration wait =
-                      age ? std::max(after - *age, later.settings(CheckName::kubelet).period) : after;
+                      age ? std::max(after - *age, later.settings(checks::kubelet).period) : after;
                   if (age.failed_with(ErrorKind::denied) || age.failed_with(ErrorKind::unimplemented)) {
                     wait = retry_after_refusal;
                     later.log(LogLevel::debug, "PLEG's state is inferred: " + age.error().message);

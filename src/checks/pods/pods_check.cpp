@@ -1,10 +1,15 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
+#include "checks/mounts/reasons.h"
 #include "checks/pods/checks.h"
 #include "checks/pods/inspector.h"
 #include "checks/pods/keys.h"
 #include "checks/pods/pod_wait.h"
+#include "checks/pods/reasons.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::cluster {
 namespace {
@@ -30,7 +35,7 @@ class PodsCheck : public Check {
  public:
   explicit PodsCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
 
-  CheckName name() const override { return CheckName::pods; }
+  CheckInfo info() const override { return checks::pods; }
 
   void advance(Context& context) override {
     link_->advance(context);
@@ -47,14 +52,19 @@ class PodsCheck : public Check {
     }
     judge_lingering(context);
     if (context.once && !findings_.empty()) {
-      others_.advance(context, {CheckName::list, CheckName::tasks, CheckName::mounts, CheckName::kubelet});
+      others_.advance(context, {checks::list, checks::tasks, checks::mounts, checks::kubelet});
     }
+  }
+
+  void withdraw(NodeView& node) const override {
+    node.pods_current = false;
+    node.paused_by.clear();
   }
 
   void report(const Context& context, Report& report) const override {
     if (!applies(context)) return;
     const NodeView& node = context.node;
-    CheckStatus status{.name = CheckName::pods};
+    CheckStatus status{.check = checks::pods};
     if (!link_->attempted()) {
       status.detail = "waiting for the API server";
     } else if (node.pods_current) {
@@ -85,7 +95,7 @@ class PodsCheck : public Check {
     if (!link_->attempted()) return false;
     if (!applies(context)) return true;
     if (undecided_ || inspector_.busy(context)) return false;
-    if (!context.node.pods_current && !context.has_settled(CheckName::list)) return false;
+    if (!context.node.pods_current && !context.has_settled(checks::list)) return false;
     return findings_.empty() || others_.done();
   }
 
@@ -237,7 +247,7 @@ class PodsCheck : public Check {
   // heard of it, and it reconnects with a back-off of up to a minute.
   bool is_catching_up(const Context& context) const {
     if (context.once || find_runtime_outage(context) != nullptr ||
-        find_critical(context, {Reason::KubeletUnresponsive}) != nullptr)
+        find_critical(context, {reasons::KubeletUnresponsive}) != nullptr)
       return false;
     return context.now < link_->catch_up_from() + 2 * context.policy.duration(stuck_after_key);
   }

@@ -3,7 +3,13 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
+#include "checks/mounts/reasons.h"
 #include "checks/pods/keys.h"
+#include "checks/pods/reasons.h"
+#include "checks/resources/reasons.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::cluster {
 namespace {
@@ -29,7 +35,7 @@ std::vector<std::string> describe(const Remains& remains) {
 
 Finding pod_finding(const std::string& uid, const std::string& pod, std::string message,
                     const Remains& remains) {
-  Finding finding = make_finding(Reason::PodStuckTerminating, "pod/" + uid, std::move(message), "");
+  Finding finding = make_finding(reasons::PodStuckTerminating, "pod/" + uid, std::move(message), "");
   finding.pod = pod;
   finding.pod_uid = uid;
   finding.evidence = describe(remains);
@@ -37,13 +43,13 @@ Finding pod_finding(const std::string& uid, const std::string& pod, std::string 
 }
 
 // A check rules something out only if it ran and could tell.
-bool has_looked(const Context& context, CheckName check) {
+bool has_looked(const Context& context, const CheckInfo& check) {
   bool looked = false;
   for (const CheckStatus& status : context.previous.checks) {
-    if (status.name != check || !serves_kubelet(context.node, status.runtime)) continue;
+    if (status.check != check || !serves_kubelet(context.node, status.runtime)) continue;
     if (status.verdict == Verdict::unknown || status.idle) return false;
     // The streak of the other checks may be that of another pod.
-    if (status.streak > 0 && (check == CheckName::list || check == CheckName::kubelet)) return false;
+    if (status.streak > 0 && (check == checks::list || check == checks::kubelet)) return false;
     looked = true;
   }
   return looked;
@@ -93,7 +99,7 @@ Remains find_remains(const NodeView& node, std::string_view pod_uid) {
 std::optional<Cause> find_blocker(const Context& context, std::string_view pod_uid) {
   if (const Finding* fault = find_pod_fault(context, pod_uid)) return cause_from(*fault);
   if (const Finding* outage = find_runtime_outage(context)) return cause_from(*outage);
-  if (const Finding* kubelet = find_critical(context, {Reason::KubeletUnresponsive}))
+  if (const Finding* kubelet = find_critical(context, {reasons::KubeletUnresponsive}))
     return cause_from(*kubelet);
   return find_stopped_daemon(context);
 }
@@ -108,10 +114,10 @@ std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid
   }
   // Only an older kernel refuses to remove a folder that is mounted in another namespace.
   for (const Finding& leak : context.previous.findings) {
-    if (leak.reason == Reason::MountLeaked && leak.pod_uid == pod_uid) return cause_from(leak);
+    if (leak.reason == reasons::MountLeaked && leak.pod_uid == pod_uid) return cause_from(leak);
   }
-  const Finding* shared = find_critical(context, {Reason::DiskFull, Reason::PidsLow, Reason::FdsLow,
-                                                  Reason::DaemonStarved, Reason::PlegStalled});
+  const Finding* shared = find_critical(context, {reasons::DiskFull, reasons::PidsLow, reasons::FdsLow,
+                                                  reasons::DaemonStarved, reasons::PlegStalled});
   return shared != nullptr ? std::optional(cause_from(*shared)) : std::nullopt;
 }
 
@@ -160,15 +166,15 @@ void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& re
   const auto sort = [&](bool looked, const char* what) {
     (looked ? ruled_out : unchecked).emplace_back(what);
   };
-  sort(has_looked(context, CheckName::list), "an unresponsive runtime");
-  const bool tasks = has_looked(context, CheckName::tasks);
+  sort(has_looked(context, checks::list), "an unresponsive runtime");
+  const bool tasks = has_looked(context, checks::tasks);
   const Runtime* runtime = kubelet_runtime(context.node);
   sort(tasks && shim_answered, "a wedged shim, a hung runc, a ghost container");
   sort(tasks && runtime != nullptr && !runtime->runs_cni_plugin, "a hung CNI plugin");
-  sort(has_looked(context, CheckName::mounts) && remains.volumes_known && remains.volumes.empty(),
+  sort(has_looked(context, checks::mounts) && remains.volumes_known && remains.volumes.empty(),
        "a busy volume or rootfs, a hung mount");
   sort(remains.processes_known, "a process in state D");
-  sort(has_looked(context, CheckName::kubelet), "an unresponsive kubelet");
+  sort(has_looked(context, checks::kubelet), "an unresponsive kubelet");
   // With a grace period left in the object, it is the kubelet that the API server waits for.
   sort(pod.finalizers.empty() || !pod.released, "a finalizer");
 

@@ -1,9 +1,12 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
 #include "checks/resources/history.h"
 #include "checks/resources/keys.h"
 #include "checks/resources/limit_watch.h"
+#include "checks/resources/reasons.h"
 #include "checks/resources/reservation_watch.h"
 #include "checks/resources/starvation_watch.h"
 #include "checks/resources/usage.h"
@@ -22,7 +25,7 @@ constexpr int rounds_until_stale = 3;
 // Takes the samples, hands them to the three watches, and tells the ladder which restarts cannot help.
 class ResourcesCheck final : public Check {
  public:
-  CheckName name() const override { return CheckName::resources; }
+  CheckInfo info() const override { return checks::resources; }
 
   void advance(Context& context) override {
     NodeView& node = context.node;
@@ -34,7 +37,7 @@ class ResourcesCheck final : public Check {
     note_failures(context);
     expire_limits(context);
 
-    Duration period = context.settings(name()).period;
+    Duration period = context.settings(info()).period;
     if (!context.calm) period = std::min(period, period_while_alert);
     if (!failing_.empty()) period = std::min(period, period_while_failing);
     Duration survey = context.policy.duration(keys::survey_period);
@@ -43,7 +46,7 @@ class ResourcesCheck final : public Check {
     if (disks_.cadence.begin(context, disk_stuck_ ? std::max(period, period_after_stuck_disk) : period)) {
       sample_disks(context);
     }
-    const bool watch_inotify = !context.once && limits_.is_low(Reason::InotifyLow);
+    const bool watch_inotify = !context.once && limits_.is_low(reasons::InotifyLow);
     if (inotify_.begin(context, watch_inotify ? std::min(survey, survey_period_while_low) : survey)) {
       count_inotify(context);
     }
@@ -51,13 +54,15 @@ class ResourcesCheck final : public Check {
     node.shortages = shortages(context);
   }
 
+  void withdraw(NodeView& node) const override { node.shortages.clear(); }
+
   void report(const Context& context, Report& report) const override {
     if (!applies(context.node)) return;
     // Starvation that explains a failure is known for certain, whatever else could not be read.
     const bool measured = (usage_.succeeded && disks_.succeeded) || starvation_.explains_a_failure();
     std::vector<std::string> problems{usage_.problem, disks_.problem, reservations_.problem()};
     std::erase(problems, "");
-    report.checks.push_back({.name = name(),
+    report.checks.push_back({.check = info(),
                              .verdict = measured ? Verdict::healthy : Verdict::unknown,
                              .latency = latency_,
                              .detail = join(problems, "; ")});
@@ -70,7 +75,7 @@ class ResourcesCheck final : public Check {
     if (!context.node.discovered) return false;
     if (!applies(context.node)) return true;
     // Only the other checks can say whether a daemon is failing, and so needs a closer probe.
-    return context.has_settled(CheckName::list) && context.has_settled(CheckName::kubelet) &&
+    return context.has_settled(checks::list) && context.has_settled(checks::kubelet) &&
            usage_.cadence.has_finished() && disks_.cadence.has_finished() && inotify_.has_finished() &&
            starvation_.settled(context);
   }
@@ -114,7 +119,7 @@ class ResourcesCheck final : public Check {
   }
 
   void expire_limits(const Context& context) {
-    const CheckPolicy settings = context.settings(name());
+    const CheckPolicy settings = context.settings(info());
     for (const auto& [probe, period] : {std::pair{UsageRequest::kind, settings.period},
                                         {DisksRequest::kind, settings.period},
                                         {InotifyRequest::kind, survey_period_while_low}}) {
@@ -144,11 +149,11 @@ class ResourcesCheck final : public Check {
   void sample_usage(Context& context, const std::vector<Daemon>& daemons) {
     const Reservations& reservations = reservations_.reservations();
     const UsageRequest request{daemons, reservations.kube_cgroup, reservations.system_cgroup};
-    context.ask(request, "", context.settings(name()).timeout,
+    context.ask(request, "", context.settings(info()).timeout,
                 [this, asked = context.now](Context& later, Result<Usage> usage) {
                   if (!usage_.finish(usage, "read the daemons' use")) return;
                   latency_ = later.now - asked;
-                  later.record_latency(name(), "", *latency_);
+                  later.record_latency(info(), "", *latency_);
                   starvation_.observe(*usage);
                   limits_.observe(later, UsageRequest::kind, usage->limits);
                   if (!later.once && usage->inotify_refused != latest_.inotify_refused) inotify_.hurry();
@@ -169,7 +174,7 @@ class ResourcesCheck final : public Check {
   }
 
   void sample_disks(Context& context) {
-    context.ask(DisksRequest{daemon_folders(context.node)}, "", context.settings(name()).timeout,
+    context.ask(DisksRequest{daemon_folders(context.node)}, "", context.settings(info()).timeout,
                 [this](Context& later, const Result<Disks>& disks) {
                   disk_stuck_ = disks.failed_with(ErrorKind::stuck);
                   if (!disks_.finish(disks, "read the free disk space")) return;
@@ -179,7 +184,7 @@ class ResourcesCheck final : public Check {
   }
 
   void count_inotify(Context& context) {
-    context.ask(InotifyRequest{}, "", context.settings(name()).timeout,
+    context.ask(InotifyRequest{}, "", context.settings(info()).timeout,
                 [this](Context& later, const Result<std::vector<LimitUsage>>& limits) {
                   inotify_.finish();
                   if (limits) limits_.observe(later, InotifyRequest::kind, *limits);
@@ -218,6 +223,7 @@ namespace watchdog {
 void add_resources_module(Modules& modules) {
   modules.checks.push_back(std::make_unique<resources::ResourcesCheck>());
   modules.keys.insert(modules.keys.end(), resources::keys::all.begin(), resources::keys::all.end());
+  modules.add(reasons::of_resources);
 }
 
 }  // namespace watchdog

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "checks/resources/keys.h"
+#include "checks/resources/reasons.h"
 #include "checks/resources/usage.h"
 
 namespace watchdog::resources {
@@ -28,21 +29,21 @@ struct KindInfo {
 // In the order of Supply::Kind.
 constexpr std::array kinds{
     KindInfo{
-        Reason::DiskFull, &keys::disk_warning, "disk", "the disk space of",
+        reasons::DiskFull, &keys::disk_warning, "disk", "the disk space of",
         "remove unused images and old logs, or grow the disk; a restart on a full disk can corrupt state"},
-    KindInfo{Reason::DiskFull, &keys::disk_warning, "inodes", "the inodes of",
+    KindInfo{reasons::DiskFull, &keys::disk_warning, "inodes", "the inodes of",
              "find the folder with many small files (du --inodes -x), and remove unused images"},
-    KindInfo{Reason::PidsLow, &keys::pids_warning, "pids", "the PIDs allowed by",
+    KindInfo{reasons::PidsLow, &keys::pids_warning, "pids", "the PIDs allowed by",
              "find what makes so many processes or threads, and set the kubelet's podPidsLimit"},
-    KindInfo{Reason::PidsLow, &keys::pids_warning, "pids", "the PIDs allowed by pids.max of",
+    KindInfo{reasons::PidsLow, &keys::pids_warning, "pids", "the PIDs allowed by pids.max of",
              "raise TasksMax= of that unit or slice"},
-    KindInfo{Reason::FdsLow, &keys::fds_warning, "fds", "the open files allowed by",
+    KindInfo{reasons::FdsLow, &keys::fds_warning, "fds", "the open files allowed by",
              "find the process that leaks files, or raise fs.file-max"},
-    KindInfo{Reason::FdsLow, &keys::fds_warning, "fds", "the file descriptors of",
+    KindInfo{reasons::FdsLow, &keys::fds_warning, "fds", "the file descriptors of",
              "raise LimitNOFILE= of its unit; if it leaks them, a restart frees them"},
-    KindInfo{Reason::InotifyLow, &keys::inotify_warning, "inotify", "the inotify instances allowed by",
+    KindInfo{reasons::InotifyLow, &keys::inotify_warning, "inotify", "the inotify instances allowed by",
              "raise that sysctl: every shim and many pods take an instance"},
-    KindInfo{Reason::InotifyLow, &keys::inotify_warning, "inotify", "the inotify watches allowed by",
+    KindInfo{reasons::InotifyLow, &keys::inotify_warning, "inotify", "the inotify watches allowed by",
              "raise that sysctl, or stop the process that holds most"},
 };
 
@@ -133,7 +134,7 @@ void LimitWatch::report(const Context& context, Report& report) const {
     const KindInfo& kind = info_of(limit_usage);
     Finding finding = make_finding(kind.reason, subject, describe(tracked), std::string(kind.remedy));
     finding.severity = tracked.level == Level::used_up ? Severity::critical : Severity::warning;
-    if (kind.reason == Reason::DiskFull) finding.path = limit_usage.place;
+    if (kind.reason == reasons::DiskFull) finding.path = limit_usage.place;
     if (!limit_usage.holders.empty()) finding.cause = "most are held by " + join(limit_usage.holders, ", ");
     if (limit_usage.daemons.empty() || limit_usage.kind == Kind::node_pids) {
       // The whole node is short, so no daemon is named.
@@ -148,7 +149,7 @@ void LimitWatch::report(const Context& context, Report& report) const {
   }
 }
 
-bool LimitWatch::is_low(Reason reason) const {
+bool LimitWatch::is_low(const Reason& reason) const {
   return std::ranges::any_of(tracked_, [reason](const auto& entry) {
     return entry.second.level != Level::ample && info_of(entry.second.limit_usage).reason == reason;
   });
@@ -161,11 +162,11 @@ void LimitWatch::steer(const Usage& usage, std::map<std::string, std::string>& s
   }
   for (const auto& [subject, tracked] : tracked_) {
     const Reason reason = info_of(tracked.limit_usage).reason;
-    if (!tracked.used_up_for_root || (reason != Reason::DiskFull && reason != Reason::PidsLow)) continue;
+    if (!tracked.used_up_for_root || (reason != reasons::DiskFull && reason != reasons::PidsLow)) continue;
     for (const std::string& daemon : tracked.limit_usage.daemons) {
       // A daemon whose own threads took the PIDs gives them back when it is restarted.
       const auto use = std::ranges::find(usage.daemons, daemon, &DaemonUse::name);
-      if (reason == Reason::PidsLow && use != usage.daemons.end() &&
+      if (reason == reasons::PidsLow && use != usage.daemons.end() &&
           use->threads > tracked.limit_usage.used / 2)
         continue;
       shortages[daemon] = cat(name_of(reason), ": ", describe(tracked));

@@ -17,7 +17,7 @@ class LimitWatch {
   void expire(const Context& context, std::string_view probe, Duration age);
   void report(const Context& context, Report& report) const;
 
-  bool is_low(Reason reason) const;
+  bool is_low(const Reason& reason) const;
   // Adds the daemons that a restart would not help, and takes out those that it would.
   void steer(const Usage& usage, std::map<std::string, std::string>& shortages) const;
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "checks/resources/keys.h"
+#include "checks/resources/reasons.h"
 #include "checks/resources/usage.h"
 
 namespace watchdog::resources {
@@ -17,7 +18,7 @@ constexpr std::string_view run_reserve =
 
 Finding missing_finding(const Reservations& reservations) {
   Finding finding =
-      make_finding(Reason::ReservationMissing, "reservation",
+      make_finding(reasons::ReservationMissing, "reservation",
                    "the kubelet reserves no CPU and no memory, so pods may take all that the runtime and "
                    "the kubelet need",
                    std::string(run_reserve));
@@ -55,7 +56,7 @@ void ReservationWatch::read_reservations(Context& context, const Kubelet& kubele
   read_for_ = kubelet.process;
   context.ask(
       ReservationsRequest{kubelet.arguments, kubelet.working_dir}, "",
-      context.settings(CheckName::resources).timeout, [this](Context& later, Result<Reservations> reply) {
+      context.settings(checks::resources).timeout, [this](Context& later, Result<Reservations> reply) {
         reading_ = false;
         if (reply) {
           reservations_ = std::move(*reply);
@@ -123,7 +124,7 @@ Finding ReservationWatch::exceeded_finding(const Context& context, const Figure&
     message += cat("; it has been too little for ", context.now - *account.over_since);
   }
   Finding finding =
-      make_finding(Reason::ReservationExceeded, cat("reservation/", figure.share.name, "/", resource.name),
+      make_finding(reasons::ReservationExceeded, cat("reservation/", figure.share.name, "/", resource.name),
                    message, std::string(run_reserve));
   finding.cause = join(reservations_.notes, "; ");
   finding.since = account.over_since;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "checks/resources/keys.h"
+#include "checks/resources/reasons.h"
 #include "checks/resources/usage.h"
 
 namespace watchdog::resources {
@@ -80,7 +81,7 @@ std::string describe(const std::vector<Consumer>& consumers, Bottleneck bottlene
 
 Finding starved_finding(const Daemon& daemon, const Starvation& starvation, const std::string& consumers) {
   Finding finding =
-      make_finding(Reason::DaemonStarved, "starved/" + daemon.name, describe(daemon, starvation),
+      make_finding(reasons::DaemonStarved, "starved/" + daemon.name, describe(daemon, starvation),
                    cat("give it more ", name_of(starvation.bottleneck),
                        " or limit the top consumers, since a restart cannot help; `runtime-watchdog "
                        "reserve` says what to reserve"));

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
 #include "checks/resources/keys.h"
+#include "checks/resources/reasons.h"
 #include "checks/resources/usage.h"
 #include "engine/kubelet_runtime.h"
 
@@ -22,16 +25,16 @@ bool has_failed(const Context& context, std::string_view daemon) {
   const Runtime* runtime = context.node.find_runtime(daemon);
   const auto says_so = [&](const CheckStatus& status) {
     // The kubelet's streak also counts while it starts.
-    if (runtime == nullptr) return status.name == CheckName::kubelet && status.verdict == Verdict::unhealthy;
-    return status.name == CheckName::list && status.runtime == daemon &&
+    if (runtime == nullptr) return status.check == checks::kubelet && status.verdict == Verdict::unhealthy;
+    return status.check == checks::list && status.runtime == daemon &&
            (status.verdict == Verdict::unhealthy ||
-            status.streak >= context.settings(CheckName::list).failure_threshold);
+            status.streak >= context.settings(checks::list).failure_threshold);
   };
   if (std::ranges::any_of(context.previous.checks, says_so)) return true;
   if (runtime == nullptr || runtime->health == Health::starting) return false;
   // An outage stands until it is proved over, though a late answer has ended its streak.
   return context.once || std::ranges::any_of(context.previous.findings, [daemon](const Finding& finding) {
-           return finding.reason == Reason::RuntimeUnresponsive && finding.runtime == daemon;
+           return finding.reason == reasons::RuntimeUnresponsive && finding.runtime == daemon;
          });
 }
 
@@ -56,7 +59,7 @@ bool has_other_cause(const Context& context, std::string_view daemon) {
   // A slow daemon still has its socket.
   return runtime != nullptr && runtime->health == Health::failing &&
          std::ranges::any_of(context.previous.findings, [daemon](const Finding& finding) {
-           return finding.reason == Reason::RuntimeDown && finding.runtime == daemon;
+           return finding.reason == reasons::RuntimeDown && finding.runtime == daemon;
          });
 }
 
@@ -67,7 +70,7 @@ bool is_failing(const Context& context, std::string_view daemon) {
     return runtime->health == Health::failing || runtime->health == Health::starting;
   }
   return std::ranges::any_of(context.previous.checks, [](const CheckStatus& status) {
-    return status.name == CheckName::kubelet && status.streak > 0;
+    return status.check == checks::kubelet && status.streak > 0;
   });
 }
 
@@ -93,7 +96,7 @@ void StarvationWatch::advance(Context& context, Watched& watched) {
     watched.probes.hurry();
   }
 
-  Duration period = context.settings(CheckName::resources).period;
+  Duration period = context.settings(checks::resources).period;
   if (watched.starvation || !context.calm) period = std::min(period, probe_period_while_unconfirmed);
   if (watched.raised) period = std::min(period, probe_period_while_starved);
   if (watched.failing_since) period = std::min(period, probe_period_while_failing);
@@ -118,7 +121,7 @@ void StarvationWatch::probe(Context& context, Watched& watched) {
 void StarvationWatch::record(const Context& context, Watched& watched, const Result<Waits>& waits) {
   // A probe that fails proves nothing, least of all on a starved node, so the hold outlasts a few.
   if (!waits && context.now - watched.last_seen < 1min) return;
-  const int threshold = context.settings(CheckName::resources).failure_threshold;
+  const int threshold = context.settings(checks::resources).failure_threshold;
   const Duration clear_after = context.policy.duration(keys::starved_clear);
   const auto starvation = waits ? judge_waits(*waits, context.policy) : std::nullopt;
   watched.recent.push_back(starvation.has_value());

@@ -1,9 +1,11 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/list/reasons.h"
 #include "checks/tasks/cni_watch.h"
 #include "checks/tasks/findings.h"
 #include "checks/tasks/keys.h"
+#include "checks/tasks/reasons.h"
 #include "engine/modules.h"
 
 namespace watchdog {
@@ -18,11 +20,11 @@ bool keeps_records(const Runtime& runtime) {
 
 class TasksCheck : public Check {
  public:
-  CheckName name() const override { return CheckName::tasks; }
+  CheckInfo info() const override { return checks::tasks; }
 
   void advance(Context& context) override {
     if (!context.node.discovered || context.node.runtimes.empty()) return;
-    const CheckPolicy settings = context.settings(name());
+    const CheckPolicy settings = context.settings(info());
     if (!began_) began_ = context.now;
 
     follow_daemons(context);
@@ -48,6 +50,16 @@ class TasksCheck : public Check {
     warm_ = warm_ || !undecided(context) || (!context.once && context.now >= *began_ + longest_streak);
   }
 
+  void withdraw(NodeView& node) const override {
+    node.suspects.clear();
+    for (Runtime& runtime : node.runtimes) {
+      runtime.stuck_shims.clear();
+      runtime.most_shims_stuck = false;
+      runtime.shims_pending = false;
+      runtime.runs_cni_plugin = false;
+    }
+  }
+
   void report(const Context& context, Report& report) const override {
     if (!began_) return;
     report_wedges(context, sweep_, report);
@@ -61,7 +73,7 @@ class TasksCheck : public Check {
   }
 
   bool settled(const Context& context) const override {
-    if (!context.node.discovered || !context.has_settled(CheckName::list)) return false;
+    if (!context.node.discovered || !context.has_settled(checks::list)) return false;
     return context.node.runtimes.empty() || !undecided(context);
   }
 
@@ -136,7 +148,7 @@ class TasksCheck : public Check {
   }
 
   bool undecided(const Context& context) const {
-    if (sweep_.undecided(context.settings(name()))) return true;
+    if (sweep_.undecided(context.settings(info()))) return true;
     return std::ranges::any_of(context.node.runtimes, [&](const Runtime& runtime) {
       if (!keeps_records(runtime)) return false;
       if (runtime.health != Health::answering) return runtime.health == Health::unknown && !context.once;
@@ -147,7 +159,7 @@ class TasksCheck : public Check {
 
   void report_status(const Context& context, const Runtime& runtime, const std::string& status_error,
                      Report& report) const {
-    CheckStatus status{.name = name(), .runtime = runtime.name};
+    CheckStatus status{.check = info(), .runtime = runtime.name};
     std::size_t shims = 0;
     std::size_t silent = 0;
     std::string remark;
@@ -217,6 +229,7 @@ void add_tasks_module(Modules& modules) {
                       {tasks::common_cause_share, tasks::max_wait, tasks::deletion_wait,
                        tasks::oci_call_limit, tasks::oci_start_limit, tasks::cni_limit, tasks::cni_cancel_age,
                        tasks::cni_kill_age, tasks::leak_limit, tasks::status_silence_limit});
+  modules.add(reasons::of_tasks);
 }
 
 }  // namespace watchdog

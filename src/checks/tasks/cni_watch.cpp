@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "checks/tasks/keys.h"
+#include "checks/tasks/reasons.h"
 #include "checks/tasks/workload.h"
 #include "engine/repairs.h"
 
@@ -28,7 +29,7 @@ std::string pod_uid_of(const NodeView& node, const CniCall& call) {
 
 Finding common_cause(const std::vector<Finding>& victims) {
   const Finding& oldest = *std::ranges::min_element(victims, {}, &Finding::since);
-  Finding finding = make_finding(Reason::CniHung, cat("cni/", oldest.runtime, '/', base_name(oldest.path)),
+  Finding finding = make_finding(reasons::CniHung, cat("cni/", oldest.runtime, '/', base_name(oldest.path)),
                                  cat("the CNI plugin ", base_name(oldest.path), " does not return for ",
                                      victims.size(), " pods at once"),
                                  "mend the network agent that it waits for");
@@ -57,7 +58,7 @@ void CniWatch::advance(Context& context, const ShimSweep& sweep) {
     daemon.runs_cni_plugin = std::ranges::count(sweep.cni_calls(), daemon.process.pid, &CniCall::caller) > 0;
 
   // A slow call is seen once in each timeout of the check, so its last moments are not.
-  const Duration margin = 2 * context.settings(CheckName::tasks).timeout;
+  const Duration margin = 2 * context.settings(checks::tasks).timeout;
   for (const CniCall& call : sweep.cni_calls()) {
     if (call.command == "DEL" && call.process.age >= slow_del) slow_del_at_ = context.now;
     const Duration timeout = (call.command == "ADD" ? 2 : 1) * request_timeout(context.node);
@@ -99,7 +100,7 @@ Finding CniWatch::diagnose(const Context& context, const Runtime& runtime,
                            : workload.pod.empty() ? describe(workload)
                                                   : cat("pod ", workload.pod);
   Finding finding = make_finding(
-      Reason::CniHung, cat("cni/", call.sandbox, call.command == "DEL" ? "/DEL" : ""),
+      reasons::CniHung, cat("cni/", call.sandbox, call.command == "DEL" ? "/DEL" : ""),
       cat(what, " (pid ", pid, ") does not return from ", call.command, " for ", whom),
       cat("look at the network agent that it waits for; after kill -9 ", pid, " the kubelet tries again"));
   attribute(finding, runtime, workload);

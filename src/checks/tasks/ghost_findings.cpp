@@ -2,8 +2,10 @@
 
 #include "base/text.h"
 #include "checks/list/restart.h"
+#include "checks/mounts/reasons.h"
 #include "checks/tasks/findings.h"
 #include "checks/tasks/keys.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::tasks {
 namespace {
@@ -24,7 +26,7 @@ bool is_explained(const Context& context, const Runtime& runtime, const ShimSwee
   if (containerd != nullptr && is_down(*containerd)) return true;
   if (std::ranges::count(sweep.oci_calls(), id, &OciCall::container) > 0) return true;
   const auto is_busy_rootfs = [&id](const Finding& finding) {
-    return finding.reason == Reason::MountBusy && finding.container == id;
+    return finding.reason == reasons::MountBusy && finding.container == id;
   };
   if (std::ranges::any_of(context.previous.findings, is_busy_rootfs)) return true;
   const WatchedShim* watched = sweep.find_by_task(id);
@@ -85,7 +87,7 @@ struct GhostDiagnosis {
   }
 
   Finding make(std::string_view symptom, std::string cause, std::string remedy) const {
-    Finding finding = make_finding(Reason::GhostContainer, cat("record/", workload.id),
+    Finding finding = make_finding(reasons::GhostContainer, cat("record/", workload.id),
                                    cat(describe(workload), ' ', symptom), std::move(remedy));
     attribute(finding, runtime, workload);
     finding.cause = std::move(cause);
@@ -228,7 +230,7 @@ struct GhostDiagnosis {
 Finding common_cause(const Runtime& runtime, const std::vector<const Ghost*>& ghosts) {
   const std::size_t listed = runtime.inventory.containers.size() + runtime.inventory.sandboxes.size();
   Finding finding = make_finding(
-      Reason::GhostContainer, cat("records/", runtime.name),
+      reasons::GhostContainer, cat("records/", runtime.name),
       cat(ghosts.size(), " of the ", listed, " entries that ", runtime.name, " lists have no status"),
       cat("look at the log and the database of ", runtime.name, "; a restart builds its list anew"));
   finding.runtime = runtime.name;

@@ -6,6 +6,7 @@
 #include "checks/mounts/jobs.h"
 #include "checks/mounts/pod_directory.h"
 #include "checks/tasks/keys.h"
+#include "checks/tasks/reasons.h"
 #include "checks/tasks/workload.h"
 
 namespace watchdog::tasks {
@@ -23,7 +24,7 @@ bool has_silent_shim(const ShimSweep& sweep, const std::string& id) {
 
 bool is_critical(const Context& context, const std::string& id) {
   return std::ranges::any_of(context.previous.findings, [&id](const Finding& finding) {
-    return finding.reason == Reason::GhostContainer && finding.container == id &&
+    return finding.reason == reasons::GhostContainer && finding.container == id &&
            finding.severity == Severity::critical;
   });
 }
@@ -46,7 +47,7 @@ bool is_confirmed(const Context& context, const Ghost& ghost) {
     return context.once ||
            context.now - ghost.sightings.since >= context.policy.duration(status_silence_limit);
   }
-  return ghost.sightings.count >= std::max(2, context.settings(CheckName::tasks).failure_threshold);
+  return ghost.sightings.count >= std::max(2, context.settings(checks::tasks).failure_threshold);
 }
 
 bool awaits_its_shim(const Context& context, const ShimSweep& sweep, const Ghost& ghost) {
@@ -113,7 +114,7 @@ void GhostWatch::follow_containerd(Context& context, const Runtime& runtime, con
     containerd_ = containerd->process;
   } else if (is_down(*containerd) && !context.once) {
     const bool stopped = containerd->health == Health::stopped;
-    save_exits(context, runtime, sweep, stopped ? context.settings(CheckName::tasks).timeout : 1s);
+    save_exits(context, runtime, sweep, stopped ? context.settings(checks::tasks).timeout : 1s);
   }
 }
 
@@ -158,7 +159,7 @@ void GhostWatch::find_rootfs_holders(Context& context, const Runtime& runtime) {
     if (ghost.look.state == RecordState::no_process) search.pods[identify(runtime, id).pod_uid].push_back(id);
   }
   if (search.pods.empty() ||
-      !holder_search_.begin(context, context.once ? forever : context.settings(CheckName::tasks).timeout))
+      !holder_search_.begin(context, context.once ? forever : context.settings(checks::tasks).timeout))
     return;
   search.folders = mounts::folders_of(context.node);
   context.ask(search, cat("ghosts of ", runtime.name), 5s,
@@ -234,7 +235,7 @@ void GhostWatch::ask(Context& context, const CheckPolicy& settings, const Runtim
                 if (candidates_.size() > before) sweep.hurry_census();
                 for (const auto& [id, ghost] : candidates_) {
                   if (awaits_its_shim(later, sweep, ghost))
-                    sweep.look_at({id}, later.now, later.settings(CheckName::tasks));
+                    sweep.look_at({id}, later.now, later.settings(checks::tasks));
                 }
                 later.wake_at(later.now);
               });
@@ -249,7 +250,7 @@ void GhostWatch::record(const Context& context, const Record& asked, RecordLook 
     candidates_.erase(asked.id);
     return;
   }
-  const CheckPolicy settings = context.settings(CheckName::tasks);
+  const CheckPolicy settings = context.settings(checks::tasks);
   if (look.state == RecordState::failed) {
     if (const auto known = candidates_.find(asked.id); known != candidates_.end()) {
       known->second.last_look_failed = true;

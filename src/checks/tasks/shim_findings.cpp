@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "checks/tasks/findings.h"
 #include "checks/tasks/keys.h"
+#include "checks/tasks/reasons.h"
 #include "engine/repairs.h"
 
 namespace watchdog::tasks {
@@ -22,7 +23,7 @@ Offer offer_shim_dump(const Shim& shim) {
 Finding frozen_container(const Runtime& runtime, const WatchedShim& watched, const Task& task) {
   const Workload workload = identify(runtime, task.id);
   Finding finding = make_finding(
-      Reason::ContainerFrozen, cat("freezer/", task.id),
+      reasons::ContainerFrozen, cat("freezer/", task.id),
       cat("the cgroup of ", describe(workload), " is frozen, but ", runtime.name, " takes it for running"),
       "find out what froze it; to thaw it, write THAWED to its freezer.state or 0 to its cgroup.freeze");
   attribute(finding, runtime, workload);
@@ -43,7 +44,7 @@ std::optional<Finding> leaked_shim(const Context& context, const Runtime& runtim
 
   const int pid = shim.process.pid;
   Finding finding = make_finding(
-      Reason::LeakedShim, subject_of(shim),
+      reasons::LeakedShim, subject_of(shim),
       cat("the shim that was started for ", describe(workload), " (pid ", pid, ") has no container left"),
       watched.look.has_child ? cat("see what still runs under it, and end that first: ps --ppid ", pid)
                              : cat("kill -9 ", pid));
@@ -97,7 +98,7 @@ Finding unresponsive_shim(const Context& context, const Runtime& runtime, const 
   const Shim& shim = watched.shim;
   const Workload workload = workload_of(runtime, watched);
   Finding finding =
-      make_finding(Reason::ShimUnresponsive, subject_of(shim),
+      make_finding(reasons::ShimUnresponsive, subject_of(shim),
                    cat("the shim of ", describe(workload), " (pid ", shim.process.pid, ") does not answer"),
                    cat("kill -9 ", shim.process.pid, ", which stops ",
                        workload.pod.empty() ? "this container" : "this pod's containers",
@@ -111,14 +112,14 @@ Finding unresponsive_shim(const Context& context, const Runtime& runtime, const 
   Offer kill = offer_kill(shim.process);
   kill.risky = is_risky(runtime, shim.sandboxed);
   // A shim that is asked only now and then may have recovered since.
-  kill.due = watched.looked_at >= context.now - 2 * context.settings(CheckName::tasks).timeout;
+  kill.due = watched.looked_at >= context.now - 2 * context.settings(checks::tasks).timeout;
   const std::optional<Time> deleted_at = end_of_grace(context.node, runtime, watched, workload.pod_uid);
   const bool in_api = deleted_at && watched.unwanted.count == 0;
   if (!deleted_at ||
       context.now < std::max(*deleted_at, watched.misses.since) + context.policy.duration(deletion_wait)) {
     kill.disruptive = cat("killing the shim stops ", describe(workload));
     // It will soon be harmless, so there is no call to escalate.
-    if (deleted_at && context.policy.rule(Reason::ShimUnresponsive).disruptive_after >= forever)
+    if (deleted_at && context.policy.rule(reasons::ShimUnresponsive).disruptive_after >= forever)
       kill.due = false;
   } else if (const std::optional<Workload> exited =
                  in_api ? unreported_exit(runtime, watched) : std::nullopt) {
@@ -135,7 +136,7 @@ Finding waiting_shim(const Context& context, const Runtime& runtime, const Watch
   const Workload workload = workload_of(runtime, watched);
   const int pid = watched.shim.process.pid;
   Finding finding =
-      make_finding(Reason::ShimUnresponsive, subject_of(watched.shim),
+      make_finding(reasons::ShimUnresponsive, subject_of(watched.shim),
                    cat("the shim of ", describe(workload), " (pid ", pid, ") waits for ", watched.waits_for),
                    "let it finish; if it does not, look at the disk or mount that it uses");
   attribute(finding, runtime, workload);
@@ -154,7 +155,7 @@ void report_frozen_and_leaked(const Context& context, const ShimSweep& sweep, Re
     if (watched.empty.count > 0) {
       if (auto finding = leaked_shim(context, *runtime, watched))
         report.findings.push_back(std::move(*finding));
-    } else if (watched.frozen.count >= context.settings(CheckName::tasks).failure_threshold) {
+    } else if (watched.frozen.count >= context.settings(checks::tasks).failure_threshold) {
       for (const Task& task : watched.shim.tasks) {
         if (std::ranges::count(watched.look.frozen, task.id) == 0) continue;
         report.findings.push_back(frozen_container(*runtime, watched, task));

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "checks/tasks/keys.h"
+#include "checks/tasks/reasons.h"
 #include "checks/tasks/workload.h"
 
 namespace watchdog::tasks {
@@ -141,7 +142,7 @@ void ShimSweep::take_census(Context& context, const CheckPolicy& settings) {
     counting_ = false;
     census_error_ = census ? "" : cat("cannot read the node's processes: ", census.error().message);
     if (census) adopt(later, std::move(*census));
-    plan_census(later, later.settings(CheckName::tasks), census_started_);
+    plan_census(later, later.settings(checks::tasks), census_started_);
     later.wake_at(later.now);
   });
 }
@@ -226,7 +227,7 @@ void ShimSweep::record(const Context& context, WatchedShim& watched, ShimLook lo
     hurry_census();
   }
 
-  const CheckPolicy settings = context.settings(CheckName::tasks);
+  const CheckPolicy settings = context.settings(checks::tasks);
   watched.silences.note(silent, asked_at);
   watched.waits_for = silent ? harmless_wait(look, asked_at - watched.silences.since) : "";
   watched.waits.note(!watched.waits_for.empty(), asked_at);
@@ -254,7 +255,7 @@ void ShimSweep::record(const Context& context, WatchedShim& watched, ShimLook lo
 }
 
 void ShimSweep::plan_look(const Context& context, WatchedShim& watched) {
-  const CheckPolicy settings = context.settings(CheckName::tasks);
+  const CheckPolicy settings = context.settings(checks::tasks);
   const bool old = context.now - watched.started >= context.policy.duration(leak_limit);
   if (context.once) {
     watched.due = context.now + (watched.empty.count == 1 && old && probe_error_.empty() ? 1s : forever);
@@ -273,7 +274,7 @@ bool ShimSweep::has_looked_since(Time time) const {
 
 bool ShimSweep::is_pending(const Context& context, const std::string& daemon, Time since) const {
   // Enough for a probe that was under way, a census and two more probes.
-  const Duration limit = 4 * (context.settings(CheckName::tasks).timeout + job_margin);
+  const Duration limit = 4 * (context.settings(checks::tasks).timeout + job_margin);
   const bool early = context.now < since + limit;
   if (early && counted_at_ < since && census_error_.empty()) return true;
   return std::ranges::any_of(shims_, [&](const auto& entry) {

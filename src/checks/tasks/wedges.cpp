@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "checks/tasks/findings.h"
 #include "checks/tasks/keys.h"
+#include "checks/tasks/reasons.h"
 #include "engine/repairs.h"
 
 namespace watchdog::tasks {
@@ -38,7 +39,7 @@ std::vector<Wedge> find_wedges(const Context& context, const ShimSweep& sweep) {
     const auto shim = sweep.shims().find(call.caller);
     const WatchedShim* watched = shim == sweep.shims().end() ? nullptr : &shim->second;
     const Duration slow =
-        std::min(context.settings(CheckName::tasks).timeout, context.policy.duration(oci_call_limit));
+        std::min(context.settings(checks::tasks).timeout, context.policy.duration(oci_call_limit));
     if (call.process.age < slow && (watched == nullptr || !watched->blocked)) continue;
     Wedge& wedge = wedges[{call.caller, watched != nullptr ? "" : call.container}];
     wedge.watched = watched;
@@ -80,7 +81,8 @@ Finding hung_oci_call(const Context& context, const Wedge& wedge, const OciCall&
     workload.pod_uid = neighbour.pod_uid;
   }
   Finding finding = make_finding(
-      Reason::OciRuntimeHung, cat("oci/", wedge.watched != nullptr ? wedge.watched->shim.id : call.container),
+      reasons::OciRuntimeHung,
+      cat("oci/", wedge.watched != nullptr ? wedge.watched->shim.id : call.container),
       cat('"', base_name(call.program), ' ', call.verb, "\" for ", describe(workload), " (pid ",
           call.process.id.pid, ") does not return"),
       cat("kill -9 ", call.process.id.pid, "; the container keeps running, and its shim is not at fault"));
@@ -140,7 +142,7 @@ std::optional<Finding> diagnose(const Context& context, const ShimSweep& sweep, 
     }
   }
   if (wedge.watched == nullptr || wedge.watched->look.answer != ShimAnswer::silent) return std::nullopt;
-  const int threshold = context.settings(CheckName::tasks).failure_threshold;
+  const int threshold = context.settings(checks::tasks).failure_threshold;
   if (wedge.watched->waits.count >= threshold && context.now - wedge.watched->started >= usual_transition)
     return waiting_shim(context, *wedge.runtime, *wedge.watched);
   if (wedge.watched->misses.count < threshold) return std::nullopt;
@@ -170,11 +172,11 @@ std::optional<Finding> common_cause(const Context& context, const ShimSweep& swe
   const std::string share = cat(victims.size(), " of ", std::max(victims.size(), population(owner, sweep)));
   Finding finding =
       oci ? make_finding(
-                Reason::OciRuntimeHung, cat("tasks/", owner.name),
+                reasons::OciRuntimeHung, cat("tasks/", owner.name),
                 cat("the OCI runtime does not return for ", share, " pods or containers at once"),
                 "mend or replace runc, or what it waits for; killing shims would stop every container")
           : make_finding(
-                Reason::ShimUnresponsive, cat("tasks/", owner.name),
+                reasons::ShimUnresponsive, cat("tasks/", owner.name),
                 cat(share, " shims do not answer at once"),
                 "look for what they share: a frozen or starved cgroup, a dead disk, a security agent");
   const bool one_runtime =

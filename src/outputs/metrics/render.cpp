@@ -39,13 +39,14 @@ void render_checks(Exposition& out, const Report& report) {
   for (const CheckStatus& check : report.checks) {
     if (check.idle) continue;
     for (const Verdict verdict : verdicts) {
-      out.sample(verdict == check.verdict,
-                 {{"check", name_of(check.name)}, {"runtime", check.runtime}, {"verdict", name_of(verdict)}});
+      out.sample(
+          verdict == check.verdict,
+          {{"check", name_of(check.check)}, {"runtime", check.runtime}, {"verdict", name_of(verdict)}});
     }
   }
   out.gauge("check_streak", "Probes missed in a row.");
   for (const CheckStatus& check : report.checks) {
-    if (!check.idle) out.sample(check.streak, {{"check", name_of(check.name)}, {"runtime", check.runtime}});
+    if (!check.idle) out.sample(check.streak, {{"check", name_of(check.check)}, {"runtime", check.runtime}});
   }
 }
 
@@ -67,7 +68,7 @@ void render_latencies(Exposition& out, const Tally& tally) {
 
 void render_findings(Exposition& out, const Report& report) {
   std::map<std::pair<Reason, Severity>, int> counts;
-  for (const ReasonInfo& reason : all_reasons()) counts[{reason.reason, reason.severity}] = 0;
+  for (const Reason& reason : all_reasons()) counts[{reason, reason.severity}] = 0;
   for (const Finding& finding : report.findings) ++counts[{finding.reason, finding.severity}];
   out.gauge("findings", "Findings that stand now.");
   for (const auto& [kind, count] : counts) {
@@ -84,11 +85,11 @@ void render_gaps(Exposition& out, const Report& report) {
 
 void render_incidents(Exposition& out, const Overview& overview) {
   out.counter("incidents_total", "Incidents opened.");
-  for (const ReasonInfo& reason : all_reasons()) {
+  for (const Reason& reason : all_reasons()) {
     out.sample(counter(overview, cat("incidents/", reason.name)), {{"reason", reason.name}});
   }
   out.counter("escalations_total", "Incidents escalated.");
-  for (const ReasonInfo& reason : all_reasons()) {
+  for (const Reason& reason : all_reasons()) {
     out.sample(counter(overview, cat("escalations/", reason.name)), {{"reason", reason.name}});
   }
 

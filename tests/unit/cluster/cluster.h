@@ -6,8 +6,12 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
+#include "checks/list/reasons.h"
 #include "checks/list/unit.h"
+#include "checks/mounts/reasons.h"
 #include "checks/pods/node_requests.h"
+#include "checks/resources/reasons.h"
+#include "checks/tasks/reasons.h"
 #include "engine/repairs.h"
 
 namespace watchdog::cluster {
@@ -25,7 +29,7 @@ class Neighbours : public Check {
   static inline std::vector<Finding> findings;
   static inline NodeView view;
 
-  CheckName name() const override { return CheckName::list; }
+  CheckInfo info() const override { return checks::list; }
   void advance(Context& context) override {
     context.node.discovered = true;
     context.node.kubelet = view.kubelet;
@@ -33,9 +37,8 @@ class Neighbours : public Check {
     context.node.shortages = view.shortages;
   }
   void report(const Context&, Report& report) const override {
-    for (const CheckName check :
-         {CheckName::list, CheckName::tasks, CheckName::mounts, CheckName::resources}) {
-      report.checks.push_back({.name = check, .verdict = Verdict::healthy});
+    for (const CheckInfo& check : {checks::list, checks::tasks, checks::mounts, checks::resources}) {
+      report.checks.push_back({.check = check, .verdict = Verdict::healthy});
     }
     report.findings.insert(report.findings.end(), findings.begin(), findings.end());
   }
@@ -47,7 +50,7 @@ class Neighbours : public Check {
 // A healthy Kubernetes node, with an API server and a kubelet that a test can break.
 struct Cluster : Simulation {
   explicit Cluster(const std::string& policy = "", bool once = false)
-      : Simulation({Neighbours::add, add_cluster_module}, policy, once) {
+      : Simulation({Neighbours::add, add_pods_module}, policy, once) {
     findings.clear();
     view = {};
     view.kubelet = Kubelet{.process = {100, 1}, .unit = "kubelet.service", .arguments = {"--kubeconfig=/k"}};
@@ -70,7 +73,7 @@ struct Cluster : Simulation {
         ApiPod{.uid = "uid-" + name, .name = "default/" + name, .deleted_at = now() + grace});
   }
 
-  Finding& raise(Reason reason, const std::string& pod = "") {
+  Finding& raise(const Reason& reason, const std::string& pod = "") {
     Finding finding =
         make_finding(reason, cat("other/", name_of(reason), pod), cat(name_of(reason), " is why"), "mend it");
     finding.pod_uid = pod.empty() ? "" : "uid-" + pod;
@@ -81,7 +84,7 @@ struct Cluster : Simulation {
 
   void freeze_runtime() {
     view.runtimes[0].health = Health::failing;
-    raise(Reason::RuntimeUnresponsive).runtime = "containerd";
+    raise(reasons::RuntimeUnresponsive).runtime = "containerd";
   }
 
   void thaw_runtime() {
@@ -93,18 +96,18 @@ struct Cluster : Simulation {
     api_node.conditions[0] = {"Ready", status, "", message, wall()};
   }
 
-  std::vector<Finding> found(Reason reason) const {
+  std::vector<Finding> found(const Reason& reason) const {
     std::vector<Finding> matching = report().findings;
     std::erase_if(matching, [reason](const Finding& finding) { return finding.reason != reason; });
     return matching;
   }
 
-  CheckStatus status(CheckName check) const {
-    const auto match = std::ranges::find(report().checks, check, &CheckStatus::name);
+  CheckStatus status(const CheckInfo& check) const {
+    const auto match = std::ranges::find(report().checks, check, &CheckStatus::check);
     return match == report().checks.end() ? CheckStatus{} : *match;
   }
 
-  bool escalated(Reason reason) const {
+  bool escalated(const Reason& reason) const {
     return std::ranges::any_of(incidents(), [reason](const Incident& incident) {
       return incident.diagnosis.reason == reason && incident.escalated;
     });

@@ -1,3 +1,6 @@
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
+#include "checks/tasks/reasons.h"
 #include "cluster.h"
 
 namespace watchdog::cluster {
@@ -46,7 +49,7 @@ TEST_F(KubeletTest, WhoseHealthzPortIsBlockedIsAWarningUntilItFreezes) {
   node.healthz_delay = forever;
   node.answers_on_main_port = true;
   node.run_for(1h);
-  EXPECT_EQ(node.found(Reason::KubeletUnresponsive).at(0).severity, Severity::warning);
+  EXPECT_EQ(node.found(reasons::KubeletUnresponsive).at(0).severity, Severity::warning);
   EXPECT_THAT(node.incidents(), IsEmpty());
   EXPECT_EQ(node.condition("KubeletUnhealthy"), "False");
 
@@ -59,13 +62,13 @@ TEST_F(KubeletTest, WhoseConfigurationCannotBeReadIsAGapAndIsNotBlamedForAGuess)
   node.view.kubelet->settings.error = "/config.yaml: line 3";
   node.run_for(1min);
   EXPECT_THAT(node.report().gaps.at(0).message, HasSubstr("earlier settings are used: /config.yaml: line 3"));
-  EXPECT_EQ(node.status(CheckName::kubelet).verdict, Verdict::healthy);
+  EXPECT_EQ(node.status(checks::kubelet).verdict, Verdict::healthy);
 
   node.unit.main = {200, 2};
   node.unit.since_start = 0s;
   node.healthz = refused;
   node.run_for(1h);
-  EXPECT_EQ(node.status(CheckName::kubelet).verdict, Verdict::unknown);
+  EXPECT_EQ(node.status(checks::kubelet).verdict, Verdict::unknown);
   EXPECT_THAT(node.incidents(), IsEmpty());
 
   node.view.kubelet->settings.error.clear();
@@ -84,7 +87,7 @@ TEST_F(KubeletTest, ThatStillAnswersPingsGetsTwoMinutes) {
   node.healthz = HealthzReply{.complaint = "HTTP 500: syncloop failed"};
   node.answers_pings = true;
   node.run_for(110s);
-  EXPECT_THAT(node.found(Reason::KubeletUnresponsive).at(0).message, HasSubstr("syncloop"));
+  EXPECT_THAT(node.found(reasons::KubeletUnresponsive).at(0).message, HasSubstr("syncloop"));
   EXPECT_THAT(node.repairs(), IsEmpty());
   node.run_for(30s);
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
@@ -94,7 +97,7 @@ TEST_F(KubeletTest, IsNotBlamedForItsRuntime) {
   node.freeze_runtime();
   node.healthz_delay = forever;
   node.run_for(1h);
-  EXPECT_EQ(node.status(CheckName::kubelet).verdict, Verdict::unknown);
+  EXPECT_EQ(node.status(checks::kubelet).verdict, Verdict::unknown);
   node.thaw_runtime();
   node.run_for(8s);
   node.healthz_delay = 0s;
@@ -104,7 +107,7 @@ TEST_F(KubeletTest, IsNotBlamedForItsRuntime) {
 
 TEST_F(KubeletTest, IsRestartedThoughAnUnrelatedDockerHangs) {
   node.view.runtimes[1].health = Health::failing;
-  node.raise(Reason::RuntimeUnresponsive).runtime = "docker";
+  node.raise(reasons::RuntimeUnresponsive).runtime = "docker";
   node.healthz_delay = forever;
   node.run_for(50s);
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
@@ -117,7 +120,7 @@ TEST_F(KubeletTest, IsNotRestartedWhileStarved) {
   node.run_for(12min);
   EXPECT_THAT(node.repairs(), IsEmpty());
   EXPECT_THAT(node.records(), Contains("restart:held"));
-  EXPECT_TRUE(node.escalated(Reason::KubeletUnresponsive));
+  EXPECT_TRUE(node.escalated(reasons::KubeletUnresponsive));
 }
 
 TEST_F(KubeletTest, InsideK3sIsRestartedOnlyByChoice) {
@@ -125,7 +128,7 @@ TEST_F(KubeletTest, InsideK3sIsRestartedOnlyByChoice) {
   node.healthz_delay = forever;
   node.run_for(1min);
   EXPECT_THAT(node.repairs(), IsEmpty());
-  EXPECT_TRUE(node.escalated(Reason::KubeletUnresponsive));
+  EXPECT_TRUE(node.escalated(reasons::KubeletUnresponsive));
 }
 
 TEST_F(KubeletTest, ThatWasStoppedStaysStoppedAndOneThatFailedDoesNot) {
@@ -133,7 +136,7 @@ TEST_F(KubeletTest, ThatWasStoppedStaysStoppedAndOneThatFailedDoesNot) {
   node.unit = {.load_state = "loaded", .active_state = "inactive"};
   node.run_for(1h);
   EXPECT_THAT(node.incidents(), IsEmpty());
-  EXPECT_TRUE(node.status(CheckName::kubelet).idle);
+  EXPECT_TRUE(node.status(checks::kubelet).idle);
 
   node.unit.active_state = "failed";
   node.run_for(30s);
@@ -150,7 +153,7 @@ TEST_F(KubeletTest, ThatNeverFinishesStartingEscalatesUnlessTheApiServerIsDown) 
 
   node.api_up = true;
   node.run_for(6min);
-  EXPECT_TRUE(node.escalated(Reason::KubeletUnresponsive));
+  EXPECT_TRUE(node.escalated(reasons::KubeletUnresponsive));
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
@@ -161,11 +164,11 @@ TEST_F(KubeletTest, ThatMayWaitForAnApiServerWeCannotAskIsExcused) {
   node.unit.since_start = 0s;
   node.run_for(20min);
   EXPECT_THAT(node.incidents(), IsEmpty());
-  EXPECT_EQ(node.status(CheckName::kubelet).verdict, Verdict::unknown);
+  EXPECT_EQ(node.status(checks::kubelet).verdict, Verdict::unknown);
 
   node.view.kubelet->settings.kubeconfig.clear();
   node.run_for(1min);
-  EXPECT_TRUE(node.escalated(Reason::KubeletUnresponsive));
+  EXPECT_TRUE(node.escalated(reasons::KubeletUnresponsive));
 }
 
 TEST_F(KubeletTest, ThatCrashesInALoopEscalates) {
@@ -176,14 +179,14 @@ TEST_F(KubeletTest, ThatCrashesInALoopEscalates) {
     ++node.unit.restarts;
     node.run_for(7s);
   }
-  EXPECT_TRUE(node.escalated(Reason::KubeletUnresponsive));
+  EXPECT_TRUE(node.escalated(reasons::KubeletUnresponsive));
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
 TEST_F(KubeletTest, ThatCannotBeProbedIsUnknown) {
   node.healthz = Error{ErrorKind::local, "too many open files"};
   node.run_for(1h);
-  EXPECT_EQ(node.status(CheckName::kubelet).verdict, Verdict::unknown);
+  EXPECT_EQ(node.status(checks::kubelet).verdict, Verdict::unknown);
   EXPECT_THAT(node.incidents(), IsEmpty());
 }
 
@@ -192,12 +195,12 @@ TEST(Pleg, IsInferredToStallWithItsRuntime) {
   node.run_for(1min);
   node.freeze_runtime();
   node.run_for(55s);
-  EXPECT_THAT(node.found(Reason::PlegStalled), IsEmpty());
+  EXPECT_THAT(node.found(reasons::PlegStalled), IsEmpty());
   node.run_for(10s);
-  EXPECT_EQ(node.found(Reason::PlegStalled).at(0).cause_reason, Reason::RuntimeUnresponsive);
+  EXPECT_EQ(node.found(reasons::PlegStalled).at(0).cause_reason, reasons::RuntimeUnresponsive);
   node.thaw_runtime();
   node.run_for(5s);
-  EXPECT_THAT(node.found(Reason::PlegStalled), IsEmpty());
+  EXPECT_THAT(node.found(reasons::PlegStalled), IsEmpty());
   EXPECT_EQ(node.count(RelistProbe::kind), 1);
 }
 
@@ -205,27 +208,27 @@ TEST(Pleg, IsNotInferredToStallWhileTheDaemonLivesOnWithoutItsSocket) {
   Cluster node;
   node.view.runtimes[0].process = {500, 1};
   node.view.runtimes[0].health = Health::failing;
-  node.raise(Reason::RuntimeDown).runtime = "containerd";
+  node.raise(reasons::RuntimeDown).runtime = "containerd";
   node.run_for(2min);
-  EXPECT_THAT(node.found(Reason::PlegStalled), IsEmpty());
+  EXPECT_THAT(node.found(reasons::PlegStalled), IsEmpty());
 }
 
 TEST(Pleg, IsInferredToStallWhenTheDaemonIsGone) {
   Cluster node;
   node.view.runtimes[0].health = Health::failing;
-  node.raise(Reason::RuntimeDown).runtime = "containerd";
+  node.raise(reasons::RuntimeDown).runtime = "containerd";
   node.run_for(2min);
-  EXPECT_EQ(node.found(Reason::PlegStalled).at(0).cause_reason, Reason::RuntimeDown);
+  EXPECT_EQ(node.found(reasons::PlegStalled).at(0).cause_reason, reasons::RuntimeDown);
 }
 
 TEST(Pleg, IsNotInferredToStallAfterACrashLoopHasEnded) {
   Cluster node;
   node.view.runtimes[0].health = Health::failing;
-  node.raise(Reason::RuntimeCrashLooping).runtime = "containerd";
+  node.raise(reasons::RuntimeCrashLooping).runtime = "containerd";
   node.run_for(20s);
   node.view.runtimes[0].health = Health::answering;
   node.run_for(4min);
-  EXPECT_THAT(node.found(Reason::PlegStalled), IsEmpty());
+  EXPECT_THAT(node.found(reasons::PlegStalled), IsEmpty());
 }
 
 TEST(Pleg, IsReadFromMetricsOnceAMinute) {
@@ -235,19 +238,19 @@ TEST(Pleg, IsReadFromMetricsOnceAMinute) {
   EXPECT_LE(node.count(RelistProbe::kind), 11);
 
   node.last_relist = node.now();
-  node.raise(Reason::ShimUnresponsive, "web");
+  node.raise(reasons::ShimUnresponsive, "web");
   node.run_for(71s);
-  EXPECT_EQ(node.found(Reason::PlegStalled).at(0).cause_reason, Reason::ShimUnresponsive);
+  EXPECT_EQ(node.found(reasons::PlegStalled).at(0).cause_reason, reasons::ShimUnresponsive);
   node.last_relist.reset();
   node.run_for(15s);
-  EXPECT_THAT(node.found(Reason::PlegStalled), IsEmpty());
+  EXPECT_THAT(node.found(reasons::PlegStalled), IsEmpty());
 }
 
 TEST(Pleg, IsTakenFromTheReadyConditionAtTheLatest) {
   Cluster node("", true);
   node.set_ready("False", "PLEG is not healthy: pleg was last seen active 3m4s ago; threshold is 3m0s");
   node.run_until_settled();
-  EXPECT_THAT(node.found(Reason::PlegStalled).at(0).cause, HasSubstr("unknown"));
+  EXPECT_THAT(node.found(reasons::PlegStalled).at(0).cause, HasSubstr("unknown"));
 }
 
 void flap(Cluster& node) {
@@ -266,7 +269,7 @@ TEST(Flapping, CountsWithinItsWindowAndAcrossOurRestart) {
   node.run_for(1min);
   EXPECT_THAT(node.reasons(), IsEmpty());
   flap(node);
-  EXPECT_THAT(node.found(Reason::NodeFlapping).at(0).message, HasSubstr("3 times in the last 1h"));
+  EXPECT_THAT(node.found(reasons::NodeFlapping).at(0).message, HasSubstr("3 times in the last 1h"));
   node.run_for(30min);
   EXPECT_THAT(node.reasons(), IsEmpty());
 }
@@ -279,7 +282,7 @@ TEST(Flapping, CountsWhatHappenedDuringAnOutageButNotTheFirstStart) {
   flap(node);
   node.api_up = true;
   node.run_for(10s);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::NodeFlapping));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::NodeFlapping));
 }
 
 }  // namespace

@@ -1,9 +1,14 @@
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
+#include "checks/mounts/reasons.h"
+#include "checks/pods/reasons.h"
+#include "checks/tasks/reasons.h"
 #include "cluster.h"
 
 namespace watchdog::cluster {
 namespace {
 
-constexpr Reason stuck = Reason::PodStuckTerminating;
+constexpr Reason stuck = reasons::PodStuckTerminating;
 
 TEST(Pods, AreStuckOnlyWellPastTheirGracePeriod) {
   Cluster node;
@@ -69,14 +74,15 @@ TEST(Pods, RuleOutOnlyAShimThatHasAnswered) {
   node.run_for(5s);
   EXPECT_THAT(node.found(stuck).at(0).cause, Not(HasSubstr("not checked")));
 
-  node.raise(Reason::ShimUnresponsive).affected_pod_uids = {"uid-db", "uid-web"};
+  node.raise(reasons::ShimUnresponsive).affected_pod_uids = {"uid-db", "uid-web"};
   node.run_for(5s);
   EXPECT_EQ(node.found(stuck).at(0).cause_subject, node.findings[0].subject);
 }
 
 TEST(Pods, TakeTheirCauseFromTheFindingAboutThem) {
-  for (const Reason reason : {Reason::ShimUnresponsive, Reason::OciRuntimeHung, Reason::GhostContainer,
-                              Reason::CniHung, Reason::MountBusy, Reason::MountHung, Reason::MountLeaked}) {
+  for (const Reason& reason :
+       {reasons::ShimUnresponsive, reasons::OciRuntimeHung, reasons::GhostContainer, reasons::CniHung,
+        reasons::MountBusy, reasons::MountHung, reasons::MountLeaked}) {
     Cluster node;
     node.delete_pod("web");
     node.delete_pod("db");
@@ -97,11 +103,11 @@ TEST(Pods, TakeTheirCauseFromTheFindingAboutThem) {
 TEST(Pods, GetTimeToGoAfterTheirCauseHas) {
   Cluster node;
   node.delete_pod("web");
-  node.raise(Reason::MountBusy, "web");
+  node.raise(reasons::MountBusy, "web");
   node.run_for(5min);
   node.findings.clear();
   node.run_for(2min);
-  EXPECT_EQ(node.found(stuck).at(0).cause_reason, Reason::MountBusy);
+  EXPECT_EQ(node.found(stuck).at(0).cause_reason, reasons::MountBusy);
   EXPECT_FALSE(node.escalated(stuck));
   node.run_for(2min);
   EXPECT_TRUE(node.escalated(stuck));
@@ -117,11 +123,11 @@ TEST(Pods, AreExplainedByStateDOrByTheDaemons) {
   node.blocked.clear();
   node.healthz_delay = forever;
   node.run_for(1min);
-  EXPECT_EQ(node.found(stuck).at(0).cause_reason, Reason::KubeletUnresponsive);
+  EXPECT_EQ(node.found(stuck).at(0).cause_reason, reasons::KubeletUnresponsive);
 
   node.freeze_runtime();
   node.run_for(5s);
-  EXPECT_EQ(node.found(stuck).at(0).cause_reason, Reason::RuntimeUnresponsive);
+  EXPECT_EQ(node.found(stuck).at(0).cause_reason, reasons::RuntimeUnresponsive);
 }
 
 TEST(Pods, HeldOnlyByAFinalizerAreAWarningForEver) {
@@ -157,7 +163,7 @@ TEST(Pods, AreNotBlamedForAnOutageOfTheApiServer) {
   node.black_holed = true;
   node.run_for(1h);
   EXPECT_FALSE(node.node().pods_current);
-  EXPECT_EQ(node.status(CheckName::pods).verdict, Verdict::unknown);
+  EXPECT_EQ(node.status(checks::pods).verdict, Verdict::unknown);
   EXPECT_EQ(node.report().gaps.at(0).kind, "check-off");
 
   node.black_holed = false;
@@ -183,7 +189,7 @@ TEST(Pods, DeletedWhileTheNodeWasDownWaitForTheKubeletToStartAndCatchUp) {
   node.healthz = HealthzReply{.ok = true};
   node.run_for(50s);
   EXPECT_THAT(node.incidents(), IsEmpty());
-  EXPECT_EQ(node.status(CheckName::pods).verdict, Verdict::unknown);
+  EXPECT_EQ(node.status(checks::pods).verdict, Verdict::unknown);
   EXPECT_EQ(node.condition("PodsStuckTerminating"), "False");
 
   node.run_for(75s);
@@ -207,7 +213,7 @@ TEST(Pods, DoNotWaitForAKubeletThatStaysStoppedOrKeepsCrashing) {
     ++node.unit.restarts;
     node.run_for(7s);
   }
-  EXPECT_EQ(node.found(stuck).at(0).cause_reason, Reason::KubeletUnresponsive);
+  EXPECT_EQ(node.found(stuck).at(0).cause_reason, reasons::KubeletUnresponsive);
 }
 
 TEST(Pods, AnIncidentStaysOpenAcrossOurRestart) {
@@ -235,13 +241,13 @@ TEST(Pods, WithoutTheApiServerLeftoverVolumesAreAWarning) {
 TEST(Pods, CheckSettlesAtOnceOnAHealthyNodeAndJoinsCausesOnASickOne) {
   Cluster healthy("", true);
   EXPECT_LT(healthy.run_until_settled(), 200ms);
-  EXPECT_EQ(healthy.status(CheckName::pods).verdict, Verdict::healthy);
+  EXPECT_EQ(healthy.status(checks::pods).verdict, Verdict::healthy);
 
   Cluster sick("", true);
   sick.delete_pod("web", -1min);
   sick.healthz_delay = forever;
   EXPECT_LT(sick.run_until_settled(), 7s);
-  EXPECT_EQ(sick.found(stuck).at(0).cause_reason, Reason::KubeletUnresponsive);
+  EXPECT_EQ(sick.found(stuck).at(0).cause_reason, reasons::KubeletUnresponsive);
 }
 
 TEST(Pods, CheckBlamesAKubeletThatWasStoppedBeforeItRan) {

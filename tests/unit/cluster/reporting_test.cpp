@@ -1,3 +1,6 @@
+#include "checks/mounts/reasons.h"
+#include "checks/resources/reasons.h"
+#include "checks/tasks/reasons.h"
 #include "cluster.h"
 
 namespace watchdog::cluster {
@@ -35,9 +38,9 @@ TEST(Conditions, FollowAFaultThatLastsAcrossOurRestart) {
 
 TEST(Conditions, AreSetOnlyByTheReasonsMarkedForThem) {
   Cluster node;
-  node.raise(Reason::ShimUnresponsive);
-  node.raise(Reason::MountHung);
-  node.raise(Reason::ReservationExceeded);
+  node.raise(reasons::ShimUnresponsive);
+  node.raise(reasons::MountHung);
+  node.raise(reasons::ReservationExceeded);
   node.run_for(1min);
   EXPECT_EQ(node.condition(runtime_condition), "False");
   EXPECT_EQ(node.condition("PodsStuckTerminating"), "False");
@@ -88,7 +91,7 @@ TEST(Conditions, AreRemovedWhenThePolicyNoLongerWrites) {
 TEST(Conditions, StarvationCountsOnlyWhenItFailsADaemonThatPodsNeed) {
   const auto pressure = [](const std::string& runtime, Severity severity) {
     Cluster node;
-    Finding& starved = node.raise(Reason::DaemonStarved);
+    Finding& starved = node.raise(reasons::DaemonStarved);
     starved.runtime = runtime;
     starved.severity = severity;
     node.run_for(1min);
@@ -142,7 +145,7 @@ TEST(Access, InObserveModeNothingIsWrittenUnlessThePolicySaysSo) {
 TEST(Events, PutTheCauseOnThePodAndOnTheNodeAsText) {
   Cluster node;
   node.delete_pod("web");
-  node.raise(Reason::MountBusy, "web").message = "held by \x1b[2J\nevil";
+  node.raise(reasons::MountBusy, "web").message = "held by \x1b[2J\nevil";
   node.run_for(5min);
   std::vector<std::string> targets;
   for (const Event& event : node.events) {
@@ -169,7 +172,7 @@ TEST(Events, TellAnIncidentFromStartToEnd) {
 
 TEST(Events, KeepToTheirBudgetAndLeaveRoomForWhatIsCritical) {
   Cluster node;
-  for (int pod = 0; pod < 100; ++pod) node.raise(Reason::HostRootMount, cat(pod));
+  for (int pod = 0; pod < 100; ++pod) node.raise(reasons::HostRootMount, cat(pod));
   node.run_for(1min);
   EXPECT_THAT(node.events, SizeIs(15));
   node.freeze_runtime();
@@ -195,7 +198,7 @@ TEST(Events, OfVictimsLeaveRoomForThoseOfTheirCause) {
 TEST(Events, WaitOutAnOutage) {
   Cluster node;
   node.api_up = false;
-  node.raise(Reason::CniHung);
+  node.raise(reasons::CniHung);
   node.run_for(1min);
   node.findings.clear();
   node.run_for(5min);

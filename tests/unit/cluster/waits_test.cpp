@@ -1,3 +1,5 @@
+#include "checks/pods/reasons.h"
+#include "checks/tasks/reasons.h"
 #include "cluster.h"
 
 namespace watchdog::cluster {
@@ -37,7 +39,7 @@ struct DeletedPod : testing::Test {
     EXPECT_EQ(node.condition("PodsStuckTerminating"), condition);
   }
 
-  Finding finding() const { return node.found(Reason::PodStuckTerminating).at(0); }
+  Finding finding() const { return node.found(reasons::PodStuckTerminating).at(0); }
 
   Cluster node;
   Inventory& inventory = node.view.runtimes[0].inventory;
@@ -98,18 +100,18 @@ TEST_F(DeletedPod, WaitsForEachStepOfItsTeardown) {
 TEST_F(DeletedPod, PassesOnAnotherChecksWarningButNotForEachRetry) {
   status = {.grace = 2s, .stopping = true};
   waits(1min, "remove its network");
-  node.raise(Reason::CniHung, "web").severity = Severity::warning;
+  node.raise(reasons::CniHung, "web").severity = Severity::warning;
   waits(5min, "CniHung is why");
   node.findings.clear();
   is_stuck_after(5s, "True");
-  node.raise(Reason::CniHung, "web").severity = Severity::warning;
+  node.raise(reasons::CniHung, "web").severity = Severity::warning;
   is_stuck_after(5s, "True");
 }
 
 TEST_F(DeletedPod, IsNotExcusedByAWaitFromAFaultOfItsOwn) {
-  node.raise(Reason::ShimUnresponsive, "web");
+  node.raise(reasons::ShimUnresponsive, "web");
   is_stuck_after(1min, "True");
-  EXPECT_EQ(finding().cause_reason, Reason::ShimUnresponsive);
+  EXPECT_EQ(finding().cause_reason, reasons::ShimUnresponsive);
 }
 
 }  // namespace

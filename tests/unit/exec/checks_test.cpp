@@ -2,8 +2,11 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
+#include "checks/exec/reasons.h"
 #include "checks/exec/requests.h"
+#include "checks/list/reasons.h"
 #include "checks/list/unit.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::exec {
 namespace {
@@ -23,11 +26,11 @@ std::string id_of(char digit) {
 // Stands in for the tasks check, with container `a` wedged.
 void add_wedged_shim(Modules& modules) {
   class WedgedShim final : public Check {
-    CheckName name() const override { return CheckName::tasks; }
+    CheckInfo info() const override { return checks::tasks; }
     void advance(Context&) override {}
     bool settled(const Context&) const override { return true; }
     void report(const Context&, Report& report) const override {
-      report.findings.push_back(make_finding(Reason::ShimUnresponsive, "shim/a", "wedged", "kill it"));
+      report.findings.push_back(make_finding(reasons::ShimUnresponsive, "shim/a", "wedged", "kill it"));
       report.findings.back().container = id_of('a');
     }
   };
@@ -152,7 +155,7 @@ TEST(Exec, AStreakOfTimeoutsIsCriticalAndRepairsNothing) {
   EXPECT_THAT(node.node().suspects, ElementsAre(id_of('b')));
 
   node.run_for(30s);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ExecTimeout));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ExecTimeout));
   EXPECT_EQ(node.finding().pod, "default/db");
   EXPECT_EQ(node.finding().container, id_of('b'));
   EXPECT_EQ(node.status().verdict, Verdict::unhealthy);
@@ -168,7 +171,7 @@ TEST(Exec, AFailingCommandIsTheWorkloadsProblem) {
   ExecNode node(everywhere);
   node.ends("a", RunResult{.ending = Ending::failed, .detail = "exit code 3"});
   node.run_for(2min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ExecFailed));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ExecFailed));
   EXPECT_THAT(node.finding().message, HasSubstr("exit code 3"));
   EXPECT_EQ(node.status().verdict, Verdict::healthy);
 }
@@ -182,7 +185,7 @@ TEST(Exec, AStreakSurvivesAChangeInHowItFails) {
     node.ends("a", RunResult{.ending = Ending::failed});
     node.run_for(30s);
   }
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ExecTimeout));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::ExecTimeout));
 }
 
 TEST(Exec, TimeoutsInManyContainersAreOneIncidentThatEscalates) {
@@ -319,7 +322,7 @@ TEST(ExecOnce, OneMissIsAFindingAndTheTimeoutIsCapped) {
   ExecNode node(everywhere + "TimeoutSec=1min", true);
   node.hangs("a");
   EXPECT_LE(node.run_until_settled(), 6s);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ExecTimeout));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::ExecTimeout));
 }
 
 TEST(ExecOnce, StartsNothingThatItCouldNotCleanUp) {
@@ -352,7 +355,7 @@ TEST(ExecErrorRate, CountsAnErrorOnceNamesItsPodsAndClearsWithTheWindow) {
 
   node.logs(4, 'c', true);
   node.run_for(1min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ExecErrorRate));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ExecErrorRate));
   EXPECT_THAT(node.finding().message, HasSubstr("default/web (6), shop/cart (4)"));
   EXPECT_EQ(node.finding().severity, Severity::warning);
 
@@ -365,7 +368,7 @@ TEST(ExecErrorRate, DoesNotCountOurOwnExecs) {
   ExecNode node(everywhere);
   node.logs(50, 'a', false);
   node.run_for(2min);
-  EXPECT_THAT(node.reasons(), Not(Contains(Reason::ExecErrorRate)));
+  EXPECT_THAT(node.reasons(), Not(Contains(reasons::ExecErrorRate)));
 }
 
 TEST(KnownBadVersion, WarnsOnceForEachProgramAndNoticesAnUpgrade) {
@@ -374,7 +377,7 @@ TEST(KnownBadVersion, WarnsOnceForEachProgramAndNoticesAnUpgrade) {
                                 {"docker", "runc", "1.0.0-rc93", "/usr/bin/runc"}};
   node.containerd().version = "v1.7.14";
   node.run_for(1min);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::KnownBadVersion, Reason::KnownBadVersion));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::KnownBadVersion, reasons::KnownBadVersion));
   EXPECT_THAT(node.finding().remedy, HasSubstr("https://a.invalid"));
 
   node.versions.oci_runtimes = {{"containerd", "runc", "1.1.5", "/usr/bin/runc"}};

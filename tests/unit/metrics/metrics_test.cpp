@@ -6,6 +6,9 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
+#include "checks/list/reasons.h"
+#include "checks/mounts/reasons.h"
+#include "checks/tasks/reasons.h"
 #include "clients/http/http.h"
 #include "host/file.h"
 #include "host/unix_socket.h"
@@ -42,18 +45,18 @@ TEST(Exposition, EscapesLabelsAndDropsRepeatedAndSurplusSeries) {
 }
 
 TEST(Render, CountsFindingsWithoutNamingTheirContainers) {
-  Report report{.checks = {{CheckName::list, "containerd", Verdict::unhealthy, 1ms, 4}},
+  Report report{.checks = {{checks::list, "containerd", Verdict::unhealthy, 1ms, 4}},
                 .gauges = {{"a_bytes", "A.", {{"slice", "kube"}}, 1},
                            {"b", "B.", {}, 2},
                            {"a_bytes", "A.", {{"slice", "system"}}, 3}}};
   for (const char* id : {"c0ffee01", "c0ffee02"}) {
     report.findings.push_back(
-        {.reason = Reason::ShimUnresponsive, .subject = id, .pod = id, .container = id});
+        {.reason = reasons::ShimUnresponsive, .subject = id, .pod = id, .container = id});
   }
   Tally tally;
-  tally.latencies[{CheckName::list, "containerd"}] = {{2, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1}, 130500ms};
+  tally.latencies[{checks::list, "containerd"}] = {{2, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1}, 130500ms};
   report.gaps = {{"check-off", "one", ""}, {"check-off", "another", ""}};
-  const State state{.incidents = {{.diagnosis = {.reason = Reason::MountHung}, .escalated = WallTime{}}},
+  const State state{.incidents = {{.diagnosis = {.reason = reasons::MountHung}, .escalated = WallTime{}}},
                     .counters = {{"actions/restart/held", 3}}};
 
   const std::string text = render({report, state, tally, {{"restart/containerd.service", 2, 3, 1h}}, true},

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "../sim/simulation.h"
+#include "checks/mounts/reasons.h"
 #include "tables.h"
 
 namespace watchdog::mounts {
@@ -60,7 +61,7 @@ class Node : public Simulation {
     stop_web();
   }
 
-  Finding finding(Reason reason) const {
+  Finding finding(const Reason& reason) const {
     const auto found = std::ranges::find(report().findings, reason, &Finding::reason);
     EXPECT_NE(found, report().findings.end()) << name_of(reason);
     return found == report().findings.end() ? Finding{} : *found;
@@ -154,7 +155,7 @@ TEST(MountBusy, CheckNamesThePodThePathAndTheHolder) {
   node.holders[30] = backup;
   node.end_web();
   EXPECT_LT(node.run_until_settled(), 1s);
-  const Finding busy = node.finding(Reason::MountBusy);
+  const Finding busy = node.finding(reasons::MountBusy);
   EXPECT_EQ(std::tie(busy.pod, busy.pod_uid, busy.path, busy.pid),
             std::tuple("default/web", web_uid, token_path, 4242));
   EXPECT_EQ(
@@ -196,7 +197,7 @@ TEST(MountBusy, WhatMayHoldDataIsLeftAloneUnlessThePolicyAsks) {
     node.holders[id] = holder;
     node.end_web();
     node.run_for(15min);
-    EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountBusy)) << line;
+    EXPECT_THAT(node.reasons(), ElementsAre(reasons::MountBusy)) << line;
     EXPECT_THAT(node.repairs(), IsEmpty()) << line;
     EXPECT_EQ(node.incidents().at(0).outcome, Outcome::escalated) << line;
 
@@ -215,8 +216,8 @@ TEST(MountBusy, AScannerThatLeavesByItselfIsOnlyWaitedFor) {
   node.holders[33] = backup;
   node.end_web();
   node.run_for(1min);
-  EXPECT_EQ(node.finding(Reason::MountBusy).severity, Severity::warning);
-  EXPECT_THAT(node.finding(Reason::MountBusy).message, HasSubstr("waiting for it to let go"));
+  EXPECT_EQ(node.finding(reasons::MountBusy).severity, Severity::warning);
+  EXPECT_THAT(node.finding(reasons::MountBusy).message, HasSubstr("waiting for it to let go"));
   node.holders.clear();
   node.run_for(5min);
   EXPECT_THAT(node.incidents(), IsEmpty());
@@ -255,7 +256,7 @@ TEST(MountBusy, ABusyRootfsIsFoundThoughItsContainerStaysListedAsRunning) {
   node.holders[31] = backup;
   node.delete_web();
   node.run_for(50s);
-  const Finding busy = node.finding(Reason::MountBusy);
+  const Finding busy = node.finding(reasons::MountBusy);
   EXPECT_THAT(busy.message, HasSubstr("the root file system of container app of default/web"));
   EXPECT_EQ(std::tie(busy.container, busy.path), std::tuple(web_container, rootfs_path));
 }
@@ -288,7 +289,7 @@ TEST(MountBusy, WithoutTheApiServerItIsNamedAndWaits) {
   EXPECT_THAT(node.reasons(), IsEmpty());
   node.end_web();
   node.run_for(2min);
-  EXPECT_EQ(node.finding(Reason::MountBusy).pod, "default/web");
+  EXPECT_EQ(node.finding(reasons::MountBusy).pod, "default/web");
   EXPECT_THAT(node.repairs(), IsEmpty());
   node.node().pods_current = true;
   node.run_for(1min);
@@ -303,7 +304,7 @@ TEST(MountBusy, IsOnlyAWarningForAPodThatMayBeStarting) {
     node.stop_web();
     if (!has_run) node.node().runtimes[0].inventory = {};
     node.run_for(2min);
-    EXPECT_EQ(node.finding(Reason::MountBusy).severity, has_run ? Severity::critical : Severity::warning);
+    EXPECT_EQ(node.finding(reasons::MountBusy).severity, has_run ? Severity::critical : Severity::warning);
     EXPECT_THAT(node.repairs(), IsEmpty());
   }
 }
@@ -355,14 +356,14 @@ TEST(MountLeaked, AnExporterIsWarnedAboutAndThenKeepsADeletedPodsSecret) {
   node.old_kernel = true;
   node.exporter_mounts = exporter_table(false);
   node.run_for(1min);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::HostRootMount));
-  EXPECT_EQ(node.finding(Reason::HostRootMount).pod, "monitoring/node");
-  EXPECT_THAT(node.finding(Reason::HostRootMount).remedy, HasSubstr("mountPropagation: HostToContainer"));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::HostRootMount));
+  EXPECT_EQ(node.finding(reasons::HostRootMount).pod, "monitoring/node");
+  EXPECT_THAT(node.finding(reasons::HostRootMount).remedy, HasSubstr("mountPropagation: HostToContainer"));
 
   node.end_web();
   node.mounts.clear();
   node.run_for(20s);
-  const Finding leak = node.finding(Reason::MountLeaked);
+  const Finding leak = node.finding(reasons::MountLeaked);
   EXPECT_EQ(std::tie(leak.pod, leak.pod_uid, leak.path, leak.pid),
             std::tuple("default/web", web_uid, token_path, 700));
   EXPECT_THAT(leak.message, AllOf(HasSubstr("node_exporter, container exporter of monitoring/node"),
@@ -380,7 +381,7 @@ TEST(MountLeaked, IsReleasedWhenThePolicyAsks) {
   node.end_web();
   node.run_for(1min);
   EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::HostRootMount));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::HostRootMount));
 }
 
 TEST(MountLeaked, ASecretIsFoundWithoutTheApiServer) {
@@ -389,7 +390,7 @@ TEST(MountLeaked, ASecretIsFoundWithoutTheApiServer) {
   node.exporter_mounts = exporter_table(false);
   node.mounts.clear();
   node.run_until_settled();
-  EXPECT_EQ(node.finding(Reason::MountLeaked).path, token_path);
+  EXPECT_EQ(node.finding(reasons::MountLeaked).path, token_path);
 }
 
 TEST(MountHung, IsNamedNeverRepairedAndClearsWhenTheServerIsBack) {
@@ -398,8 +399,8 @@ TEST(MountHung, IsNamedNeverRepairedAndClearsWhenTheServerIsBack) {
   node.run_for(1min);
   node.share_is_dead = true;
   node.run_for(75s);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountHung));
-  EXPECT_EQ(node.finding(Reason::MountHung).message,
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::MountHung));
+  EXPECT_EQ(node.finding(reasons::MountHung).message,
             "volume \"share\" of default/web (nfs4, filer:/x) does not answer");
   node.end_web();
   node.run_for(1h);
@@ -415,7 +416,7 @@ TEST(MountHung, ASlowServerIsWaitedForAndADeadOneIsNot) {
   node.share_latency = 20s;
   node.end_web();
   node.run_for(10min);
-  EXPECT_THAT(node.finding(Reason::MountHung).message,
+  EXPECT_THAT(node.finding(reasons::MountHung).message,
               HasSubstr("takes 20s to answer; waiting for its server"));
   EXPECT_THAT(node.incidents(), IsEmpty());
   node.share_is_dead = true;
@@ -433,7 +434,7 @@ TEST(MountHung, AFuseVolumeMayWaitForItsSidecar) {
   EXPECT_THAT(node.reasons(), IsEmpty());
   node.node().runtimes[0].inventory = running;
   node.run_for(10min);
-  EXPECT_THAT(node.finding(Reason::MountHung).message, HasSubstr("waiting for its server to start"));
+  EXPECT_THAT(node.finding(reasons::MountHung).message, HasSubstr("waiting for its server to start"));
   EXPECT_THAT(node.incidents(), IsEmpty());
 }
 
@@ -443,7 +444,7 @@ TEST(MountHung, CheckDoesNotWaitForAFrozenRuntimeToProbe) {
   node.share_is_dead = true;
   node.node().runtimes[0].health = Health::unknown;
   EXPECT_LE(node.run_until_settled(), 8s);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountHung));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::MountHung));
 }
 
 TEST(MountHung, AContainersOwnMountIsOnlyAWarning) {
@@ -451,8 +452,8 @@ TEST(MountHung, AContainersOwnMountIsOnlyAWarning) {
   node.exporter_mounts = container_root + "101 100 0:70 / /bucket rw - fuse.s3fs s3fs rw\n";
   node.share_is_dead = true;
   node.run_for(1min);
-  EXPECT_EQ(node.finding(Reason::MountHung).severity, Severity::warning);
-  EXPECT_EQ(node.finding(Reason::MountHung).pod, "monitoring/node");
+  EXPECT_EQ(node.finding(reasons::MountHung).severity, Severity::warning);
+  EXPECT_EQ(node.finding(reasons::MountHung).pod, "monitoring/node");
 }
 
 TEST(MountHung, AHostilePathStaysText) {
@@ -460,7 +461,7 @@ TEST(MountHung, AHostilePathStaysText) {
   node.mounts += "36 20 0:56 / /mnt/a\\040b\\012\x1b[2J rw - fuse.\x1b[H \x1b]0;x rw\n";
   node.share_is_dead = true;
   node.run_until_settled();
-  const Finding hung = node.finding(Reason::MountHung);
+  const Finding hung = node.finding(reasons::MountHung);
   EXPECT_EQ(hung.path, "/mnt/a b\n\x1b[2J");
   EXPECT_THAT(hung.subject + hung.message + hung.remedy, AllOf(Not(Contains('\n')), Not(Contains('\x1b'))));
 }
@@ -470,7 +471,7 @@ TEST(MountTableGrowing, AStackThatDoublesIsNamed) {
   for (int id = 1000; id < 1064; ++id)
     node.mounts += cat(id, ' ', id - 1, " 0:9 / /mnt/csi rw - tmpfs t rw\n");
   node.run_for(1min);
-  EXPECT_EQ(node.finding(Reason::MountTableGrowing).path, "/mnt/csi");
+  EXPECT_EQ(node.finding(reasons::MountTableGrowing).path, "/mnt/csi");
 }
 
 TEST(MountTableGrowing, ASlowLeakCountsAndNewPodsDoNot) {
@@ -483,7 +484,7 @@ TEST(MountTableGrowing, ASlowLeakCountsAndNewPodsDoNot) {
     node.run_for(20min);
     return node.reasons();
   };
-  EXPECT_THAT(grow_in("/mnt/job"), ElementsAre(Reason::MountTableGrowing));
+  EXPECT_THAT(grow_in("/mnt/job"), ElementsAre(reasons::MountTableGrowing));
   EXPECT_THAT(grow_in(web_folder + "/volumes/kubernetes.io~secret/s"), IsEmpty());
 }
 

@@ -8,6 +8,7 @@
 #include "../service/fake_node.h"
 #include "base/text.h"
 #include "checks/exec/requests.h"
+#include "checks/tasks/reasons.h"
 #include "host/file.h"
 #include "policy/load.h"
 #include "policy/schema.h"
@@ -66,16 +67,16 @@ std::string random_policy(Dice dice) {
 // Each reason that has a narrow repair comes and goes, and every other time its repairs are risky.
 void add_narrow_faults(Modules& modules) {
   class NarrowFaults final : public Check {
-    CheckName name() const override { return CheckName::tasks; }
+    CheckInfo info() const override { return checks::tasks; }
     void advance(Context&) override {}
     bool settled(const Context&) const override { return true; }
     void report(const Context& context, Report& report) const override {
       for (const std::string& fault : context.node.suspects) {
         const std::vector<std::string_view> words = split(fault);
-        const std::optional<Reason> reason = find_reason(words[0]);
+        const std::optional<Reason> reason = Reason::named(words[0]);
         if (!reason) continue;
         Finding finding = make_finding(*reason, fault, "it is wedged", "repair it");
-        for (const std::string_view repair : split(info(*reason).repairs)) {
+        for (const std::string_view repair : split(reason->repairs)) {
           finding.offers.push_back({.action = parse_step(repair).value().action,
                                     .job = {.kind = std::string(repair), .target = fault, .timeout = 5s},
                                     .risky = words[1] == "risky"});

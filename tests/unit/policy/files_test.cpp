@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "checks/list/reasons.h"
 #include "engine/keys.h"
 #include "host/file.h"
 #include "policy/load.h"
@@ -63,8 +64,8 @@ TEST_F(PolicyFilesTest, DropInsApplyByNameWhicheverFolderHoldsThem) {
   const std::string second = drop_in("/run", "20-b.conf", "[Check list]\nPeriodSec=3\n");
   const LoadedPolicy loaded = load();
   EXPECT_THAT(loaded.files, ElementsAre(main, first, second, last));
-  EXPECT_EQ(loaded.policy.check(CheckName::list).period, 4s);
-  EXPECT_EQ(loaded.policy.get(keys::of(CheckName::list).timeout).origin, main + ":3");
+  EXPECT_EQ(loaded.policy.check(checks::list).period, 4s);
+  EXPECT_EQ(loaded.policy.get(keys::of(checks::list).timeout).origin, main + ":3");
   EXPECT_THAT(loaded.warnings, IsEmpty());
 }
 
@@ -82,7 +83,7 @@ TEST_F(PolicyFilesTest, AFileHidesItsNamesakeAndALinkToNullMasksIt) {
 TEST_F(PolicyFilesTest, ADropInReplacesAListButDoesNotInheritASection) {
   write(main_file, "[Rule RuntimeDown]\nEscalate=reboot\n");
   drop_in("/etc", "a.conf", "[Rule RuntimeDown]\nEscalate=notify\n");
-  EXPECT_THAT(load().policy.rule(Reason::RuntimeDown).escalate, ElementsAre(Step{Action::notify, ""}));
+  EXPECT_THAT(load().policy.rule(reasons::RuntimeDown).escalate, ElementsAre(Step{Action::notify, ""}));
   drop_in("/etc", "b.conf", "Escalate=reboot\n");
   EXPECT_THAT(refusal(), HasSubstr("b.conf:1: "));
 }
@@ -198,7 +199,7 @@ TEST(ShippedPolicies, EachExampleIsValidAndDoesWhatItsNameSays) {
   }
   EXPECT_TRUE(examples.at("observe-first").observing());
   EXPECT_THAT(examples.at("eks").instances("Exec"), testing::Not(IsEmpty()));
-  EXPECT_EQ(examples.at("docker-host").rule(Reason::RuntimeUnresponsive).disruptive_after, 3min);
+  EXPECT_EQ(examples.at("docker-host").rule(reasons::RuntimeUnresponsive).disruptive_after, 3min);
   EXPECT_EQ(examples.at("k3s").sections.at("Runtime containerd").at("Unit").text, "k3s.service");
 }
 

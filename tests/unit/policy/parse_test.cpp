@@ -3,6 +3,8 @@
 #include <set>
 
 #include "base/text.h"
+#include "checks/list/reasons.h"
+#include "checks/tasks/reasons.h"
 #include "engine/keys.h"
 #include "policy/command_line.h"
 #include "policy/load.h"
@@ -54,8 +56,8 @@ TEST(Inputs, AFileAsTypedReadsLikeTheCleanOne) {
   EXPECT_EQ(values_of(typed->policy), values_of(clean->policy));
 
   EXPECT_TRUE(typed->policy.observing());
-  EXPECT_EQ(typed->policy.check(CheckName::list).period, 90s);
-  const Rule rule = typed->policy.rule(Reason::RuntimeUnresponsive);
+  EXPECT_EQ(typed->policy.check(checks::list).period, 90s);
+  const Rule rule = typed->policy.rule(reasons::RuntimeUnresponsive);
   EXPECT_THAT(rule.actions, ElementsAre(Step{Action::dump, ""}, Step{Action::restart, ""}));
   EXPECT_THAT(rule.escalate,
               ElementsAre(Step{Action::reboot_required, ""}, Step{Action::start, "pager.service"}));
@@ -220,7 +222,7 @@ TEST(Syntax, SeveralMistakesAreReportedTogetherUpToALimit) {
 
 TEST(Values, AnEmptyListClearsAndAUnitDefaultsToAService) {
   const Rule rule = accepted("[Rule RuntimeDown]\nActions=restart\nActions= # none\nEscalate=START:Pager")
-                        .rule(Reason::RuntimeDown);
+                        .rule(reasons::RuntimeDown);
   EXPECT_TRUE(rule.actions.empty());
   EXPECT_THAT(rule.escalate, ElementsAre(Step{Action::start, "Pager.service"}));
 }
@@ -269,7 +271,7 @@ TEST(Show, ReadsBackAsTheSamePolicy) {
   for (const Shown shown : {Shown::everything, Shown::changes}) {
     const Policy again = accepted(show_policy(policy, shown));
     EXPECT_EQ(values_of(again), values_of(policy));
-    EXPECT_FALSE(again.rule(Reason::CniHung).allow_risky) << "this would opt in to kill under Kata";
+    EXPECT_FALSE(again.rule(reasons::CniHung).allow_risky) << "this would opt in to kill under Kata";
   }
   EXPECT_THAT(show_policy(policy, Shown::everything),
               AllOf(testing::ContainsRegex("Budget=1/24h +# p.conf:10\n"),

@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
 
 #include "../sim/simulation.h"
+#include "checks/kubelet/reasons.h"
+#include "checks/list/reasons.h"
 #include "checks/resources/history.h"
+#include "checks/resources/reasons.h"
 #include "checks/resources/requests.h"
 
 namespace watchdog::resources {
@@ -23,7 +26,7 @@ class DaemonChecks : public Check {
   static inline CheckStatus kubelet;
   static inline std::vector<Finding> findings;
 
-  CheckName name() const override { return CheckName::list; }
+  CheckInfo info() const override { return checks::list; }
   void advance(Context&) override {}
   void report(const Context&, Report& report) const override {
     report.checks.insert(report.checks.end(), {list, kubelet});
@@ -32,8 +35,8 @@ class DaemonChecks : public Check {
   bool settled(const Context&) const override { return true; }
 
   static void add(Modules& modules) {
-    list = {.name = CheckName::list, .runtime = "containerd"};
-    kubelet = {.name = CheckName::kubelet};
+    list = {.check = checks::list, .runtime = "containerd"};
+    kubelet = {.check = checks::kubelet};
     findings.clear();
     modules.checks.push_back(std::make_unique<DaemonChecks>());
   }
@@ -92,7 +95,7 @@ class Resources : public testing::Test {
   Severity starvation_after(Duration time) {
     sim->run_for(time);
     std::vector<Finding> findings = sim->report().findings;
-    std::erase_if(findings, [](const Finding& found) { return found.reason != Reason::DaemonStarved; });
+    std::erase_if(findings, [](const Finding& found) { return found.reason != reasons::DaemonStarved; });
     return findings.at(0).severity;
   }
 
@@ -162,7 +165,7 @@ TEST_F(Resources, OneMissIsCriticalOnlyDuringAnOutageOrForCheck) {
   DaemonChecks::list.streak = 1;
   EXPECT_EQ(starvation_after(3s), Severity::warning);
   DaemonChecks::findings = {
-      {.reason = Reason::RuntimeUnresponsive, .subject = "daemon", .runtime = "containerd"}};
+      {.reason = reasons::RuntimeUnresponsive, .subject = "daemon", .runtime = "containerd"}};
   EXPECT_EQ(starvation_after(3s), Severity::critical);
 
   boot("", true);
@@ -178,7 +181,7 @@ TEST_F(Resources, AStarvedKubeletIsCriticalOnlyOnceItsCheckHasFailed) {
   EXPECT_EQ(starvation_after(1min), Severity::warning);
   EXPECT_THAT(shortages(), ElementsAre(Key("kubelet")));
   DaemonChecks::kubelet.verdict = Verdict::healthy;
-  DaemonChecks::findings = {{.reason = Reason::KubeletUnresponsive, .subject = "daemon"}};
+  DaemonChecks::findings = {{.reason = reasons::KubeletUnresponsive, .subject = "daemon"}};
   EXPECT_EQ(starvation_after(3s), Severity::critical);
 }
 
@@ -382,7 +385,7 @@ TEST_F(Resources, AShortageThatCanNoLongerBeMeasuredExpires) {
   sim->on<DisksRequest>([](const auto&) -> Result<Disks> { return Error{ErrorKind::failed, "broken"}; });
   sim->on<UsageRequest>([](const auto&) -> Result<Usage> { return Error{ErrorKind::failed, "broken"}; });
   sim->run_for(90s);
-  EXPECT_THAT(sim->reasons(), UnorderedElementsAre(Reason::DiskFull, Reason::PidsLow));
+  EXPECT_THAT(sim->reasons(), UnorderedElementsAre(reasons::DiskFull, reasons::PidsLow));
   sim->run_for(30s);
   EXPECT_THAT(sim->reasons(), IsEmpty());
   EXPECT_THAT(shortages(), IsEmpty());
@@ -405,7 +408,7 @@ TEST_F(Resources, ARestartIsNotHeldWhereItFreesWhatRanOut) {
   waits = throttled;
   limits = {{LimitUsage::Kind::own_fds, "containerd", 1024, 1024, {"containerd"}}};
   sim->run_for(5s);
-  EXPECT_THAT(sim->reasons(), UnorderedElementsAre(Reason::FdsLow, Reason::DaemonStarved));
+  EXPECT_THAT(sim->reasons(), UnorderedElementsAre(reasons::FdsLow, reasons::DaemonStarved));
   EXPECT_THAT(shortages(), IsEmpty());
 
   waits = Waits{.stopped = true};
@@ -423,7 +426,7 @@ TEST_F(Resources, OnlyAKubeletCanLackAReservation) {
   EXPECT_THAT(sim->reasons(), IsEmpty());
   boot_with_kubelet({});
   sim->run_for(1min);
-  EXPECT_THAT(sim->reasons(), ElementsAre(Reason::ReservationMissing));
+  EXPECT_THAT(sim->reasons(), ElementsAre(reasons::ReservationMissing));
   EXPECT_EQ(sim->count(ReservationsRequest::kind), 1U);
 
   reserved.system.memory = gib;
@@ -442,8 +445,8 @@ TEST_F(Resources, AReservationIsExceededAfterFifteenMinutesAndClearsLower) {
   EXPECT_THAT(hold_at(960, 14min), IsEmpty());
   EXPECT_THAT(hold_at(940, 1min), IsEmpty());
   EXPECT_THAT(hold_at(960, 14min), IsEmpty());
-  EXPECT_THAT(hold_at(960, 2min), ElementsAre(Reason::ReservationExceeded));
-  EXPECT_THAT(hold_at(920, 5min), ElementsAre(Reason::ReservationExceeded));
+  EXPECT_THAT(hold_at(960, 2min), ElementsAre(reasons::ReservationExceeded));
+  EXPECT_THAT(hold_at(920, 5min), ElementsAre(reasons::ReservationExceeded));
   EXPECT_THAT(hold_at(890, 1min), IsEmpty());
 }
 

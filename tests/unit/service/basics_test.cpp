@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "checks/tasks/reasons.h"
 #include "daemon/worker_protocol.h"
 #include "engine/node_view.h"
 #include "host/process.h"
@@ -86,7 +87,7 @@ TEST(Process, AReusedPidGetsNoSignal) {
 
 TEST(Output, ANameFromAContainerStaysText) {
   Finding finding =
-      make_finding(Reason::ShimUnresponsive, "", "evil\n\x1b[2J" + std::string(100, 'x'), "mend it");
+      make_finding(reasons::ShimUnresponsive, "", "evil\n\x1b[2J" + std::string(100, 'x'), "mend it");
   finding.pod = "default/\x1b]0;title\x07";
   const Json json = report_json({.findings = {finding}});
   EXPECT_THAT(report_text(json, false), Not(HasSubstr("\x1b")));

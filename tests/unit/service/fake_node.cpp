@@ -7,7 +7,7 @@
 
 namespace watchdog {
 
-FakeNode::FakeNode(const std::string& policy, bool once) : Simulation({add_daemon_module}, policy, once) {
+FakeNode::FakeNode(const std::string& policy, bool once) : Simulation({add_list_module}, policy, once) {
   containerd.runtime = {.endpoint = {RuntimeKind::containerd, "/run/containerd/containerd.sock"},
                         .unit = "containerd.service"};
   containerd.list.cri = CriApi::v1;

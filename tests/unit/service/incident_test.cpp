@@ -2,6 +2,9 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
+#include "checks/list/reasons.h"
+#include "checks/pods/reasons.h"
+#include "checks/tasks/reasons.h"
 #include "engine/repairs.h"
 
 namespace watchdog {
@@ -16,17 +19,17 @@ std::vector<Finding> findings;
 
 class ScriptedCheck : public Check {
  public:
-  CheckName name() const override { return CheckName::list; }
+  CheckInfo info() const override { return checks::list; }
   void advance(Context& context) override { context.node.discovered = true; }
   void report(const Context& /*context*/, Report& report) const override {
-    for (const CheckInfo& check : all_checks()) report.checks.push_back({check.check, "", Verdict::healthy});
+    for (const CheckInfo& check : all_checks()) report.checks.push_back({check, "", Verdict::healthy});
     report.findings = findings;
   }
   bool settled(const Context& /*context*/) const override { return true; }
 };
 
 Finding hung_plugin(const std::string& sandbox, const std::string& pod = "web") {
-  Finding finding = make_finding(Reason::CniHung, "cni/" + sandbox, "it hangs", "");
+  Finding finding = make_finding(reasons::CniHung, "cni/" + sandbox, "it hangs", "");
   finding.pod = "default/" + pod;
   finding.pod_uid = pod;
   finding.container = sandbox;
@@ -36,11 +39,11 @@ Finding hung_plugin(const std::string& sandbox, const std::string& pod = "web") 
 }
 
 Finding outage() {
-  return make_finding(Reason::RuntimeUnresponsive, "daemon/containerd", "it is frozen", "");
+  return make_finding(reasons::RuntimeUnresponsive, "daemon/containerd", "it is frozen", "");
 }
 
 Finding stuck_pod(int number, const std::string& cause_subject) {
-  Finding finding = make_finding(Reason::PodStuckTerminating, cat("pod/", number), "it is stuck", "");
+  Finding finding = make_finding(reasons::PodStuckTerminating, cat("pod/", number), "it is stuck", "");
   finding.pod = cat("default/", number);
   finding.cause_subject = cause_subject;
   return finding;
@@ -53,7 +56,7 @@ class Incidents : public testing::Test {
     node.node().pods_current = true;
     node.node().pods["web"] = {"default/web", node.now()};
     node.on<KillRequest>([](const KillRequest&) {
-      std::erase_if(findings, [](const Finding& it) { return it.reason == Reason::CniHung; });
+      std::erase_if(findings, [](const Finding& it) { return it.reason == reasons::CniHung; });
       return ActionReply{};
     });
   }
@@ -150,7 +153,7 @@ TEST_F(Incidents, ADrainDuringAnOutageIsOneIncidentWithItsVictims) {
   run_with({}, 1min);
   ASSERT_THAT(node.disk.incidents, SizeIs(1));
   const Incident& incident = node.disk.incidents[0];
-  EXPECT_EQ(incident.diagnosis.reason, Reason::RuntimeUnresponsive);
+  EXPECT_EQ(incident.diagnosis.reason, reasons::RuntimeUnresponsive);
   EXPECT_TRUE(incident.ended);
   EXPECT_EQ(incident.victim_count, 150U);
   EXPECT_EQ(incident.victims.at(0).pod, "default/0");
@@ -179,7 +182,7 @@ TEST_F(Incidents, AFloodOfOneReasonDoesNotEvictAnother) {
   run_with(unexplained, 10s);
   run_with({}, 10min);
   ASSERT_THAT(node.incidents(), SizeIs(100));
-  EXPECT_EQ(node.incidents()[0].diagnosis.reason, Reason::RuntimeUnresponsive);
+  EXPECT_EQ(node.incidents()[0].diagnosis.reason, reasons::RuntimeUnresponsive);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "checks/list/reasons.h"
 #include "engine/engine.h"
 #include "fake_node.h"
 
@@ -33,7 +34,7 @@ TEST_F(ListCheck, AFrozenDaemonIsRestartedWithin20Seconds) {
   node.run_for(10s);
   EXPECT_THAT(node.records(), ElementsAre("dump:done", "restart:done"));
   EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::recovered));
-  EXPECT_EQ(node.incidents()[0].diagnosis.reason, Reason::RuntimeUnresponsive);
+  EXPECT_EQ(node.incidents()[0].diagnosis.reason, reasons::RuntimeUnresponsive);
 }
 
 TEST_F(ListCheck, DockerIsNotBlamedForContainerd) {
@@ -57,7 +58,7 @@ TEST_F(ListCheck, SlowIsNotDead) {
   for (const Duration takes : {8s, 14s, 25s, 40s, 110s}) {
     node.containerd.list_takes = takes;
     node.run_for(10min);
-    EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeSlow));
+    EXPECT_THAT(node.reasons(), ElementsAre(reasons::RuntimeSlow));
   }
   EXPECT_THAT(node.incidents(), IsEmpty());
   node.containerd.list_takes = 2ms;
@@ -93,7 +94,7 @@ TEST_F(ListCheck, TwoFailuresInThreeAreAWarning) {
     node.containerd.connect_error.reset();
     node.run_for(5s);
   }
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeSlow));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::RuntimeSlow));
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
@@ -113,7 +114,7 @@ TEST_F(ListCheck, AStreakKeepsTheReasonThatItWasRaisedWith) {
   node.run_for(30s);
   node.containerd.connect_error = Error{ErrorKind::refused, "refused"};
   node.run_for(30s);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeUnresponsive));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::RuntimeUnresponsive));
 }
 
 TEST_F(ListCheck, AProbeThatCannotRunIsUnknown) {
@@ -174,7 +175,7 @@ TEST_F(ListCheck, AFailedUnitIsRestartedUnlessItsStopWasAskedFor) {
   node.docker.unit.stop_requested = false;
   node.run_for(1min);
   ASSERT_THAT(node.outcomes(), ElementsAre(Outcome::recovered));
-  EXPECT_EQ(node.incidents()[0].diagnosis.reason, Reason::RuntimeDown);
+  EXPECT_EQ(node.incidents()[0].diagnosis.reason, reasons::RuntimeDown);
 }
 
 TEST_F(ListCheck, ThreeCrashesInFiveMinutesAreALoop) {
@@ -183,7 +184,7 @@ TEST_F(ListCheck, ThreeCrashesInFiveMinutesAreALoop) {
     node.crash(node.containerd);
     node.run_for(1min);
   }
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeCrashLooping));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::RuntimeCrashLooping));
   node.run_for(5min);
   EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::cleared));
   EXPECT_THAT(node.repairs(), IsEmpty());
@@ -214,7 +215,7 @@ TEST_F(ListCheck, ACrashThatIsSeenAndLoggedCountsOnceAndNeedsNoJournal) {
       node.exit_cleanly(node.containerd);
       node.run_for(20s);
     }
-    EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeCrashLooping));
+    EXPECT_THAT(node.reasons(), ElementsAre(reasons::RuntimeCrashLooping));
     node.run_for(10min);
   }
 }
@@ -232,7 +233,7 @@ TEST_F(ListCheck, AContainerdIsProbedWhileTheUnitAroundItIsStillActivating) {
 
   node.freeze(node.containerd);
   node.run_for(1min);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeUnresponsive));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::RuntimeUnresponsive));
   EXPECT_EQ(node.containerd.restarts, 0);
 }
 
@@ -310,20 +311,20 @@ TEST_F(ListCheck, NoCriMattersOnlyOnTheKubeletsSocket) {
   node.kubelet->process = {8, 2};
   node.kubelet->settings.runtime_socket = "/var/run/containerd/containerd.sock";
   node.run_for(1min);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::CriUnavailable));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::CriUnavailable));
 }
 
 TEST_F(ListCheck, ALargeListOfDockersIsNotLaidToTheKubelet) {
   node.docker.list_error = Error{ErrorKind::too_large, "the reply is over 16 MiB"};
   node.run_for(1min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ListTooLarge));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ListTooLarge));
   EXPECT_THAT(node.report().findings[0].message, HasSubstr("over the watchdog's limit"));
 }
 
 TEST_F(ListCheck, ALargeListWarnsThenIsCriticalAndIsNeverRestarted) {
   node.containerd.list.bytes = 13 << 20;
   node.run_for(1min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ListTooLarge));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ListTooLarge));
   EXPECT_EQ(overall_verdict(node.report()), Verdict::healthy);
 
   node.containerd.list_error = Error{ErrorKind::too_large, "larger than max"};
@@ -376,7 +377,7 @@ TEST(CheckOnce, TakesOneMissForAFindingAndRepairsNothing) {
   FakeNode node("[Check list]\nTimeoutSec=1min", true);
   node.freeze(node.containerd);
   EXPECT_LT(node.run_until_settled(), 6s);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeUnresponsive));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::RuntimeUnresponsive));
   EXPECT_EQ(node.count("dump") + node.count("restart") + node.count("save-state"), 0U);
 }
 

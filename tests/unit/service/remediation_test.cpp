@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "checks/list/reasons.h"
 #include "engine/engine.h"
 #include "engine/repairs.h"
 #include "fake_node.h"
@@ -303,7 +304,7 @@ TEST_F(Repair, ADaemonThatComesBackSlowHasRecovered) {
   node.containerd.list_takes = 30s;
   node.run_for(5min);
   EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::recovered));
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::RuntimeSlow));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::RuntimeSlow));
 }
 
 TEST_F(Repair, TheOperatorsOwnRepairHasABudgetToo) {

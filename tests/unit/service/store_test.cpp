@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "checks/list/reasons.h"
 #include "checks/resources/history.h"
 #include "host/file.h"
 #include "outputs/json_view.h"
@@ -42,7 +43,7 @@ TEST_F(Store, Format1OpensWhole) {
   ASSERT_TRUE(snapshot) << snapshot.error().message;
   const Incident& incident = snapshot->state.incidents.at(0);
   EXPECT_EQ(incident.outcome, Outcome::escalated);
-  EXPECT_EQ(incident.diagnosis.reason, Reason::RuntimeUnresponsive);
+  EXPECT_EQ(incident.diagnosis.reason, reasons::RuntimeUnresponsive);
   EXPECT_EQ(incident.actions.at(0).result, ActionResult::held);
   EXPECT_EQ(encode_state(*snapshot, "first-boot"), sample);
 }
@@ -150,9 +151,9 @@ TEST_F(OldState, ABudgetThatCannotBeReadCountsAsLost) {
 }
 
 TEST_F(OldState, EveryReasonReadsBack) {
-  for (const ReasonInfo& reason : all_reasons()) {
+  for (const Reason& reason : all_reasons()) {
     const State state = open(replaced(text, "RuntimeUnresponsive", reason.name)).state;
-    EXPECT_EQ(state.incidents.at(0).diagnosis.reason, reason.reason);
+    EXPECT_EQ(state.incidents.at(0).diagnosis.reason, reason);
   }
 }
 

@@ -44,7 +44,7 @@ void Simulation::restart_watchdog() {
   for (const AddModule add : modules_) add(modules);
   engine_ = std::make_unique<Engine>(std::move(modules), policy_, EngineOptions{.once = once_});
   // Without the daemon module nothing else would say so.
-  node().discovered = std::find(modules_.begin(), modules_.end(), add_daemon_module) == modules_.end();
+  node().discovered = std::find(modules_.begin(), modules_.end(), add_list_module) == modules_.end();
   replies_.clear();
   wake_ = now_;
 }

@@ -3,10 +3,15 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <ostream>
 
-#include "engine/modules.h"
+#include "checks/registry.h"
 
 namespace watchdog {
+
+inline void PrintTo(const Reason& reason, std::ostream* out) {
+  *out << reason.name;
+}
 
 class Engine;
 struct Effects;

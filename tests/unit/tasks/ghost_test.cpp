@@ -3,6 +3,8 @@
 #include "busy_node.h"
 #include "checks/list/unit.h"
 #include "checks/mounts/jobs.h"
+#include "checks/mounts/reasons.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::tasks {
 namespace {
@@ -278,10 +280,10 @@ TEST(Ghost, AStatusThatNeverAnswersIsNamedAfterTwoMinutesUnlessTheShimExplainsIt
   node.pods[2].record = node.pods[3].record = RecordState::silent;
   node.pods[3].shim_frozen = true;
   node.run_for(110s);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
   node.run_for(20s);
   EXPECT_THAT(node.reasons(),
-              testing::UnorderedElementsAre(Reason::ShimUnresponsive, Reason::GhostContainer));
+              testing::UnorderedElementsAre(reasons::ShimUnresponsive, reasons::GhostContainer));
   EXPECT_THAT(node.removed, IsEmpty());
 }
 
@@ -292,7 +294,7 @@ TEST(Ghost, MostOfTheListAtOnceIsOneFindingAndNothingIsRemoved) {
     pod.process_alive = false;
   }
   node.run_for(5min);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::GhostContainer));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::GhostContainer));
   EXPECT_THAT(node.removed, IsEmpty());
   EXPECT_EQ(outcome(node), Outcome::escalated);
 }
@@ -315,18 +317,18 @@ TEST(Ghost, AContainerWhoseShimHasJustBlockedIsNone) {
     node.run_for(3min);
     EXPECT_THAT(node.removed, IsEmpty());
     EXPECT_THAT(node.incidents(), SizeIs(1));
-    EXPECT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+    EXPECT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
   }
 }
 
 // Stands in for the mounts check.
 class BusyRootfsCheck : public Check {
  public:
-  CheckName name() const override { return CheckName::mounts; }
+  CheckInfo info() const override { return checks::mounts; }
   void advance(Context& /*context*/) override {}
   bool settled(const Context& /*context*/) const override { return true; }
   void report(const Context& /*context*/, Report& report) const override {
-    report.findings.push_back(make_finding(Reason::MountBusy, "mount/rootfs", "it is busy", ""));
+    report.findings.push_back(make_finding(reasons::MountBusy, "mount/rootfs", "it is busy", ""));
     report.findings.back().container = FakePod{.number = 2}.container();
   }
 };
@@ -337,7 +339,7 @@ TEST(PendingExit, IsLeftToTheMountsCheckWhenThatNamesItsRootfs) {
   node.pods[2].record = RecordState::no_process;
   node.pods[2].process_alive = false;
   node.run_for(20min);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::MountBusy));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::MountBusy));
   EXPECT_THAT(node.removed, IsEmpty());
 }
 
@@ -345,7 +347,7 @@ TEST(Ghost, IsNoneOnceItHasLeftTheList) {
   BusyNode node(5);
   node.pods[4].record = RecordState::no_status;
   node.run_for(3min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::GhostContainer));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::GhostContainer));
   node.runtime().inventory.containers.pop_back();
   node.run_for(1s);
   EXPECT_THAT(node.reasons(), IsEmpty());
@@ -358,7 +360,7 @@ TEST(Ghost, AnotherErrorNeitherMakesNorClearsOne) {
   node.run_for(2min);
   node.pods[2].record = RecordState::failed;
   node.run_for(5min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::GhostContainer));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::GhostContainer));
   EXPECT_EQ(node.finding().container, node.pods[2].container());
   node.pods[2].record = RecordState::sound;
   node.run_for(10s);

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "busy_node.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::tasks {
 namespace {
@@ -40,7 +41,7 @@ TEST(Sweep, LooksAtASuspectAtOnce) {
   node.pods[7].shim_frozen = true;
   node.node().suspects.insert(node.pods[7].container());
   node.run_for(18s);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
 }
 
 TEST(Sweep, IsUnknownAndRepairsNothingWhileItCannotReadProc) {
@@ -133,7 +134,7 @@ TEST(FrozenShim, IsNamedWithin90SecondsWheneverItFreezesAndIsNotKilled) {
     const FakePod& pod = node.pods[7];
     node.pods[7].shim_frozen = true;
     node.run_for(90s);
-    ASSERT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+    ASSERT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
     EXPECT_EQ(node.finding().pod, pod.name());
     EXPECT_EQ(node.finding().pod_uid, pod.uid());
     EXPECT_EQ(node.finding().container, pod.container());
@@ -298,7 +299,7 @@ TEST(FrozenShim, IsNotKilledOnTheWordOfAnApiServerThatIsGone) {
   node.delete_pod(node.pods[7], 0s);
   node.node().pods_current = false;
   node.run_for(10min);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
   EXPECT_THAT(node.killed, IsEmpty());
 }
 
@@ -338,7 +339,7 @@ TEST(CommonCause, MostShimsFrozenAreOneFindingAndNoneIsKilledEvenAtTheFirstMiss)
   node.run_for(1min);
   for (std::size_t index = 0; index < 15; ++index) node.pods[index].shim_frozen = true;
   node.run_for(5min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ShimUnresponsive));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
   EXPECT_THAT(node.finding().message, HasSubstr("15 of 20"));
   EXPECT_THAT(node.finding().affected_pod_uids, SizeIs(15));
   EXPECT_TRUE(node.runtime().most_shims_stuck);
@@ -354,7 +355,7 @@ TEST(CommonCause, RuncHungForEveryContainerKillsNothingAndEscalates) {
     node.run_for(3s);
   }
   node.run_for(3min);
-  EXPECT_THAT(node.reasons(), ElementsAre(Reason::OciRuntimeHung));
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::OciRuntimeHung));
   EXPECT_THAT(node.incidents(), SizeIs(1));
   EXPECT_EQ(outcome(node), Outcome::escalated);
   EXPECT_THAT(node.killed, IsEmpty());
@@ -371,7 +372,7 @@ TEST(HungRunc, IsKilledAtTwoMinutesAndItsShimIsNeverBlamed) {
     node.run_for(20s);
     EXPECT_THAT(node.killed, ElementsAre(node.pods[7].runc().pid));
     ASSERT_THAT(node.incidents(), SizeIs(1));
-    EXPECT_EQ(node.incidents()[0].diagnosis.reason, Reason::OciRuntimeHung);
+    EXPECT_EQ(node.incidents()[0].diagnosis.reason, reasons::OciRuntimeHung);
     EXPECT_EQ(node.incidents()[0].diagnosis.pod_uid, node.pods[7].uid());
     EXPECT_EQ(outcome(node), Outcome::recovered);
   }
@@ -391,7 +392,7 @@ TEST(Cni, APluginThatTakes90SecondsIsNamedButNotKilled) {
   BusyNode node(3);
   node.pods[1].plugin_since = node.now();
   node.run_for(62s);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::CniHung));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::CniHung));
   EXPECT_THAT(node.finding().message, HasSubstr("calico"));
   EXPECT_EQ(node.finding().severity, Severity::warning);
   EXPECT_EQ(node.finding().pod_uid, node.pods[1].uid());
@@ -406,7 +407,7 @@ TEST(Cni, APluginThatHangsInStatusIsNamedAndTheListCheckIsTold) {
   node.pods[1].plugin_since = node.now();
   node.pods[1].plugin_command = "STATUS";
   node.run_for(62s);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::CniHung));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::CniHung));
   EXPECT_THAT(node.finding().message, HasSubstr("from STATUS for the node"));
   EXPECT_TRUE(node.runtime().runs_cni_plugin);
   node.run_for(5min);
@@ -475,7 +476,7 @@ TEST(CommonCause, APluginThatHangsForManyPodsIsKilledOnlyForTheDeletedOnes) {
   for (const std::size_t index : {1U, 2U, 3U, 4U}) node.pods[index].plugin_since = node.now();
   node.delete_pod(node.pods[4], 30s);
   node.run_for(4min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::CniHung));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::CniHung));
   EXPECT_THAT(node.finding().message, HasSubstr("3 pods at once"));
   EXPECT_THAT(node.finding().affected_pod_uids, ElementsAre("uid-1", "uid-2", "uid-3"));
   EXPECT_EQ(node.finding().severity, Severity::warning);
@@ -493,7 +494,7 @@ TEST(LeakedShim, IsKilledAfterFiveMinutesUnlessItHasAChild) {
   EXPECT_THAT(node.incidents(), IsEmpty());
   node.run_for(90s);
   EXPECT_THAT(node.killed, ElementsAre(node.pods[1].shim().pid));
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::LeakedShim));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::LeakedShim));
   EXPECT_EQ(node.finding().pid, node.pods[2].shim().pid);
 }
 
@@ -501,7 +502,7 @@ TEST(FrozenCgroup, IsAWarningThatRepairsNothing) {
   BusyNode node(5);
   node.pods[1].cgroup_frozen = true;
   node.run_for(20min);
-  ASSERT_THAT(node.reasons(), ElementsAre(Reason::ContainerFrozen));
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ContainerFrozen));
   EXPECT_EQ(node.finding().severity, Severity::warning);
   EXPECT_EQ(node.finding().container, node.pods[1].container());
   EXPECT_THAT(node.records(), IsEmpty());
@@ -543,9 +544,10 @@ TEST(Once, NamesEveryFaultSideBySide) {
   node.pods[5].record = RecordState::no_status;
   node.pods[6].has_tasks = node.pods[6].has_child = false;
   EXPECT_LT(node.run_until_settled(), 8s);
-  EXPECT_THAT(node.reasons(), testing::UnorderedElementsAre(Reason::ShimUnresponsive, Reason::ContainerFrozen,
-                                                            Reason::OciRuntimeHung, Reason::CniHung,
-                                                            Reason::GhostContainer, Reason::LeakedShim));
+  EXPECT_THAT(node.reasons(),
+              testing::UnorderedElementsAre(reasons::ShimUnresponsive, reasons::ContainerFrozen,
+                                            reasons::OciRuntimeHung, reasons::CniHung,
+                                            reasons::GhostContainer, reasons::LeakedShim));
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 

@@ -41,7 +41,7 @@ void add_label(Container& container, std::string_view key, std::string_view valu
   }
 }
 
-void add_daemon_handlers(Handlers& handlers) {
+void add_list_handlers(Handlers& handlers) {
   handlers.add<DiscoverRequest>(
       [discoverer = std::make_shared<Discoverer>()](const DiscoverRequest& request, Deadline deadline) {
         return discoverer->discover(request, deadline);

@@ -6,7 +6,7 @@
 
 namespace watchdog {
 
-void add_cluster_handlers(Handlers& handlers) {
+void add_pods_handlers(Handlers& handlers) {
   using namespace cluster;
   handlers.add<ClusterProbe>(view_cluster);
   handlers.add<StopWatching>(stop_watching);

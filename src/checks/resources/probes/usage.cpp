@@ -89,8 +89,8 @@ std::int64_t count_fds(int pid) {
   return std::ssize(list_folder(folder).value_or({}));
 }
 
-void add_daemon_limits(const Cgroups& cgroups, const Daemon& daemon, const std::string& pids_cgroup,
-                       Usage& usage) {
+void add_list_limits(const Cgroups& cgroups, const Daemon& daemon, const std::string& pids_cgroup,
+                     Usage& usage) {
   const int pid = daemon.process.pid;
   if (const auto limit = number_after(read_or_empty(proc_path(pid, "limits")), "Max open files")) {
     usage.limits.push_back({LimitUsage::Kind::own_fds, daemon.name, count_fds(pid), *limit, {daemon.name}});
@@ -130,7 +130,7 @@ void add_daemon(const Cgroups& cgroups, const Daemon& daemon, bool count_shims, 
     use.shim_count = std::ssize(shims);
     use.shims = count_processes(shims);
   }
-  add_daemon_limits(cgroups, daemon, membership.pids, usage);
+  add_list_limits(cgroups, daemon, membership.pids, usage);
   usage.daemons.push_back(std::move(use));
 }
 
