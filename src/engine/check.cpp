@@ -4,11 +4,17 @@ namespace watchdog {
 
 CheckPolicy Context::settings(const CheckInfo& check) const {
   CheckPolicy result = policy.check(check);
-  if (once) {
-    result.timeout = std::min<Duration>(result.timeout, 5s);
-    result.failure_threshold = 1;
-  }
+  result.timeout = timeout(result.timeout);
+  result.failure_threshold = threshold(result.failure_threshold);
   return result;
+}
+
+bool Context::is_due(Time last, Duration every) {
+  every = period(every);
+  if (now >= last + every) return true;
+  const bool can_share_a_step = calm && every > calm_tick && every % calm_tick == 0s;
+  if (!can_share_a_step) wake_at(last + every);
+  return false;
 }
 
 void Context::keep_pace(Duration period) {
@@ -16,12 +22,7 @@ void Context::keep_pace(Duration period) {
 }
 
 bool Cadence::begin(Context& context, Duration period) {
-  if (running_ || (context.once && started_)) return false;
-  if (started_ && context.now < *started_ + period) {
-    const bool can_share_a_step = context.calm && period > calm_tick && period % calm_tick == 0s;
-    if (!can_share_a_step) context.wake_at(*started_ + period);
-    return false;
-  }
+  if (running_ || (started_ && !context.is_due(*started_, period))) return false;
   started_ = context.now;
   running_ = true;
   return true;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <vector>
 
@@ -17,6 +19,19 @@ enum class LogLevel { debug, info, notice, warning, error };
 // is done in the steps that the list needs anyway.
 inline constexpr Duration alert_tick = 1s;
 inline constexpr Duration calm_tick = 5s;
+
+// Bounds on the policy, for one run of the engine. The service has none.
+struct RunLimits {
+  Duration min_period{};
+  Duration max_timeout = forever;
+  int max_threshold = std::numeric_limits<int>::max();
+  Duration max_confirmation = forever;
+  Duration run_time = forever;
+};
+
+// The `check` command has 15 s, so it probes everything once and reports what it sees.
+inline constexpr RunLimits single_pass{
+    .min_period = forever, .max_timeout = 5s, .max_threshold = 1, .max_confirmation = 0s, .run_time = 12s};
 
 // A check's whole world for one step: the time, the policy, what is known, and a way to ask for more.
 class Context {
@@ -48,8 +63,22 @@ class Context {
           });
   }
 
-  // The check's settings; under `once` the timeout is at most 5 s and the threshold is 1.
+  // Each of these gives a value of the policy as the limits of this run leave it.
   CheckPolicy settings(const CheckInfo& check) const;
+  Duration period(Duration wanted) const { return std::max(wanted, limits_.min_period); }
+  Duration timeout(Duration wanted) const { return std::min(wanted, limits_.max_timeout); }
+  int threshold(std::int64_t wanted) const {
+    return static_cast<int>(std::min<std::int64_t>(wanted, limits_.max_threshold));
+  }
+  // How long a state has to be watched before it counts.
+  Duration confirmation(Duration wanted) const { return std::min(wanted, limits_.max_confirmation); }
+  // What is left of the run. Work that would take longer is not worth starting.
+  Duration time_left() const {
+    return limits_.run_time >= forever ? forever : started_ + limits_.run_time - now;
+  }
+
+  // Whether work that last began at `last` is due again. If not, there will be a step when it is.
+  bool is_due(Time last, Duration every);
 
   // For work that falls due every `period` and is noticed only in a step: keeps it from being much late.
   void keep_pace(Duration period);
@@ -57,10 +86,14 @@ class Context {
   virtual void start(Job job, OnBytes on_reply) = 0;
   // A step comes with every tick anyway; this asks for one sooner.
   virtual void wake_at(Time time) = 0;
-  // Under `once`: whether that check has said all that it will. True for one that is not running.
+  // See Check::settled(). True for a check that is not running.
   virtual bool has_settled(const CheckInfo& check) const = 0;
   virtual void record_latency(const CheckInfo& check, const std::string& runtime, Duration latency) = 0;
   virtual void log(LogLevel level, std::string message) = 0;
+
+ protected:
+  RunLimits limits_;
+  Time started_;
 };
 
 // Decides what to probe, and what the answers mean. It does no I/O and reads no clock.

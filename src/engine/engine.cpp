@@ -15,6 +15,7 @@ Engine::Engine(Modules modules, Policy first_policy, EngineOptions options)
       modules_(std::move(modules)),
       options_(std::move(options)) {
   once = options_.once;
+  if (once) limits_ = single_pass;
 }
 
 void Engine::deliver(JobId id, Result<std::string> reply, Time arrived) {
@@ -22,6 +23,7 @@ void Engine::deliver(JobId id, Result<std::string> reply, Time arrived) {
 }
 
 Effects Engine::step(Time time, WallTime wall_time) {
+  if (started_ == Time{}) started_ = time;
   effects_.wake = time + calm_tick;
   const bool had_replies = !replies_.empty();
   for (const Reply& reply : std::exchange(replies_, {})) {
