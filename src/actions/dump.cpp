@@ -15,15 +15,15 @@
 namespace watchdog {
 namespace {
 
-constexpr std::size_t most_threads = 2000;
-constexpr std::size_t most_goroutine_bytes = 2 * mebibyte;
+constexpr std::size_t max_threads = 2000;
+constexpr std::size_t max_goroutine_bytes = 2 * mebibyte;
 
 // Threads with the same stack are told once.
 std::string kernel_stacks(int pid, Deadline deadline) {
   std::map<std::string, std::size_t> stacks;
   std::size_t seen = 0;
   for (const std::string& thread : list_folder(proc_path(pid, "task")).value_or({})) {
-    if (deadline.passed() || ++seen > most_threads) break;
+    if (deadline.passed() || ++seen > max_threads) break;
     const auto read = [&](std::string_view entry) {
       return read_file(proc_path(pid, cat("task/", thread, "/", entry))).value_or("");
     };
@@ -52,7 +52,7 @@ std::string take_new_file(const std::string& folder, const std::string& prefix, 
         status.st_nlink != 1)
       continue;
     if (WallTime(std::chrono::seconds(status.st_mtim.tv_sec)) < since - 2s) continue;
-    std::string text(std::min(static_cast<std::size_t>(status.st_size), most_goroutine_bytes), '\0');
+    std::string text(std::min(static_cast<std::size_t>(status.st_size), max_goroutine_bytes), '\0');
     text.resize(static_cast<std::size_t>(std::max<ssize_t>(read(file.get(), text.data(), text.size()), 0)));
     return text;
   }

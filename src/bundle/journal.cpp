@@ -12,8 +12,8 @@
 namespace watchdog::bundle {
 namespace {
 
-constexpr std::size_t most_lines = 2000;
-constexpr std::size_t most_entries_read = 20000;
+constexpr std::size_t max_lines = 2000;
+constexpr std::size_t max_entries_read = 20000;
 constexpr std::size_t longest_line = 2000;
 
 constexpr std::array<std::string_view, 10> kernel_complaints{
@@ -57,7 +57,7 @@ std::string newest_lines(sd_journal* journal, const std::vector<std::string>& ma
   sd_journal_seek_tail(journal);
   std::vector<std::string> lines;
   for (std::size_t read = 0;
-       read < most_entries_read && lines.size() < most_lines && sd_journal_previous(journal) > 0; ++read) {
+       read < max_entries_read && lines.size() < max_lines && sd_journal_previous(journal) > 0; ++read) {
     const std::string message = keep(journal);
     std::uint64_t time = 0;
     if (message.empty() || sd_journal_get_realtime_usec(journal, &time) < 0) continue;

@@ -10,8 +10,8 @@
 namespace watchdog::bundle {
 namespace {
 
-constexpr std::size_t most_processes = 10000;
-constexpr std::size_t most_stacks = 50;
+constexpr std::size_t max_processes = 10000;
+constexpr std::size_t max_stacks = 50;
 
 std::string content_or_error(const std::string& path) {
   const Result<std::string> text = read_file(path, 2 * mebibyte);
@@ -37,14 +37,14 @@ std::string describe_processes() {
   std::vector<std::string> stacks;
   std::vector<int> pids = list_pids();
   std::ranges::sort(pids);
-  pids.resize(std::min(pids.size(), most_processes));
+  pids.resize(std::min(pids.size(), max_processes));
   for (const int pid : pids) {
     const Result<ProcessStat> process = read_process_stat(pid);
     if (!process) continue;
     table += cat(pid, "\t", process->parent, "\t", process->state, "\t", process->threads, "\t",
                  age_of(*process), "\t", process->cpu, "\t", printable(process->name), "\t",
                  read_wait_point(pid), "\t", printable(read_systemd_cgroup(pid)), "\n");
-    if (process->state == 'D' && stacks.size() < most_stacks) {
+    if (process->state == 'D' && stacks.size() < max_stacks) {
       stacks.push_back(
           cat("\n== kernel stack of pid ", pid, "\n", content_or_error(proc_path(pid, "stack"))));
     }

@@ -15,7 +15,7 @@
 namespace watchdog {
 namespace {
 
-constexpr std::size_t most_clients = 16;
+constexpr std::size_t max_clients = 16;
 constexpr std::size_t longest_request = 1024;
 constexpr Duration client_lifetime = 10s;
 constexpr const char* lock_path = "/run/runtime-watchdog/lock";
@@ -61,7 +61,7 @@ Result<Done> ControlSocket::listen() {
   unlink(control_socket_path);
   // Anyone may ask for the status; what changes something checks the peer.
   if (!listener_ || bind(listener_.get(), address->get(), address->size) < 0 ||
-      chmod(control_socket_path, 0666) < 0 || ::listen(listener_.get(), most_clients) < 0) {
+      chmod(control_socket_path, 0666) < 0 || ::listen(listener_.get(), max_clients) < 0) {
     const Error error = errno_error(control_socket_path);
     listener_ = Fd();
     return error;
@@ -75,7 +75,7 @@ void ControlSocket::accept() {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (!socket || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) return;
-  if (clients_.size() == most_clients) {
+  if (clients_.size() == max_clients) {
     // Other users' idle connections must not lock root out.
     const auto oldest =
         std::find_if(clients_.begin(), clients_.end(), [](const auto& entry) { return !entry.second.root; });

@@ -61,10 +61,10 @@ EventSource EventLoop::on_signal(int signal, EventSource::Callback callback) {
 
 bool EventLoop::run_until(Time until) {
   // Bounded, so that a flood of events cannot keep the engine from its next step.
-  constexpr int most_events = 32;
+  constexpr int max_events = 32;
   auto wait = static_cast<std::uint64_t>(std::max(until - boot_time_now(), Duration{}).count());
   int handled = 0;
-  for (; handled < most_events && sd_event_run(event_.get(), wait) > 0; ++handled) wait = 0;
+  for (; handled < max_events && sd_event_run(event_.get(), wait) > 0; ++handled) wait = 0;
   return handled > 0;
 }
 

@@ -20,7 +20,7 @@
 namespace watchdog {
 namespace {
 
-constexpr std::size_t most_waiting = 200;
+constexpr std::size_t max_waiting = 200;
 
 bool stderr_is_the_journal() {
   const char* stream = getenv("JOURNAL_STREAM");
@@ -43,7 +43,7 @@ class NonBlockingSink final : public spdlog::sinks::base_sink<spdlog::details::n
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {
-    if (waiting_.size() == most_waiting) {
+    if (waiting_.size() == max_waiting) {
       waiting_.pop_front();
       ++dropped_;
     }

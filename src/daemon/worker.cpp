@@ -26,7 +26,7 @@ namespace {
 constexpr int worker_socket = 3;
 // Threads stay, so that probes go on when the node can start no more.
 constexpr std::size_t spare_threads = 6;
-constexpr std::size_t most_threads = 300;
+constexpr std::size_t max_threads = 300;
 
 class Worker {
  public:
@@ -60,7 +60,7 @@ class Worker {
 
  private:
   bool start_thread() {
-    if (threads_ == most_threads) return false;
+    if (threads_ == max_threads) return false;
     try {
       std::thread([this] { serve(); }).detach();
     } catch (const std::system_error&) {

@@ -18,7 +18,7 @@ struct Histogram {
 };
 
 // The engine moves the counts to State::counters in each step, so that they outlive the process.
-struct Tally {
+struct Counters {
   std::map<std::pair<CheckInfo, std::string>, Histogram> latencies;  // By check and runtime.
   std::map<std::pair<Action, ActionResult>, std::uint64_t> actions;
   std::map<Reason, std::uint64_t> incidents;

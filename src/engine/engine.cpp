@@ -47,21 +47,21 @@ Effects Engine::step(Time time, WallTime wall_time) {
     wake_at(now + (had_replies ? 0ms : 20ms));
   } else {
     if (loaded() && !stopping_) {
-      if (!notifier_.triggered()) responder_.advance(*this, report_);
+      if (!notifier_.triggered()) incidents_.advance(*this, report_);
       effects_.notify = notifier_.advance(*this);
     }
     save_counters();
     if (loaded() && !stopping_) {
-      const Overview overview{report_, state(), desk_.tally, budgets(), !pause_reason().empty()};
+      const Overview overview{report_, state(), shared_.counters, budgets(), !pause_reason().empty()};
       for (const auto& reporter : modules_.reporters) reporter->advance(*this, overview);
     }
-    desk_.keeper.advance(*this);
+    shared_.keeper.advance(*this);
     log_new_gaps();
   }
   policy_changed = false;
   calm = all_is_well();
   if (!calm) wake_at(now + alert_tick);
-  effects_.log = std::exchange(desk_.log, {});
+  effects_.log = std::exchange(shared_.log, {});
   return std::exchange(effects_, {});
 }
 
@@ -94,7 +94,7 @@ void Engine::gather_report() {
 
 void Engine::add_own_gaps(std::vector<Gap>& gaps) const {
   gaps.insert(gaps.end(), service_gaps_.begin(), service_gaps_.end());
-  if (const std::string& problem = desk_.keeper.problem(); loaded() && !problem.empty()) {
+  if (const std::string& problem = shared_.keeper.problem(); loaded() && !problem.empty()) {
     gaps.push_back(
         {"state-unwritable", cat("the state cannot be saved, so there is no reboot: ", problem),
          "make /var/lib/runtime-watchdog writable; until then, a reboot of the node loses a pause"});
@@ -124,33 +124,33 @@ void Engine::log_new_gaps() {
     std::string key = gap.kind + gap.message;
     std::erase_if(key, [](char letter) { return letter >= '0' && letter <= '9'; });
     if (!current.insert(key).second || logged_gaps_.contains(key)) continue;
-    desk_.log.push_back({.level = LogLevel::warning,
-                         .message = cat("Gap ", gap.kind, ": ", gap.message, ". Remedy: ", gap.remedy),
-                         .fields = {{"GAP", gap.kind}, {"REMEDY", gap.remedy}}});
+    shared_.log.push_back({.level = LogLevel::warning,
+                           .message = cat("Gap ", gap.kind, ": ", gap.message, ". Remedy: ", gap.remedy),
+                           .fields = {{"GAP", gap.kind}, {"REMEDY", gap.remedy}}});
   }
   logged_gaps_ = std::move(current);
 }
 
 // Each count comes with a change of an incident, so no save of its own is needed.
 void Engine::save_counters() {
-  auto& counters = desk_.keeper.state().counters;
-  for (const auto& [reason, count] : std::exchange(desk_.tally.incidents, {}))
+  auto& counters = shared_.keeper.state().counters;
+  for (const auto& [reason, count] : std::exchange(shared_.counters.incidents, {}))
     counters[cat("incidents/", name_of(reason))] += count;
-  for (const auto& [reason, count] : std::exchange(desk_.tally.escalations, {}))
+  for (const auto& [reason, count] : std::exchange(shared_.counters.escalations, {}))
     counters[cat("escalations/", name_of(reason))] += count;
-  for (const auto& [action, count] : std::exchange(desk_.tally.actions, {}))
+  for (const auto& [action, count] : std::exchange(shared_.counters.actions, {}))
     counters[cat("actions/", name_of(action.first), "/", name_of(action.second))] += count;
 }
 
 void Engine::set_policy(Policy new_policy) {
   policy_ = std::move(new_policy);
   policy_changed = true;
-  responder_.policy_changed();
+  incidents_.policy_changed();
 }
 
 StateKeeper::Revision Engine::pause(Time until) {
-  desk_.keeper.state().paused_until = until;
-  return desk_.keeper.changed();
+  shared_.keeper.state().paused_until = until;
+  return shared_.keeper.changed();
 }
 
 bool Engine::settled() const {
@@ -225,14 +225,14 @@ bool Engine::has_settled(const CheckInfo& check) const {
 }
 
 void Engine::record_latency(const CheckInfo& check, const std::string& runtime, Duration latency) {
-  Histogram& histogram = desk_.tally.latencies[{check, runtime}];
+  Histogram& histogram = shared_.counters.latencies[{check, runtime}];
   const auto* bound = std::lower_bound(Histogram::bounds.begin(), Histogram::bounds.end(), latency);
   ++histogram.counts.at(static_cast<std::size_t>(bound - Histogram::bounds.begin()));
   histogram.sum += latency;
 }
 
 void Engine::log(LogLevel level, std::string message) {
-  desk_.log.push_back({level, std::move(message)});
+  shared_.log.push_back({level, std::move(message)});
 }
 
 bool Engine::runs(const CheckInfo& check) const {

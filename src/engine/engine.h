@@ -51,18 +51,18 @@ class Engine final : private Context {
 
   // Whether replies may wait a moment for each other.
   bool is_calm() const { return calm; }
-  bool loaded() const { return desk_.keeper.loaded(); }
+  bool loaded() const { return shared_.keeper.loaded(); }
   // Whether stopping now would lose nothing.
-  bool at_rest() const { return desk_.actions_running == 0 && desk_.keeper.all_settled(); }
+  bool at_rest() const { return shared_.actions_running == 0 && shared_.keeper.all_settled(); }
   const Policy& current_policy() const { return policy_; }
   const Report& report() const { return report_; }
-  const State& state() const { return desk_.keeper.state(); }
-  const StateKeeper& keeper() const { return desk_.keeper; }
+  const State& state() const { return shared_.keeper.state(); }
+  const StateKeeper& keeper() const { return shared_.keeper; }
   NodeView& view() { return view_; }
   const NodeView& view() const { return view_; }
   std::vector<BudgetUse> budgets() const;
-  std::map<std::string, std::string> holds() const { return responder_.holds(); }
-  std::string pause_reason() const { return desk_.pause_reason(*this); }
+  std::map<std::string, std::string> holds() const { return incidents_.holds(); }
+  std::string pause_reason() const { return shared_.pause_reason(*this); }
 
  private:
   struct Reply {
@@ -89,9 +89,9 @@ class Engine final : private Context {
   Report report_;
   Modules modules_;
   EngineOptions options_;
-  Desk desk_;
-  Responder responder_{desk_};
-  Notifier notifier_{desk_, options_.can_notify};
+  RemediationContext shared_;
+  IncidentTracker incidents_{shared_};
+  Notifier notifier_{shared_, options_.can_notify};
   std::vector<Gap> service_gaps_;
   std::set<std::string> logged_gaps_;
 

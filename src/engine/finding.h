@@ -11,7 +11,7 @@
 namespace watchdog {
 
 // A repair that a check knows how to make, with all that speaks against it. The ladder decides.
-struct Offer {
+struct ProposedAction {
   Action action = Action::dump;
   Job job;                 // Its Reply is ActionReply.
   std::string unit;        // For restart: the unit whose budget it spends.
@@ -51,12 +51,12 @@ struct Finding {
   std::string remedy;                          // What to do about it.
   std::vector<std::string> evidence;
   std::optional<Time> since;  // The first failure, if that was before the finding was raised.
-  std::vector<Offer> offers;
+  std::vector<ProposedAction> proposals;
   Goal goal = Goal::none;
   std::string escalate_now;  // Why waiting is pointless.
 };
 
-const Offer* find_offer(const Finding& finding, Action action);
+const ProposedAction* find_proposal(const Finding& finding, Action action);
 
 // A finding with the reason's usual severity.
 Finding make_finding(const Reason& reason, std::string subject, std::string message, std::string remedy);

@@ -46,12 +46,12 @@ struct RestartRequest {
   std::vector<ProcessId> kill_first;  // Shims that would block the start.
 };
 
-Offer offer_dump(const DumpRequest& request);
-Offer offer_kill(ProcessId process);
-Offer offer_restart(const Policy& policy, const std::string& unit, ProcessId main,
-                    std::vector<ProcessId> kill_first = {});
+ProposedAction propose_dump(const DumpRequest& request);
+ProposedAction propose_kill(ProcessId process);
+ProposedAction propose_restart(const Policy& policy, const std::string& unit, ProcessId main,
+                               std::vector<ProcessId> kill_first = {});
 
 // No repair of a daemon helps while it is short of something. Its shims, runc and plugins share its cgroup.
-void hold_for_shortage(const NodeView& node, const std::string& daemon, Offer& offer);
+void hold_for_shortage(const NodeView& node, const std::string& daemon, ProposedAction& proposal);
 
 }  // namespace watchdog

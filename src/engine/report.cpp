@@ -10,9 +10,9 @@ Finding make_finding(const Reason& reason, std::string subject, std::string mess
           .remedy = std::move(remedy)};
 }
 
-const Offer* find_offer(const Finding& finding, Action action) {
-  for (const Offer& offer : finding.offers) {
-    if (offer.action == action) return &offer;
+const ProposedAction* find_proposal(const Finding& finding, Action action) {
+  for (const ProposedAction& proposal : finding.proposals) {
+    if (proposal.action == action) return &proposal;
   }
   return nullptr;
 }

@@ -9,7 +9,7 @@ namespace watchdog {
 struct Overview {
   const Report& report;
   const State& state;
-  const Tally& tally;
+  const Counters& counters;
   std::vector<BudgetUse> budgets;
   bool paused = false;
 };

@@ -12,8 +12,8 @@
 namespace watchdog {
 namespace {
 
-constexpr std::size_t most_messages = 20;
-constexpr std::size_t most_named_sections = 128;
+constexpr std::size_t max_messages = 20;
+constexpr std::size_t max_named_sections = 128;
 
 std::string_view file_of(std::string_view origin) {
   return origin.substr(0, origin.rfind(':'));
@@ -44,7 +44,7 @@ void Draft::apply(std::string_view text, const std::string& file) {
   loaded_.files.push_back(file);
   std::optional<Result<Section>> section;
   for (const IniLine& line : read_ini(text)) {
-    if (mistakes_.size() >= most_messages) break;
+    if (mistakes_.size() >= max_messages) break;
     const std::string origin = cat(printable(file), ":", line.number);
     if (line.kind == IniLine::Kind::mistake) {
       refuse(cat(origin, ": ", line.value));
@@ -61,11 +61,11 @@ void Draft::apply(std::string_view text, const std::string& file) {
 }
 
 void Draft::refuse(std::string mistake) {
-  if (mistakes_.size() < most_messages) mistakes_.push_back(std::move(mistake));
+  if (mistakes_.size() < max_messages) mistakes_.push_back(std::move(mistake));
 }
 
 void Draft::warn(std::string warning) {
-  if (loaded_.warnings.size() < most_messages) loaded_.warnings.push_back(std::move(warning));
+  if (loaded_.warnings.size() < max_messages) loaded_.warnings.push_back(std::move(warning));
 }
 
 Result<LoadedPolicy> Draft::finish() {
@@ -86,8 +86,8 @@ Result<Section> Draft::open_section(const IniLine& line, const std::string& orig
   Result<Section> section = find_section(line.name);
   if (!section || section->instance.empty()) return section;
   named_.try_emplace(section->title(), *section, origin);
-  if (named_.size() > most_named_sections) {
-    return invalid(cat("more than ", most_named_sections, " [Exec] and [Runtime] sections"));
+  if (named_.size() > max_named_sections) {
+    return invalid(cat("more than ", max_named_sections, " [Exec] and [Runtime] sections"));
   }
   return section;
 }

@@ -16,7 +16,7 @@
 namespace watchdog {
 namespace {
 
-constexpr int most_links = 40;
+constexpr int max_links = 40;
 
 Error bad_file(const std::string& path, std::string_view cause) {
   return {ErrorKind::invalid, cat(printable(path), ": ", cause)};
@@ -133,7 +133,7 @@ Result<Done> require_root_only(const std::string& path) {
   std::error_code failure;
   const std::filesystem::path absolute = std::filesystem::absolute(path, failure);
   if (failure) return bad_file(path, failure.message());
-  int links_left = most_links;
+  int links_left = max_links;
   return check_path(absolute, false, links_left);
 }
 

@@ -12,7 +12,7 @@
 namespace watchdog {
 namespace {
 
-constexpr std::size_t most_steps = 16;
+constexpr std::size_t max_steps = 16;
 constexpr std::size_t longest_unit_name = 255;
 
 std::vector<Action> allowed_actions(std::string_view repairs) {
@@ -62,7 +62,7 @@ std::string why_not(Action action, const Reason& reason) {
 Result<std::vector<std::string>> parse_steps(const Key& key, const std::vector<std::string>& words) {
   const std::optional<Reason> reason = Reason::named(split(key.section).back());
   if (!reason) return invalid("actions belong under a [Rule REASON]");
-  if (words.size() > most_steps) return invalid(cat("more than ", most_steps, " actions"));
+  if (words.size() > max_steps) return invalid(cat("more than ", max_steps, " actions"));
 
   const std::vector<Action> allowed = allowed_actions(reason->repairs);
   std::vector<std::string> names;

@@ -6,15 +6,15 @@
 
 namespace watchdog {
 
-Incident* Desk::find_incident(std::string_view id) {
+Incident* RemediationContext::find_incident(std::string_view id) {
   for (Incident& incident : keeper.state().incidents) {
     if (incident.id == id) return &incident;
   }
   return nullptr;
 }
 
-void Desk::record(Incident& incident, ActionRecord record) {
-  constexpr std::size_t most_records = 60;
+void RemediationContext::record(Incident& incident, ActionRecord record) {
+  constexpr std::size_t max_records = 60;
   std::vector<ActionRecord>& records = incident.actions;
   record.detail = shorten(record.detail, 500);
   const auto last = std::find_if(records.rbegin(), records.rend(), [&record](const ActionRecord& other) {
@@ -32,10 +32,10 @@ void Desk::record(Incident& incident, ActionRecord record) {
   entry.fields["ACTION"] = record.action;
   entry.fields["RESULT"] = name_of(record.result);
   if (const std::optional<Step> step = parse_step(record.action))
-    ++tally.actions[{step->action, record.result}];
+    ++counters.actions[{step->action, record.result}];
 
   // Only what may repeat is dropped: the other records are how a step knows that it has had its one turn.
-  if (records.size() >= most_records) {
+  if (records.size() >= max_records) {
     const auto oldest = std::find_if(records.begin(), records.end(), [](const ActionRecord& other) {
       const Action action = parse_step(other.action).value_or(Step{}).action;
       return !other.escalation && may_repeat(action);
@@ -46,9 +46,10 @@ void Desk::record(Incident& incident, ActionRecord record) {
   keeper.changed();
 }
 
-void Desk::attach(Context& context, const Incident& incident, WallTime time, const std::string& content) {
+void RemediationContext::attach(Context& context, const Incident& incident, WallTime time,
+                                const std::string& content) {
   const SaveAttachment request{cat(incident.id, "-", incident.actions.size()),
-                               cat(tell_story(incident), "\n\n", content)};
+                               cat(summarize(incident), "\n\n", content)};
   context.ask(request, "", 30s,
               [this, id = incident.id, time](Context& later, const Result<std::string>& path) {
                 Incident* own = find_incident(id);
@@ -64,7 +65,7 @@ void Desk::attach(Context& context, const Incident& incident, WallTime time, con
               });
 }
 
-std::string Desk::pause_reason(const Context& context) const {
+std::string RemediationContext::pause_reason(const Context& context) const {
   const std::optional<Time>& until = keeper.state().paused_until;
   if (until && context.now < *until) return "repairs are paused by `runtime-watchdog pause`";
   return context.node.paused_by;

@@ -7,9 +7,9 @@
 namespace watchdog {
 
 // What the ladders of all incidents share.
-struct Desk {
+struct RemediationContext {
   StateKeeper keeper;
-  Tally tally;
+  Counters counters;
   std::vector<LogRecord> log;
   int actions_running = 0;
 

@@ -34,7 +34,7 @@ GateDecision hold(std::string why, bool escalates) {
 }
 
 GateDecision decide_by_budget(const PlannedAction& action, const State& state, const Context& context) {
-  const bool disruptive = action.step.action == Action::reboot || !action.offer.disruptive.empty();
+  const bool disruptive = action.step.action == Action::reboot || !action.proposal.disruptive.empty();
   if (disruptive && state.lost_at && context.now < *state.lost_at + action.budget.window) {
     return hold(cat("the saved state was lost, so its budget counts as spent for ", action.budget.window),
                 true);
@@ -56,9 +56,9 @@ std::optional<PlannedAction> plan_action(const Step& step, const Finding& findin
                                          const Rule& rule, const Policy& policy) {
   PlannedAction action{.step = step};
   if (std::optional<Job> job = own_job(step, incident, policy)) {
-    action.offer = {.action = step.action, .job = std::move(*job), .unit = step.unit};
-  } else if (const Offer* offer = find_offer(finding, step.action)) {
-    action.offer = *offer;
+    action.proposal = {.action = step.action, .job = std::move(*job), .unit = step.unit};
+  } else if (const ProposedAction* proposal = find_proposal(finding, step.action)) {
+    action.proposal = *proposal;
   } else {
     return std::nullopt;
   }
@@ -69,31 +69,31 @@ std::optional<PlannedAction> plan_action(const Step& step, const Finding& findin
   } else {
     return action;
   }
-  action.budget_name = budget_name(step.action, finding.reason, action.offer.unit);
+  action.budget_name = budget_name(step.action, finding.reason, action.proposal.unit);
   return action;
 }
 
 GateDecision decide(const PlannedAction& action, const Incident& incident, const Rule& rule,
                     const State& state, const Context& context, bool reserved) {
-  const Offer& offer = action.offer;
-  if (!offer.due) return {GateDecision::Kind::wait};
-  if (!offer.hold.empty()) return hold(offer.hold, false);
-  if (offer.risky && !rule.allow_risky) {
+  const ProposedAction& proposal = action.proposal;
+  if (!proposal.due) return {GateDecision::Kind::wait};
+  if (!proposal.hold.empty()) return hold(proposal.hold, false);
+  if (proposal.risky && !rule.allow_risky) {
     return {GateDecision::Kind::observe,
             cat("here it runs only if [Rule ", name_of(incident.diagnosis.reason), "] has AllowRisky=yes")};
   }
   // A daemon that is itself down has nothing to lose by another restart, which its budget bounds.
   const Condition condition = incident.diagnosis.reason.condition;
   const bool daemon_is_down = condition == Condition::runtime || condition == Condition::kubelet;
-  if (info(offer.action).needs_target && !daemon_is_down &&
-      futile_attempts(offer.action, incident, state, context.now) >= max_futile_attempts) {
+  if (info(proposal.action).needs_target && !daemon_is_down &&
+      futile_attempts(proposal.action, incident, state, context.now) >= max_futile_attempts) {
     return {GateDecision::Kind::give_up, "it has been tried twice here, and did not help", true};
   }
-  if (!offer.disruptive.empty() && context.now < incident.opened_at + rule.disruptive_after) {
+  if (!proposal.disruptive.empty() && context.now < incident.opened_at + rule.disruptive_after) {
     const bool never = rule.disruptive_after >= forever;
-    return hold(
-        cat("it is disruptive (", offer.disruptive, "), and DisruptiveAfterSec is ", rule.disruptive_after),
-        never);
+    return hold(cat("it is disruptive (", proposal.disruptive, "), and DisruptiveAfterSec is ",
+                    rule.disruptive_after),
+                never);
   }
   if (!action.budget_name.empty() && !reserved) {
     if (GateDecision decision = decide_by_budget(action, state, context);

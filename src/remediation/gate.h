@@ -8,7 +8,7 @@ namespace watchdog {
 // One step of a rule, made concrete for one finding.
 struct PlannedAction {
   Step step;
-  Offer offer;
+  ProposedAction proposal;
   std::string budget_name;  // Empty if it is free.
   Budget budget;
 };

@@ -22,7 +22,7 @@ bool calls_for_incident(const Finding& finding, const Policy& policy) {
   return !rule.escalate.empty() ||
          std::any_of(rule.actions.begin(), rule.actions.end(), [&](const Step& step) {
            return (step.action != Action::dump && !info(step.action).needs_target) ||
-                  find_offer(finding, step.action) != nullptr;
+                  find_proposal(finding, step.action) != nullptr;
          });
 }
 
@@ -56,8 +56,8 @@ std::string describe_check(const CheckInfo& check, const CheckStatus* status) {
 
 }  // namespace
 
-void Responder::advance(Context& context, const Report& report) {
-  std::vector<Incident>& incidents = desk_.keeper.state().incidents;
+void IncidentTracker::advance(Context& context, const Report& report) {
+  std::vector<Incident>& incidents = shared_.keeper.state().incidents;
   if (!started_) {
     started_ = context.now;
     for (const Incident& incident : incidents) {
@@ -112,11 +112,11 @@ void Responder::advance(Context& context, const Report& report) {
   forget_one();
 }
 
-void Responder::policy_changed() {
+void IncidentTracker::policy_changed() {
   for (auto& [id, tracked] : tracked_) tracked.remediation.policy_changed();
 }
 
-std::map<std::string, std::string> Responder::holds() const {
+std::map<std::string, std::string> IncidentTracker::holds() const {
   std::map<std::string, std::string> result;
   for (const auto& [id, tracked] : tracked_) {
     const std::string& hold = tracked.remediation.hold();
@@ -125,11 +125,11 @@ std::map<std::string, std::string> Responder::holds() const {
   return result;
 }
 
-Responder::Tracked& Responder::track(const Incident& incident) {
-  return tracked_.try_emplace(incident.id, Tracked{Remediation(desk_)}).first->second;
+IncidentTracker::Tracked& IncidentTracker::track(const Incident& incident) {
+  return tracked_.try_emplace(incident.id, Tracked{Remediation(shared_)}).first->second;
 }
 
-void Responder::log_warnings(const Report& report) {
+void IncidentTracker::log_warnings(const Report& report) {
   std::map<std::string, Diagnosis> current;
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::warning) continue;
@@ -137,25 +137,25 @@ void Responder::log_warnings(const Report& report) {
     if (auto known = warnings_.extract(key)) {
       current.insert(std::move(known));
     } else if (const auto [added, is_new] = current.emplace(key, diagnosis_of(finding)); is_new) {
-      desk_.log.push_back(record_about(added->second, LogLevel::warning,
-                                       cat(headline(added->second), ". Remedy: ", added->second.remedy)));
+      shared_.log.push_back(record_about(added->second, LogLevel::warning,
+                                         cat(headline(added->second), ". Remedy: ", added->second.remedy)));
     }
   }
   for (const auto& [key, diagnosis] : warnings_) {
-    desk_.log.push_back(record_about(diagnosis, LogLevel::info, cat("The warning ", key, " has ended.")));
+    shared_.log.push_back(record_about(diagnosis, LogLevel::info, cat("The warning ", key, " has ended.")));
   }
   warnings_ = std::move(current);
 }
 
-Incident* Responder::find_open(std::string_view subject) {
-  for (Incident& incident : desk_.keeper.state().incidents) {
+Incident* IncidentTracker::find_open(std::string_view subject) {
+  for (Incident& incident : shared_.keeper.state().incidents) {
     if (!incident.ended && incident.subject == subject) return &incident;
   }
   return nullptr;
 }
 
 // A pod may be stuck because PLEG has stalled because the runtime is frozen. The last of these is the cause.
-std::string Responder::cause_of(const Finding& finding, const Findings& findings) {
+std::string IncidentTracker::cause_of(const Finding& finding, const Findings& findings) {
   std::string cause = finding.cause_subject;
   for (int depth = 0; depth < 3 && !cause.empty(); ++depth) {
     const auto next = std::ranges::find(findings, cause, &Finding::subject);
@@ -166,9 +166,10 @@ std::string Responder::cause_of(const Finding& finding, const Findings& findings
 }
 
 // The subject of the incident that runs this finding's rule. Empty for a mere victim of another incident.
-std::string Responder::own_subject(const Context& context, const Finding& finding, bool cause_has_incident) {
+std::string IncidentTracker::own_subject(const Context& context, const Finding& finding,
+                                         bool cause_has_incident) {
   // A finding keeps its incident when its cause changes, or its time to escalate would start again.
-  for (const Incident& incident : desk_.keeper.state().incidents) {
+  for (const Incident& incident : shared_.keeper.state().incidents) {
     const bool in_group = incident.diagnosis.reason == finding.reason && lists_victim(incident, finding);
     if (!incident.ended && (incident.subject == finding.subject || in_group)) return incident.subject;
   }
@@ -179,8 +180,8 @@ std::string Responder::own_subject(const Context& context, const Finding& findin
   return cat(name_of(finding.reason), '/', finding.cause_subject);
 }
 
-Incident& Responder::open(Context& context, const std::string& subject, const Finding& finding) {
-  State& state = desk_.keeper.state();
+Incident& IncidentTracker::open(Context& context, const std::string& subject, const Finding& finding) {
+  State& state = shared_.keeper.state();
   for (Incident& incident : state.incidents) {
     if (incident.subject != subject) continue;
     const bool inherited = inherited_.erase(incident.id) > 0;
@@ -189,7 +190,7 @@ Incident& Responder::open(Context& context, const std::string& subject, const Fi
     incident.ended.reset();
     incident.proof.clear();
     incident.outcome = Outcome::escalated;
-    desk_.keeper.changed();
+    shared_.keeper.changed();
     return incident;
   }
 
@@ -200,13 +201,14 @@ Incident& Responder::open(Context& context, const std::string& subject, const Fi
                .first_failure = context.wall - (context.now - finding.since.value_or(context.now)),
                .opened = context.wall,
                .opened_at = context.now});
-  ++desk_.tally.incidents[finding.reason];
-  desk_.log.push_back(record_about(incident, LogLevel::error, cat("opened. ", headline(incident.diagnosis))));
-  desk_.keeper.changed();
+  ++shared_.counters.incidents[finding.reason];
+  shared_.log.push_back(
+      record_about(incident, LogLevel::error, cat("opened. ", headline(incident.diagnosis))));
+  shared_.keeper.changed();
   return incident;
 }
 
-void Responder::add_victims(Incident& incident, const Findings& victims) {
+void IncidentTracker::add_victims(Incident& incident, const Findings& victims) {
   const std::size_t before = incident.victim_count;
   for (const Finding* victim : victims) {
     if (incident.victims.size() == max_listed_victims) break;
@@ -216,11 +218,12 @@ void Responder::add_victims(Incident& incident, const Findings& victims) {
         {about.reason, victim->subject, about.pod, about.pod_uid, shorten(about.message, 300)});
   }
   incident.victim_count = std::max({before, incident.victims.size(), victims.size()});
-  if (incident.victim_count != before) desk_.keeper.changed();
+  if (incident.victim_count != before) shared_.keeper.changed();
 }
 
 // For an incident whose finding has gone. After a repair, that alone is no proof.
-void Responder::conclude(Context& context, Incident& incident, const Report& report, std::size_t victims) {
+void IncidentTracker::conclude(Context& context, Incident& incident, const Report& report,
+                               std::size_t victims) {
   const Diagnosis& diagnosis = incident.diagnosis;
   Tracked& tracked = track(incident);
   if (!tracked.finding_gone_at) tracked.finding_gone_at = context.now;
@@ -249,7 +252,7 @@ void Responder::conclude(Context& context, Incident& incident, const Report& rep
   } else if (checked && repaired && diagnosis.goal != Goal::none) {
     proof += cat(", and ", describe_goal(diagnosis, true));
   }
-  for (const Incident& other : desk_.keeper.state().incidents) {
+  for (const Incident& other : shared_.keeper.state().incidents) {
     if (other.subject != tracked.cause_subject || !was_repaired(other, incident.first_failure)) continue;
     proof += cat(", after the repair in incident ", other.id);
     repaired = true;
@@ -259,21 +262,21 @@ void Responder::conclude(Context& context, Incident& incident, const Report& rep
   end(context, incident, checked && repaired ? Outcome::recovered : unaided, std::move(proof));
 }
 
-void Responder::end(Context& context, Incident& incident, Outcome outcome, std::string proof) {
+void IncidentTracker::end(Context& context, Incident& incident, Outcome outcome, std::string proof) {
   incident.outcome = outcome;
   incident.proof = std::move(proof);
   incident.ended = context.wall;
   tracked_.erase(incident.id);
-  desk_.log.push_back(
+  shared_.log.push_back(
       record_about(incident, LogLevel::notice,
                    cat("ended as ", name_of(incident.outcome), ", ", context.wall - incident.first_failure,
                        " after the first failure: ", incident.proof)));
-  desk_.keeper.changed();
+  shared_.keeper.changed();
 }
 
 // The oldest of the commonest reason goes, so that a flood of one kind cannot push out the others.
-void Responder::forget_one() {
-  std::vector<Incident>& incidents = desk_.keeper.state().incidents;
+void IncidentTracker::forget_one() {
+  std::vector<Incident>& incidents = shared_.keeper.state().incidents;
   if (incidents.size() <= max_ended) return;
   std::map<Reason, std::size_t> counts;
   std::size_t ended = 0;

@@ -7,9 +7,9 @@
 namespace watchdog {
 
 // Opens one incident for each cause, advances its remediation, and ends it on proof.
-class Responder {
+class IncidentTracker {
  public:
-  explicit Responder(Desk& desk) : desk_(desk) {}
+  explicit IncidentTracker(RemediationContext& shared) : shared_(shared) {}
 
   void advance(Context& context, const Report& report);
   void policy_changed();
@@ -37,7 +37,7 @@ class Responder {
   void end(Context& context, Incident& incident, Outcome outcome, std::string proof);
   void forget_one();
 
-  Desk& desk_;
+  RemediationContext& shared_;
   std::map<std::string, Tracked> tracked_;     // By incident id.
   std::map<std::string, Diagnosis> warnings_;  // By reason and subject.
   // Incidents from before our start whose finding we have not seen. A streak takes time to build again, so

@@ -18,29 +18,29 @@ std::string own_budget() {
 }  // namespace
 
 bool Notifier::advance(Context& context) {
-  StateKeeper& keeper = desk_.keeper;
+  StateKeeper& keeper = shared_.keeper;
   if (phase_ == Phase::triggered && context.now >= next_)
     record(context, ActionResult::failed, "systemd did not act on WATCHDOG=trigger");
   if (phase_ == Phase::triggered || phase_ == Phase::writing) return false;
-  if (!desk_.pause_reason(context).empty() || context.node.shutting_down) {
+  if (!shared_.pause_reason(context).empty() || context.node.shutting_down) {
     phase_ = Phase::idle;
     return false;
   }
   if (phase_ == Phase::idle && context.now >= next_) begin(context);
   if (phase_ == Phase::saving && keeper.settled(revision_)) write(context);
-  if (phase_ != Phase::written || desk_.actions_running > 0 || !keeper.all_settled()) return false;
+  if (phase_ != Phase::written || shared_.actions_running > 0 || !keeper.all_settled()) return false;
   phase_ = Phase::triggered;
   next_ = context.now + timeout;
   return true;
 }
 
 void Notifier::acknowledge(const Context& context) {
-  spend(desk_.keeper.state(), own_budget(), context.now);
+  spend(shared_.keeper.state(), own_budget(), context.now);
   record(context, ActionResult::done, detail_);
 }
 
 void Notifier::begin(Context& context) {
-  const State& state = desk_.keeper.state();
+  const State& state = shared_.keeper.state();
   batch_.clear();
   for (const Incident& incident : state.incidents) {
     if (incident.notification) batch_.push_back(incident.id);
@@ -53,17 +53,17 @@ void Notifier::begin(Context& context) {
                   cat("its budget of ", notify_budget.count, " in ", notify_budget.window, " is spent"));
   }
   // The result will have to be saved, so this shows that saving works. A retry need not show it again.
-  if (hold_.empty()) revision_ = desk_.keeper.changed();
+  if (hold_.empty()) revision_ = shared_.keeper.changed();
   phase_ = Phase::saving;
 }
 
 void Notifier::write(Context& context) {
-  if (!desk_.keeper.survives_restart(revision_))
+  if (!shared_.keeper.survives_restart(revision_))
     return record(context, ActionResult::failed,
                   "it cannot be recorded, and so would repeat after every restart");
   NotifyRequest request;
   for (const std::string& id : batch_) {
-    if (const Incident* incident = desk_.find_incident(id)) request.stories.push_back(tell_story(*incident));
+    if (const Incident* incident = shared_.find_incident(id)) request.stories.push_back(summarize(*incident));
   }
   phase_ = Phase::writing;
   context.ask(request, "", timeout, [this](Context& later, const Result<ActionReply>& reply) {
@@ -80,11 +80,11 @@ void Notifier::write(Context& context) {
 void Notifier::record(const Context& context, ActionResult result, const std::string& detail) {
   const bool held = result == ActionResult::held;
   for (const std::string& id : batch_) {
-    Incident* incident = desk_.find_incident(id);
+    Incident* incident = shared_.find_incident(id);
     if (incident == nullptr || !incident->notification) continue;
     const ActionRecord queued = *incident->notification;
     if (!held) incident->notification.reset();
-    desk_.record(*incident, {queued.action, result, context.wall, detail, "", queued.escalation});
+    shared_.record(*incident, {queued.action, result, context.wall, detail, "", queued.escalation});
   }
   hold_ = held ? detail : "";
   phase_ = Phase::idle;

@@ -9,7 +9,7 @@ namespace watchdog {
 class Notifier {
  public:
   // `enabled` is whether systemd is listening.
-  Notifier(Desk& desk, bool enabled) : desk_(desk), enabled_(enabled) {}
+  Notifier(RemediationContext& shared, bool enabled) : shared_(shared), enabled_(enabled) {}
 
   // True when the supervisor is to send WATCHDOG=trigger.
   bool advance(Context& context);
@@ -28,7 +28,7 @@ class Notifier {
   void write(Context& context);
   void record(const Context& context, ActionResult result, const std::string& detail);
 
-  Desk& desk_;
+  RemediationContext& shared_;
   bool enabled_;
   Phase phase_ = Phase::idle;
   std::vector<std::string> batch_;  // Incident ids.

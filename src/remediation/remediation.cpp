@@ -25,7 +25,7 @@ void Remediation::advance(Context& context, Incident& incident, const Finding& f
   if (running()) return;
   leave_proving(context);
   const Rule rule = context.policy.rule(finding.reason);
-  if (!desk_.pause_reason(context).empty()) return record_pause(context, incident, finding, rule);
+  if (!shared_.pause_reason(context).empty()) return record_pause(context, incident, finding, rule);
 
   hold_.clear();
   const auto is_saving = [this](bool escalation) {
@@ -51,7 +51,7 @@ bool Remediation::escalate_without_finding(Context& context, Incident& incident,
   hold_.clear();
   leave_proving(context);
   if (running() || std::holds_alternative<Proving>(phase_)) return false;
-  if (!desk_.pause_reason(context).empty()) {
+  if (!shared_.pause_reason(context).empty()) {
     cancel_pending_action(incident);
     return false;
   }
@@ -69,8 +69,8 @@ void Remediation::record_pause(Context& context, Incident& incident, const Findi
   cancel_pending_action(incident);
   for (const Step& step : rule.actions) {
     if (step.action == Action::dump || !plan_action(step, finding, incident, rule, context.policy)) continue;
-    hold_ = desk_.pause_reason(context);
-    return desk_.record(incident, {name_of(step), ActionResult::held, context.wall, hold_});
+    hold_ = shared_.pause_reason(context);
+    return shared_.record(incident, {name_of(step), ActionResult::held, context.wall, hold_});
   }
 }
 
@@ -80,8 +80,8 @@ void Remediation::run_actions(Context& context, Incident& incident, const Findin
   if (steps_ != rule.actions) pass_.next = 0;
   steps_ = rule.actions;
   const bool too_early = std::ranges::any_of(steps_, [&finding](const Step& step) {
-    const Offer* offer = find_offer(finding, step.action);
-    return offer != nullptr && !offer->due;
+    const ProposedAction* proposal = find_proposal(finding, step.action);
+    return proposal != nullptr && !proposal->due;
   });
   if (too_early) return cancel_pending_action(incident);
 
@@ -130,10 +130,10 @@ Remediation::StepResult Remediation::run_step(Context& context, Incident& incide
     cancel_pending_action(incident);
   }
   const bool reserved = std::holds_alternative<Saving>(phase_);
-  const GateDecision decision = decide(action, incident, rule, desk_.keeper.state(), context, reserved);
+  const GateDecision decision = decide(action, incident, rule, shared_.keeper.state(), context, reserved);
   if (decision.kind == GateDecision::Kind::go && action.step.action == Action::notify) {
     incident.notification = {.action = name_of(action.step), .time = context.wall, .escalation = escalation};
-    desk_.keeper.changed();
+    shared_.keeper.changed();
     if (!escalation) phase_ = Proving{context.now + context.policy.duration(keys::proof_wait)};
     return escalation ? StepResult::passed : StepResult::pending;
   }
@@ -147,8 +147,8 @@ Remediation::StepResult Remediation::run_step(Context& context, Incident& incide
   if (decision.kind == GateDecision::Kind::wait) return StepResult::pending;
   const bool held = decision.kind != GateDecision::Kind::observe;
   const std::string name = name_of(action.step);
-  desk_.record(incident, {name, held ? ActionResult::held : ActionResult::observed, context.wall,
-                          decision.why, "", escalation});
+  shared_.record(incident, {name, held ? ActionResult::held : ActionResult::observed, context.wall,
+                            decision.why, "", escalation});
   if (!held) return StepResult::passed;
   if (!escalation) hold_ = cat(name, " is held: ", decision.why);
   if (decision.escalates) escalate(context, incident, cat(name, " is held: ", decision.why));
@@ -160,15 +160,15 @@ void Remediation::escalate(Context& context, Incident& incident, const std::stri
   incident.escalated = context.wall;
   incident.escalation_cause = shorten(cause, 1000);
   incident.outcome = Outcome::escalated;
-  ++desk_.tally.escalations[incident.diagnosis.reason];
-  desk_.log.push_back(record_about(incident, LogLevel::error, cat("escalated. ", tell_story(incident))));
-  desk_.keeper.changed();
+  ++shared_.counters.escalations[incident.diagnosis.reason];
+  shared_.log.push_back(record_about(incident, LogLevel::error, cat("escalated. ", summarize(incident))));
+  shared_.keeper.changed();
 }
 
 // Ready -> Saving
 void Remediation::enter_saving(const Context& context, Incident& incident, const PlannedAction& action,
                                bool escalation) {
-  if (!action.budget_name.empty()) spend(desk_.keeper.state(), action.budget_name, context.now);
+  if (!action.budget_name.empty()) spend(shared_.keeper.state(), action.budget_name, context.now);
   // A reboot ends our process when it works, so a missing result means that it did.
   const bool final = action.step.action == Action::reboot;
   incident.attempt = {name_of(action.step),
@@ -177,26 +177,26 @@ void Remediation::enter_saving(const Context& context, Incident& incident, const
                       final ? "handed to systemd" : "the watchdog stopped before the result was known",
                       "",
                       escalation};
-  phase_ = Saving{action.step, escalation, action.budget_name, desk_.keeper.changed()};
+  phase_ = Saving{action.step, escalation, action.budget_name, shared_.keeper.changed()};
 }
 
 // Saving -> Ready
 void Remediation::cancel_pending_action(Incident& incident) {
   const Saving* saving = std::get_if<Saving>(&phase_);
   if (saving == nullptr) return;
-  if (!saving->budget_name.empty()) refund(desk_.keeper.state(), saving->budget_name);
+  if (!saving->budget_name.empty()) refund(shared_.keeper.state(), saving->budget_name);
   phase_ = Ready{};
   incident.attempt.reset();
-  desk_.keeper.changed();
+  shared_.keeper.changed();
 }
 
 // Saving -> Running, once the save has ended.
 void Remediation::enter_running(Context& context, Incident& incident, const PlannedAction& action) {
   const Action kind = action.step.action;
-  StateKeeper& keeper = desk_.keeper;
+  StateKeeper& keeper = shared_.keeper;
   const StateKeeper::Revision revision = std::get<Saving>(phase_).revision;
   if (kind != Action::dump && !keeper.settled(revision)) return;
-  if (kind == Action::reboot && desk_.actions_running > 0) return;
+  if (kind == Action::reboot && shared_.actions_running > 0) return;
 
   std::string obstacle;
   if (kind == Action::reboot && !keeper.on_disk(revision)) {
@@ -208,11 +208,11 @@ void Remediation::enter_running(Context& context, Incident& incident, const Plan
     refund(keeper.state(), action.budget_name);
     return leave_running(context, incident, kind, Error{ErrorKind::failed, obstacle});
   }
-  ++desk_.actions_running;
-  context.start(action.offer.job,
+  ++shared_.actions_running;
+  context.start(action.proposal.job,
                 [this, id = incident.id, kind](Context& later, const Result<std::string>& bytes) {
-                  --desk_.actions_running;
-                  if (Incident* own = desk_.find_incident(id))
+                  --shared_.actions_running;
+                  if (Incident* own = shared_.find_incident(id))
                     leave_running(later, *own, kind, wire::decode_result<ActionReply>(bytes));
                 });
 }
@@ -228,8 +228,8 @@ void Remediation::leave_running(Context& context, Incident& incident, Action act
   const Time proof_due = context.now + context.policy.duration(keys::proof_wait);
   if (action == Action::restart && reply.failed_with(ErrorKind::unavailable)) {
     // The unit changed meanwhile and was left alone, so this was no attempt.
-    refund(desk_.keeper.state(), running.budget_name);
-    desk_.keeper.changed();
+    refund(shared_.keeper.state(), running.budget_name);
+    shared_.keeper.changed();
     record.result = ActionResult::held;
     phase_ = Proving{proof_due};
   } else if (record.escalation) {
@@ -245,8 +245,8 @@ void Remediation::leave_running(Context& context, Incident& incident, Action act
     phase_ = Proving{proof_due};
   }
   const WallTime time = record.time;
-  desk_.record(incident, std::move(record));
-  if (reply && !reply->attachment.empty()) desk_.attach(context, incident, time, reply->attachment);
+  shared_.record(incident, std::move(record));
+  if (reply && !reply->attachment.empty()) shared_.attach(context, incident, time, reply->attachment);
 }
 
 // Proving -> Ready

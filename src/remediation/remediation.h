@@ -15,7 +15,7 @@ namespace watchdog {
 // Saving goes back to Ready if the step is no longer wanted. A step that needs no proof skips Proving.
 class Remediation {
  public:
-  explicit Remediation(Desk& desk) : desk_(desk) {}
+  explicit Remediation(RemediationContext& shared) : shared_(shared) {}
 
   // Called in each step in which the finding is there and its check can tell.
   void advance(Context& context, Incident& incident, const Finding& finding);
@@ -70,7 +70,7 @@ class Remediation {
     std::string failure;
   };
 
-  Desk& desk_;
+  RemediationContext& shared_;
   std::variant<Ready, Saving, Running, Proving> phase_;
   std::vector<Step> steps_;
   Pass pass_;

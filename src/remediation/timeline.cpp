@@ -6,7 +6,7 @@ namespace watchdog {
 
 Diagnosis diagnosis_of(const Finding& finding) {
   constexpr std::size_t longest = 1000;
-  constexpr std::size_t most_evidence = 20;
+  constexpr std::size_t max_evidence = 20;
   Diagnosis diagnosis{.reason = finding.reason,
                       .severity = finding.severity,
                       .runtime = finding.runtime,
@@ -21,7 +21,7 @@ Diagnosis diagnosis_of(const Finding& finding) {
                       .remedy = shorten(finding.remedy, longest),
                       .goal = finding.goal};
   for (const std::string& line : finding.evidence) {
-    if (diagnosis.evidence.size() < most_evidence) diagnosis.evidence.push_back(shorten(line, longest / 2));
+    if (diagnosis.evidence.size() < max_evidence) diagnosis.evidence.push_back(shorten(line, longest / 2));
   }
   return diagnosis;
 }
@@ -55,7 +55,7 @@ std::string headline(const Diagnosis& diagnosis) {
              diagnosis.cause.empty() ? "" : cat(" (", diagnosis.cause, ")"));
 }
 
-std::string tell_story(const Incident& incident) {
+std::string summarize(const Incident& incident) {
   const Diagnosis& diagnosis = incident.diagnosis;
   std::vector<std::string> tried;
   tried.reserve(incident.actions.size());

@@ -22,6 +22,6 @@ LogRecord record_about(const Incident& incident, LogLevel level, std::string_vie
 // "ShimUnresponsive: MESSAGE (CAUSE)"
 std::string headline(const Diagnosis& diagnosis);
 // All that is known and all that was tried, in one paragraph.
-std::string tell_story(const Incident& incident);
+std::string summarize(const Incident& incident);
 
 }  // namespace watchdog

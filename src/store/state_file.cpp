@@ -14,8 +14,8 @@ namespace watchdog {
 namespace {
 
 constexpr std::size_t largest_state = 64 * mebibyte;
-constexpr std::size_t most_attachments = 100;
-constexpr auto most_attachment_bytes = static_cast<off_t>(20 * mebibyte);
+constexpr std::size_t max_attachments = 100;
+constexpr auto max_attachment_bytes = static_cast<off_t>(20 * mebibyte);
 
 std::string state_path(std::string_view folder) {
   return cat(folder, "/state.json");
@@ -69,7 +69,7 @@ void prune_attachments(const std::string& folder) {
     const std::string path = cat(folder, "/", names[index]);
     struct stat status {};
     if (lstat(path.c_str(), &status) == 0) bytes += status.st_size;
-    if (index >= most_attachments || bytes > most_attachment_bytes) unlink(path.c_str());
+    if (index >= max_attachments || bytes > max_attachment_bytes) unlink(path.c_str());
   }
 }
 

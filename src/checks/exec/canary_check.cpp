@@ -72,7 +72,7 @@ class CanaryCheck final : public Check {
       if (targets.empty()) continue;
       for (Finding& finding : findings_of(runtime, targets, context.policy)) {
         if (finding.reason == reasons::ExecTimeout && finding.severity == Severity::critical) {
-          restarts_.offer(context, runtime, finding);
+          restarts_.proposal(context, runtime, finding);
         }
         report.findings.push_back(std::move(finding));
       }

@@ -12,7 +12,7 @@
 namespace watchdog::exec {
 namespace {
 
-constexpr std::size_t most_sources_named = 5;
+constexpr std::size_t max_sources_named = 5;
 
 struct Sighting {
   Time time;
@@ -112,7 +112,7 @@ class ErrorRateCheck final : public Check {
     }
     const Duration window = context.policy.duration(keys::error_window);
     while (!sightings_.empty() &&
-           (context.now - sightings_.front().time > window || sightings_.size() > most_logged_errors)) {
+           (context.now - sightings_.front().time > window || sightings_.size() > max_logged_errors)) {
       sightings_.pop_front();
     }
     for (Sighting& sighting : sightings_) {
@@ -142,17 +142,16 @@ class ErrorRateCheck final : public Check {
     std::vector<std::string> named;
     for (const Source& source : sources) {
       total += source.errors();
-      if (named.size() < most_sources_named)
+      if (named.size() < max_sources_named)
         named.push_back(cat(source.latest->source, " (", source.errors(), ')'));
     }
-    if (sources.size() > most_sources_named)
-      named.push_back(cat(sources.size() - most_sources_named, " more"));
+    if (sources.size() > max_sources_named) named.push_back(cat(sources.size() - max_sources_named, " more"));
 
     // Once raised, it stays down to half the threshold, so that a rate near it does not flap.
     if (total < (finding_ ? (threshold + 1) / 2 : threshold)) return finding_.reset();
     finding_ = make_finding(
         reasons::ExecErrorRate, "exec-errors",
-        cat(sightings_.size() == most_logged_errors ? "at least " : "", count_of(total, "exec error"),
+        cat(sightings_.size() == max_logged_errors ? "at least " : "", count_of(total, "exec error"),
             " in the last ", window, ", from ", join(named, ", ")),
         sources.size() < 3 ? "mend those exec probes, or give them a longer timeout"
                            : "so many sources point at the node: look at its load and at the OCI runtime");

@@ -75,7 +75,7 @@ struct JournalRequest {
   Duration window{};
 };
 
-inline constexpr std::size_t most_logged_errors = 1000;
+inline constexpr std::size_t max_logged_errors = 1000;
 
 struct Daemon {
   std::string runtime;

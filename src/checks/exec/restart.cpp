@@ -27,14 +27,14 @@ void Restarts::follow(Context& context, const Runtime& runtime, bool timing_out)
   });
 }
 
-void Restarts::offer(const Context& context, const Runtime& runtime, Finding& finding) const {
+void Restarts::proposal(const Context& context, const Runtime& runtime, Finding& finding) const {
   if (!wants_restart(context, runtime)) return;
   finding.unit = runtime.unit;
   const auto unit = units_.find(runtime.name);
   if (unit == units_.end() || !unit->second.state) {
-    finding.offers.push_back({.action = Action::restart, .unit = runtime.unit, .due = false});
+    finding.proposals.push_back({.action = Action::restart, .unit = runtime.unit, .due = false});
   } else {
-    finding.offers.push_back(offer_runtime_restart(context, runtime, *unit->second.state));
+    finding.proposals.push_back(propose_runtime_restart(context, runtime, *unit->second.state));
   }
 }
 

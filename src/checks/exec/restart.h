@@ -12,7 +12,7 @@ class Restarts {
  public:
   // Keeps the state of the runtime's unit fresh while its checks time out.
   void follow(Context& context, const Runtime& runtime, bool timing_out);
-  void offer(const Context& context, const Runtime& runtime, Finding& finding) const;
+  void proposal(const Context& context, const Runtime& runtime, Finding& finding) const;
 
  private:
   struct Unit {

@@ -10,8 +10,8 @@
 namespace watchdog::exec {
 namespace {
 
-constexpr std::size_t most_named = 10;
-constexpr int most_zombies = 100;
+constexpr std::size_t max_named = 10;
+constexpr int max_zombies = 100;
 
 // The command may hold a token, so findings name its section instead.
 std::string check_of(const Target& target) {
@@ -85,7 +85,7 @@ Finding common_finding(const Runtime& runtime, const std::vector<const Target*>&
       "look for what they share: the OCI runtime, a starved node, a dead mount, or the command itself");
   finding.runtime = runtime.name;
   for (const Target* target : late) {
-    if (finding.evidence.size() < most_named) finding.evidence.push_back(describe_timeout(*target));
+    if (finding.evidence.size() < max_named) finding.evidence.push_back(describe_timeout(*target));
     if (!finding.since || target->failing_since < finding.since) finding.since = target->failing_since;
   }
   const std::vector<Step> steps = policy.rule(reasons::ExecTimeout).actions;
@@ -110,7 +110,7 @@ void Target::record(const RunResult& result) {
   leak = result.leak;
   left_behind = result.left_behind;
   zombies += result.zombies;
-  if (zombies >= most_zombies) {
+  if (zombies >= max_zombies) {
     leak = cat("its init does not reap, and ", zombies, " of our processes remain as zombies");
     left_behind.clear();
   }

@@ -99,24 +99,24 @@ GoroutineDump goroutine_dump_of(RuntimeKind kind) {
 
 // With no offer at all, remediation would go on to the next action, which may be a reboot.
 void forbid_restart_for_now(Finding& finding) {
-  if (!finding.unit.empty()) finding.offers.push_back({.action = Action::restart, .due = false});
+  if (!finding.unit.empty()) finding.proposals.push_back({.action = Action::restart, .due = false});
 }
 
 void add_offers(const Context& context, const Runtime& runtime, const ListHistory& history,
                 std::optional<Time> discovered_at, Finding& finding) {
   if (runtime.process.pid != 0) {
-    finding.offers.push_back(
-        offer_dump({runtime.process, goroutine_dump_of(runtime.endpoint.kind), runtime.state_dir}));
+    finding.proposals.push_back(
+        propose_dump({runtime.process, goroutine_dump_of(runtime.endpoint.kind), runtime.state_dir}));
   }
   if (runtime.unit.empty())
     finding.escalate_now = cat("no systemd service owns ", runtime.name, ", so it cannot be restarted");
   if (!history.unit) return forbid_restart_for_now(finding);
-  Offer restart = offer_runtime_restart(context, runtime, *history.unit);
+  ProposedAction restart = propose_runtime_restart(context, runtime, *history.unit);
   if (discovered_at < history.first_miss && context.now < history.first_miss + discovery_timeout)
     restart.due = false;
   if (!restart.disruptive.empty())
     finding.evidence.push_back(cat("a restart is disruptive: ", restart.disruptive));
-  finding.offers.push_back(std::move(restart));
+  finding.proposals.push_back(std::move(restart));
 }
 
 void add_lesser_findings(const Context& context, const Runtime& runtime, const ListHistory& history,

@@ -104,14 +104,14 @@ Obstacles find_obstacles(const NodeView& node, const Kubelet& kubelet, const Uni
               : why_tied_units_suffer(node, kubelet.unit, unit)};
 }
 
-void add_obstacles(Offer& offer, const NodeView& node, const std::string& daemon, const UnitState& unit,
-                   const Obstacles& obstacles) {
+void add_obstacles(ProposedAction& proposal, const NodeView& node, const std::string& daemon,
+                   const UnitState& unit, const Obstacles& obstacles) {
   const UnitPhase phase = phase_of(unit);
-  offer.due = unit.job.empty() && !unit.system_stopping &&
-              (phase == UnitPhase::running || phase == UnitPhase::crashed);
-  offer.disruptive = obstacles.disruptive.why;
-  hold_for_shortage(node, daemon, offer);
-  if (!obstacles.hold.why.empty()) offer.hold = obstacles.hold.why;
+  proposal.due = unit.job.empty() && !unit.system_stopping &&
+                 (phase == UnitPhase::running || phase == UnitPhase::crashed);
+  proposal.disruptive = obstacles.disruptive.why;
+  hold_for_shortage(node, daemon, proposal);
+  if (!obstacles.hold.why.empty()) proposal.hold = obstacles.hold.why;
 }
 
 template <class Daemon>
@@ -146,23 +146,25 @@ std::optional<Gap> find_gap(const Context& context, const Reason& reason, const 
 
 }  // namespace
 
-Offer offer_runtime_restart(const Context& context, const Runtime& runtime, const UnitState& unit) {
+ProposedAction propose_runtime_restart(const Context& context, const Runtime& runtime,
+                                       const UnitState& unit) {
   std::vector<ProcessId> shims;
   shims.reserve(runtime.stuck_shims.size());
   for (const StuckShim& shim : runtime.stuck_shims) {
     // One that must never be killed comes with no pid.
     if (shim.process.pid != 0) shims.push_back(shim.process);
   }
-  Offer offer = offer_restart(context.policy, runtime.unit, unit.main, std::move(shims));
-  add_obstacles(offer, context.node, runtime.name, unit, find_obstacles(context.node, runtime, unit));
-  if (runtime.shims_pending) offer.due = false;
-  return offer;
+  ProposedAction proposal = propose_restart(context.policy, runtime.unit, unit.main, std::move(shims));
+  add_obstacles(proposal, context.node, runtime.name, unit, find_obstacles(context.node, runtime, unit));
+  if (runtime.shims_pending) proposal.due = false;
+  return proposal;
 }
 
-Offer offer_kubelet_restart(const Context& context, const Kubelet& kubelet, const UnitState& unit) {
-  Offer offer = offer_restart(context.policy, kubelet.unit, unit.main);
-  add_obstacles(offer, context.node, "kubelet", unit, find_obstacles(context.node, kubelet, unit));
-  return offer;
+ProposedAction propose_kubelet_restart(const Context& context, const Kubelet& kubelet,
+                                       const UnitState& unit) {
+  ProposedAction proposal = propose_restart(context.policy, kubelet.unit, unit.main);
+  add_obstacles(proposal, context.node, "kubelet", unit, find_obstacles(context.node, kubelet, unit));
+  return proposal;
 }
 
 std::optional<Gap> find_restart_gap(const Context& context, const Runtime& runtime,

@@ -7,9 +7,9 @@ namespace watchdog {
 
 // The restart of a runtime's unit, with what speaks against it: running containers, a shortage, a pending
 // job.
-Offer offer_runtime_restart(const Context& context, const Runtime& runtime, const UnitState& unit);
+ProposedAction propose_runtime_restart(const Context& context, const Runtime& runtime, const UnitState& unit);
 // The same for the kubelet of NodeView.
-Offer offer_kubelet_restart(const Context& context, const Kubelet& kubelet, const UnitState& unit);
+ProposedAction propose_kubelet_restart(const Context& context, const Kubelet& kubelet, const UnitState& unit);
 
 // What would keep that offer from being taken if the daemon froze now, although the policy asks for a
 // restart.

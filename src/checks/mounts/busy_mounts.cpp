@@ -60,11 +60,11 @@ bool runs_the_node(const Occupant& who, const NodeView& node) {
          std::ranges::any_of(node.runtimes, is_it);
 }
 
-Offer offer_to_kill(const Occupant& holder) {
-  Offer offer = offer_kill(holder.process);
-  offer.risky = true;
-  if (!holder.container.empty()) offer.disruptive = "the holder belongs to a running container";
-  return offer;
+ProposedAction offer_to_kill(const Occupant& holder) {
+  ProposedAction proposal = propose_kill(holder.process);
+  proposal.risky = true;
+  if (!holder.container.empty()) proposal.disruptive = "the holder belongs to a running container";
+  return proposal;
 }
 
 Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory& pods) {
@@ -83,14 +83,14 @@ Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory
     finding.evidence.emplace_back(
         "it may hold data, so it is unmounted only with AllowRisky=yes in [Rule MountBusy]");
 
-  finding.offers.push_back(offer_unmount({.folders = folders_of(node),
-                                          .known = known,
-                                          .containers = pod.containers,
-                                          .may_hold_data = may_hold_data(busy)}));
-  if (!runs_the_node(first.occupant, node)) finding.offers.push_back(offer_to_kill(first.occupant));
+  finding.proposals.push_back(offer_unmount({.folders = folders_of(node),
+                                             .known = known,
+                                             .containers = pod.containers,
+                                             .may_hold_data = may_hold_data(busy)}));
+  if (!runs_the_node(first.occupant, node)) finding.proposals.push_back(offer_to_kill(first.occupant));
   if (pod.state != PodState::deleted) {
     const std::string doubt = "nothing of the pod runs, but the API server does not say that it is deleted";
-    for (Offer& offer : finding.offers) offer.hold = doubt;
+    for (ProposedAction& proposal : finding.proposals) proposal.hold = doubt;
     finding.evidence.push_back(doubt);
     // A pod that is only starting has its volumes before it has a sandbox.
     if (pod.containers.empty()) finding.severity = Severity::warning;
@@ -198,10 +198,10 @@ void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& cont
       finding.message += "; waiting for it to let go";
       undecided = true;
     }
-    for (Offer& offer : finding.offers) {
-      offer.due = !may_be_new(busy.known.purpose.pod_uid, context);
-      if (offer.risky && offer.hold.empty() && context.now - seen.last_active < wait) {
-        offer.hold = cat("the holder has not been idle for ", wait, ", and may finish by itself");
+    for (ProposedAction& proposal : finding.proposals) {
+      proposal.due = !may_be_new(busy.known.purpose.pod_uid, context);
+      if (proposal.risky && proposal.hold.empty() && context.now - seen.last_active < wait) {
+        proposal.hold = cat("the holder has not been idle for ", wait, ", and may finish by itself");
       }
     }
     findings.push_back(std::move(finding));

@@ -77,7 +77,8 @@ class MountsCheck : public Check {
   // A leaked copy needs no word from the API server: the host itself has let go of it.
   static void hold_without_api(Finding& finding) {
     if (finding.reason == reasons::MountLeaked) return;
-    for (Offer& offer : finding.offers) offer.hold = "the API server cannot confirm that the pod is deleted";
+    for (ProposedAction& proposal : finding.proposals)
+      proposal.hold = "the API server cannot confirm that the pod is deleted";
   }
 
   void start_survey(Context& context) {

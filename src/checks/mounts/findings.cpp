@@ -76,7 +76,7 @@ void locate(Finding& finding, const KnownMount& known, const PodDirectory& pods)
   if (!finding.pod_uid.empty()) finding.pod = pods.pod(finding.pod_uid).name;
 }
 
-Offer offer_unmount(const UnmountRequest& request) {
+ProposedAction offer_unmount(const UnmountRequest& request) {
   return {.action = Action::unmount,
           .job = make_job(request, cat(request.known.mount.id), unmount_timeout),
           .risky = request.may_hold_data || request.foreign.id != 0};

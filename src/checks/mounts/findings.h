@@ -27,6 +27,6 @@ std::string nsenter_prefix(int pid);
 void locate(Finding& finding, const KnownMount& known, const PodDirectory& pods);
 
 // Only a request that cannot touch data, on the host, runs without AllowRisky=yes.
-Offer offer_unmount(const UnmountRequest& request);
+ProposedAction offer_unmount(const UnmountRequest& request);
 
 }  // namespace watchdog::mounts

@@ -169,10 +169,10 @@ std::vector<Finding> HungMounts::diagnose(const Context& context) const {
         finding.message += "; waiting for " + wait;
       } else if (deleted && !pod.running && system.foreign.process.pid == 0) {
         finding.goal = Goal::pod_ends;
-        finding.offers.push_back(offer_unmount({.folders = folders_of(node),
-                                                .known = known,
-                                                .containers = pod.containers,
-                                                .may_hold_data = true}));
+        finding.proposals.push_back(offer_unmount({.folders = folders_of(node),
+                                                   .known = known,
+                                                   .containers = pod.containers,
+                                                   .may_hold_data = true}));
       }
       findings.push_back(std::move(finding));
     }

@@ -71,7 +71,7 @@ Finding diagnose_leak(const KnownMount& copy, const ForeignNamespace& foreign, c
   finding.unit = occupant.unit;
   if (!occupant.container.empty()) finding.container = occupant.container;
   finding.evidence.push_back(cat("mnt:[", foreign.entrance.id, "] has it at ", printable(copy.mount.point)));
-  finding.offers.push_back(offer_unmount(
+  finding.proposals.push_back(offer_unmount(
       {.folders = folders_of(node), .known = copy, .foreign = foreign.entrance, .may_hold_data = true}));
   return finding;
 }

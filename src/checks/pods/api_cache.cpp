@@ -25,7 +25,7 @@ std::optional<ApiTarget> find_api_target(const Policy& policy, const std::option
   return target;
 }
 
-void Link::advance(Context& context) {
+void ApiCache::advance(Context& context) {
   if (!context.node.discovered) return;
   if (context.node.kubelet || target_) recollection_.advance(context);
   if (context.once && !context.node.kubelet && !context.has_settled(checks::list)) {
@@ -39,7 +39,7 @@ void Link::advance(Context& context) {
   disconnect(context);
 }
 
-std::optional<ApiTarget> Link::choose_target(const Context& context) const {
+std::optional<ApiTarget> ApiCache::choose_target(const Context& context) const {
   const NodeView& node = context.node;
   // The service stays connected until it has removed the conditions that it set under an earlier policy.
   if (access_of(context.policy) == Access::off && (context.once || !recollection_.has_conditions()))
@@ -52,11 +52,11 @@ std::optional<ApiTarget> Link::choose_target(const Context& context) const {
   return find_api_target(context.policy, orphans ? Kubelet{} : node.kubelet);
 }
 
-void Link::confirm() {
+void ApiCache::confirm() {
   if (!std::exchange(confirm_, true)) cadence_.hurry();
 }
 
-void Link::probe(Context& context, const ApiTarget& target) {
+void ApiCache::probe(Context& context, const ApiTarget& target) {
   watching_ = !context.once;
   const ClusterProbe request{.target = target,
                              .pause_annotation = context.policy.text(pause_annotation_key),
@@ -86,7 +86,7 @@ void Link::probe(Context& context, const ApiTarget& target) {
               });
 }
 
-void Link::accept(Context& context, const ClusterView& view) {
+void ApiCache::accept(Context& context, const ClusterView& view) {
   NodeView& node = context.node;
   const bool current = view.pods_problem.empty();
   if (current && !node.pods_current) {
@@ -118,12 +118,12 @@ void Link::accept(Context& context, const ClusterView& view) {
   recollection_.advance(context);
 }
 
-const PodStatus* Link::find_status(const std::string& uid) const {
+const PodStatus* ApiCache::find_status(const std::string& uid) const {
   const auto found = statuses_.find(uid);
   return found == statuses_.end() ? nullptr : &found->second;
 }
 
-void Link::add_gaps(const Context& context, std::vector<Gap>& gaps) const {
+void ApiCache::add_gaps(const Context& context, std::vector<Gap>& gaps) const {
   if (!target_ || !attempted_) return;
   const auto add = [&gaps](std::string_view what, const std::string& why) {
     gaps.push_back({"check-off", cat(what, ": ", why),
@@ -139,7 +139,7 @@ void Link::add_gaps(const Context& context, std::vector<Gap>& gaps) const {
   }
 }
 
-void Link::disconnect(Context& context) {
+void ApiCache::disconnect(Context& context) {
   if (std::exchange(watching_, false))
     context.ask(StopWatching{}, "", 5s, [](Context&, const Result<Done>&) {});
   attempted_ = context.node.pods_settled = true;

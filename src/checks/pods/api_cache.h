@@ -9,7 +9,7 @@ std::optional<ApiTarget> find_api_target(const Policy& policy, const std::option
 
 // What the API server has told us, shared by the checks and reporters of this module. Each of them advances
 // it, so that it works whichever of them are enabled. It writes the fields of NodeView about pods and pause.
-class Link {
+class ApiCache {
  public:
   void advance(Context& context);
   // Has the next probe list the pods instead of trusting the watch.

@@ -8,7 +8,7 @@ namespace watchdog {
 
 void add_pods_module(Modules& modules) {
   using namespace cluster;
-  const auto link = std::make_shared<Link>();
+  const auto link = std::make_shared<ApiCache>();
   modules.checks.push_back(make_pods_check(link));
   modules.checks.push_back(make_kubelet_check(link));
   modules.checks.push_back(make_pleg_check(link));

@@ -65,20 +65,20 @@ std::string summarize(const std::vector<const Finding*>& findings) {
 // Writes only what differs from the node as watched, so a healthy node writes nothing.
 class ConditionReporter : public Reporter {
  public:
-  explicit ConditionReporter(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+  explicit ConditionReporter(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
 
   void advance(Context& context, const Overview& overview) override {
-    link_->advance(context);
+    api_->advance(context);
     track_faults(context, overview.report);
-    const std::optional<ApiNode>& node = link_->node();
-    const std::optional<ApiTarget>& target = link_->target();
+    const std::optional<ApiNode>& node = api_->node();
+    const std::optional<ApiTarget>& target = api_->target();
     if (!node || !target || patching_ || context.now < patched_at_ + gap_) return;
     // The watch needs a moment to show our own last write.
-    if (link_->node_read_at() < patched_at_ + 1s) return;
+    if (api_->node_read_at() < patched_at_ + 1s) return;
 
     PatchConditions patch{.target = *target, .now = context.wall, .node_version = node->version};
     std::map<std::string, std::string> summaries = plan(context, overview.report, *node, patch);
-    if (patch.set.empty() && patch.remove.empty()) return link_->write_problem.clear();
+    if (patch.set.empty() && patch.remove.empty()) return api_->write_problem.clear();
 
     // Writes that follow each other closely mean flapping or failure, so they slow down.
     gap_ =
@@ -91,9 +91,9 @@ class ConditionReporter : public Reporter {
                   if (done) written_ = summaries;
                   // A conflict only means that the node has changed since we read it.
                   const bool failed = !done && !done.error().message.starts_with("HTTP 409");
-                  if (failed && link_->write_problem.empty())
+                  if (failed && api_->write_problem.empty())
                     later.log(LogLevel::warning, "Cannot set the node's conditions: " + done.error().message);
-                  link_->write_problem = failed ? done.error().message : "";
+                  api_->write_problem = failed ? done.error().message : "";
                 });
   }
 
@@ -101,7 +101,7 @@ class ConditionReporter : public Reporter {
   // A remediator may replace the node, so a warning or a fault that lies elsewhere does not count.
   bool is_node_fault(const Context& context, const Finding& finding) const {
     return finding.severity == Severity::critical && finding.reason.condition != Condition::none &&
-           serves_kubelet(context.node, finding.runtime) && !link_->external_faults.contains(finding.subject);
+           serves_kubelet(context.node, finding.runtime) && !api_->external_faults.contains(finding.subject);
   }
 
   void track_faults(const Context& context, const Report& report) {
@@ -168,7 +168,7 @@ class ConditionReporter : public Reporter {
     return summaries;
   }
 
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<ApiCache> api_;
   std::map<Condition, Time> faulty_since_;
   std::map<std::string, std::string> written_;  // The summary of each condition's message.
   bool patching_ = false;
@@ -201,7 +201,7 @@ std::vector<Gap> find_taken_conditions(const Policy& policy, const ApiNode& node
   return gaps;
 }
 
-std::unique_ptr<Reporter> make_condition_reporter(std::shared_ptr<Link> link) {
+std::unique_ptr<Reporter> make_condition_reporter(std::shared_ptr<ApiCache> link) {
   return std::make_unique<ConditionReporter>(std::move(link));
 }
 

@@ -29,10 +29,10 @@ struct IncidentProgress {
 
 class EventReporter : public Reporter {
  public:
-  explicit EventReporter(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+  explicit EventReporter(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
 
   void advance(Context& context, const Overview& overview) override {
-    const std::optional<ApiTarget>& target = link_->target();
+    const std::optional<ApiTarget>& target = api_->target();
     if (!target || access_of(context.policy) != Access::write) {
       queue_.clear();
       newest_incident_.reset();
@@ -150,7 +150,7 @@ class EventReporter : public Reporter {
                 });
   }
 
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<ApiCache> api_;
   std::map<std::string, Told> told_;
   std::map<std::string, IncidentProgress> incidents_;
   std::optional<std::uint64_t> newest_incident_;
@@ -162,7 +162,7 @@ class EventReporter : public Reporter {
 
 }  // namespace
 
-std::unique_ptr<Reporter> make_event_reporter(std::shared_ptr<Link> link) {
+std::unique_ptr<Reporter> make_event_reporter(std::shared_ptr<ApiCache> link) {
   return std::make_unique<EventReporter>(std::move(link));
 }
 

@@ -8,14 +8,14 @@ namespace {
 
 class FlappingCheck : public Check {
  public:
-  explicit FlappingCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+  explicit FlappingCheck(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
 
   CheckInfo info() const override { return checks::kubelet; }
 
-  void advance(Context& context) override { link_->advance(context); }
+  void advance(Context& context) override { api_->advance(context); }
 
   void report(const Context& context, Report& report) const override {
-    const Recollection& recollection = link_->recollection();
+    const Recollection& recollection = api_->recollection();
     const std::vector<Time>& times = recollection.not_ready();
     if (std::ssize(times) < context.policy.number(flap_count_key)) return;
     Finding finding = make_finding(reasons::NodeFlapping, "node",
@@ -33,16 +33,16 @@ class FlappingCheck : public Check {
   }
 
   bool settled(const Context& context) const override {
-    return context.node.kubelet ? link_->recollection().loaded() : context.node.discovered;
+    return context.node.kubelet ? api_->recollection().loaded() : context.node.discovered;
   }
 
  private:
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<ApiCache> api_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> make_flapping_check(std::shared_ptr<Link> link) {
+std::unique_ptr<Check> make_flapping_check(std::shared_ptr<ApiCache> link) {
   return std::make_unique<FlappingCheck>(std::move(link));
 }
 

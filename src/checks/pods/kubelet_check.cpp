@@ -28,19 +28,19 @@ struct Assessment {
 
 class KubeletCheck : public Check {
  public:
-  explicit KubeletCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+  explicit KubeletCheck(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
 
   CheckInfo info() const override { return checks::kubelet; }
 
   void advance(Context& context) override {
-    link_->advance(context);
+    api_->advance(context);
     const std::optional<Kubelet>& kubelet = context.node.kubelet;
     if (!kubelet || kubelet->settings.healthz_port == 0) return;
     // Misses that the runtime explains do not count, so the kubelet gets a whole streak to recover after it.
     if (!context.once && streak_.misses > 1 && !find_runtime_trouble(context).empty()) {
       streak_ = {.misses = 1, .since = context.now, .last = streak_.last};
     }
-    if (assess(context, *kubelet).standing == Standing::starting) link_->see_kubelet_starting(context.now);
+    if (assess(context, *kubelet).standing == Standing::starting) api_->see_kubelet_starting(context.now);
     const CheckPolicy settings = context.settings(checks::kubelet);
     if (!cadence_.begin(context, settings.period)) return;
     context.ask(healthz(*kubelet, "/healthz"), "healthz", settings.timeout,
@@ -214,7 +214,7 @@ class KubeletCheck : public Check {
       if (tried < context.policy.duration(keys::start_allowance))
         return {Standing::starting, "the kubelet is starting"};
       // With Access=off we have no target, yet the kubelet has one.
-      const bool has_api_server = link_->target() || !kubelet.settings.kubeconfig.empty();
+      const bool has_api_server = api_->target() || !kubelet.settings.kubeconfig.empty();
       if (has_api_server && !context.node.pods_current) {
         return {Standing::starting, "the kubelet has not started, and may be waiting for the API server"};
       }
@@ -255,20 +255,20 @@ class KubeletCheck : public Check {
       finding.remedy = cat("read the log of ", unit, "; a restart would only begin the same start again");
       finding.escalate_now = "the kubelet's start has outlasted its allowance";
     } else if (unit_) {
-      Offer restart = offer_kubelet_restart(context, kubelet, *unit_);
+      ProposedAction restart = propose_kubelet_restart(context, kubelet, *unit_);
       const bool waited_out = context.now >= streak_.since + context.policy.duration(kubelet_patience_key);
       const Runtime* runtime = kubelet_runtime(context.node);
       if (runtime != nullptr && runtime->health == Health::unknown)
         restart.hold = "the runtime's health is unknown";
       restart.due = restart.due && (streak_.ping_failed || waited_out);
       finding.cause = restart.hold;
-      if (unit_->main.pid > 0) finding.offers.push_back(offer_dump({.process = unit_->main}));
-      finding.offers.push_back(std::move(restart));
+      if (unit_->main.pid > 0) finding.proposals.push_back(propose_dump({.process = unit_->main}));
+      finding.proposals.push_back(std::move(restart));
     }
     return finding;
   }
 
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<ApiCache> api_;
   Cadence cadence_;
   Streak streak_;
   std::optional<UnitState> unit_;  // Only during a streak.
@@ -282,7 +282,7 @@ class KubeletCheck : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_kubelet_check(std::shared_ptr<Link> link) {
+std::unique_ptr<Check> make_kubelet_check(std::shared_ptr<ApiCache> link) {
   return std::make_unique<KubeletCheck>(std::move(link));
 }
 

@@ -38,12 +38,12 @@ const Finding* find_blocking_outage(const Context& context, const Runtime* runti
 
 class PlegCheck : public Check {
  public:
-  explicit PlegCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+  explicit PlegCheck(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
 
   CheckInfo info() const override { return checks::kubelet; }
 
   void advance(Context& context) override {
-    link_->advance(context);
+    api_->advance(context);
     const std::optional<Kubelet>& kubelet = context.node.kubelet;
     const Runtime* runtime = kubelet_runtime(context.node);
     stall_.reset();
@@ -86,7 +86,7 @@ class PlegCheck : public Check {
 
   bool settled(const Context& context) const override {
     if (!context.node.discovered) return false;
-    return !context.node.kubelet || (link_->attempted() && !asking_ && (!stall_ || others_.done()));
+    return !context.node.kubelet || (api_->attempted() && !asking_ && (!stall_ || others_.done()));
   }
 
  private:
@@ -103,7 +103,7 @@ class PlegCheck : public Check {
   }
 
   void measure(Context& context, const Kubelet& kubelet) {
-    const std::optional<ApiTarget>& target = link_->target();
+    const std::optional<ApiTarget>& target = api_->target();
     if (!target) measured_.reset();
     if (context.policy_changed) next_measure_ = context.now;
     if (!target || asking_ || context.now < next_measure_) return;
@@ -146,7 +146,7 @@ class PlegCheck : public Check {
   }
 
   const NodeCondition* find_complaint() const {
-    const std::optional<ApiNode>& node = link_->node();
+    const std::optional<ApiNode>& node = api_->node();
     if (!node) return nullptr;
     const auto found = std::ranges::find_if(node->conditions, [](const NodeCondition& condition) {
       return condition.type == "Ready" && condition.status != "True" &&
@@ -155,7 +155,7 @@ class PlegCheck : public Check {
     return found == node->conditions.end() ? nullptr : &*found;
   }
 
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<ApiCache> api_;
   ProcessId kubelet_;
   bool asking_ = false;
   Time next_measure_{};
@@ -169,7 +169,7 @@ class PlegCheck : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_pleg_check(std::shared_ptr<Link> link) {
+std::unique_ptr<Check> make_pleg_check(std::shared_ptr<ApiCache> link) {
   return std::make_unique<PlegCheck>(std::move(link));
 }
 

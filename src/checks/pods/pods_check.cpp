@@ -33,20 +33,20 @@ struct Overdue {
 
 class PodsCheck : public Check {
  public:
-  explicit PodsCheck(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+  explicit PodsCheck(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
 
   CheckInfo info() const override { return checks::pods; }
 
   void advance(Context& context) override {
-    link_->advance(context);
+    api_->advance(context);
     findings_.clear();
-    link_->external_faults.clear();
+    api_->external_faults.clear();
     undecided_ = false;
-    if (!applies(context) || !link_->attempted()) return;
+    if (!applies(context) || !api_->attempted()) return;
     track_start(context);
     track_overdue(context);
     inspect(context);
-    for (const ApiPod& pod : link_->deleted_pods()) {
+    for (const ApiPod& pod : api_->deleted_pods()) {
       if (const auto found = overdue_.find(pod.uid); found != overdue_.end())
         judge(context, pod, found->second);
     }
@@ -65,26 +65,26 @@ class PodsCheck : public Check {
     if (!applies(context)) return;
     const NodeView& node = context.node;
     CheckStatus status{.check = checks::pods};
-    if (!link_->attempted()) {
+    if (!api_->attempted()) {
       status.detail = "waiting for the API server";
     } else if (node.pods_current) {
       status.verdict = undecided_ ? Verdict::unknown : Verdict::healthy;
       status.detail =
-          cat(count_of(node.pods.size(), "pod"), ", ", link_->deleted_pods().size(), " terminating");
+          cat(count_of(node.pods.size(), "pod"), ", ", api_->deleted_pods().size(), " terminating");
     } else {
-      status.verdict = link_->target() ? Verdict::unknown : Verdict::healthy;
+      status.verdict = api_->target() ? Verdict::unknown : Verdict::healthy;
       status.detail =
-          cat("which pods are deleted cannot be known without the API server (", link_->problem(), ')');
+          cat("which pods are deleted cannot be known without the API server (", api_->problem(), ')');
     }
     report.checks.push_back(std::move(status));
     report.findings.insert(report.findings.end(), findings_.begin(), findings_.end());
-    link_->add_gaps(context, report.gaps);
+    api_->add_gaps(context, report.gaps);
     if (!inspector_.problem().empty()) {
       report.gaps.push_back({"check-off",
                              "the volumes of deleted pods cannot be listed: " + inspector_.problem(),
                              "check the disk that holds the kubelet's folder"});
     }
-    if (link_->target()) {
+    if (api_->target()) {
       report.gauges.push_back({.name = "api_server_up",
                                .help = "Whether the list of this node's pods is current.",
                                .value = node.pods_current ? 1.0 : 0.0});
@@ -92,7 +92,7 @@ class PodsCheck : public Check {
   }
 
   bool settled(const Context& context) const override {
-    if (!link_->attempted()) return false;
+    if (!api_->attempted()) return false;
     if (!applies(context)) return true;
     if (undecided_ || inspector_.busy(context)) return false;
     if (!context.node.pods_current && !context.has_settled(checks::list)) return false;
@@ -100,21 +100,21 @@ class PodsCheck : public Check {
   }
 
  private:
-  bool applies(const Context& context) const { return context.node.kubelet || link_->target(); }
+  bool applies(const Context& context) const { return context.node.kubelet || api_->target(); }
 
   void track_start(const Context& context) {
     const ProcessId kubelet = context.node.kubelet ? context.node.kubelet->process : ProcessId{};
     const bool replaced = std::exchange(kubelet_, kubelet) != kubelet && kubelet.pid != 0;
     const Runtime* runtime = kubelet_runtime(context.node);
     if (replaced || (runtime != nullptr && runtime->health == Health::starting))
-      link_->see_kubelet_starting(context.now);
+      api_->see_kubelet_starting(context.now);
   }
 
   void track_overdue(Context& context) {
-    if (link_->deleted_pods().empty()) return overdue_.clear();
+    if (api_->deleted_pods().empty()) return overdue_.clear();
     const Duration after = context.policy.duration(stuck_after_key);
     std::map<std::string, Overdue> overdue;
-    for (const ApiPod& pod : link_->deleted_pods()) {
+    for (const ApiPod& pod : api_->deleted_pods()) {
       if (!pod.deleted_at || context.now < *pod.deleted_at + after) continue;
       if (auto known = overdue_.extract(pod.uid)) {
         overdue.insert(std::move(known));
@@ -129,7 +129,7 @@ class PodsCheck : public Check {
   bool has_facts(const Context& context, const Overdue& overdue) const {
     if (overdue.raised) return true;
     const bool confirmed =
-        context.once || link_->confirmed_at() >= overdue.noticed || !context.node.pods_current;
+        context.once || api_->confirmed_at() >= overdue.noticed || !context.node.pods_current;
     return confirmed && inspector_.has_looked_since(overdue.noticed);
   }
 
@@ -149,8 +149,8 @@ class PodsCheck : public Check {
     inspector_.read_folders(context, uids, period);
     inspector_.read_processes(context, uids, period);
     const Duration confirm_after = urgent ? 5s : node_at_fault ? confirmation_period : forever;
-    if (!context.once && context.node.pods_current && context.now >= link_->confirmed_at() + confirm_after) {
-      link_->confirm();
+    if (!context.once && context.node.pods_current && context.now >= api_->confirmed_at() + confirm_after) {
+      api_->confirm();
     }
   }
 
@@ -203,11 +203,11 @@ class PodsCheck : public Check {
                     Finding& finding) const {
     const Duration margin = context.policy.duration(stuck_after_key);
     std::optional<Wait> wait;
-    if (const PodStatus* status = link_->find_status(pod.uid)) {
+    if (const PodStatus* status = api_->find_status(pod.uid)) {
       // A kubelet that has restarted, or has just heard of the deletion, begins the grace period anew.
       const Time kubelet_started{10ms * static_cast<std::int64_t>(kubelet_.start_ticks)};
       wait = find_wait(context, pod, *status, remains,
-                       std::max({kubelet_started, link_->reconnected_at(), overdue.blocked_at}));
+                       std::max({kubelet_started, api_->reconnected_at(), overdue.blocked_at}));
     }
     const Finding* slow = find_pod_fault(context, pod.uid, Severity::warning);
     if (slow != nullptr) {
@@ -222,7 +222,7 @@ class PodsCheck : public Check {
       overdue.last_wait = wait;
       overdue.expired_at.reset();
       const Time end = std::max(began, wait->since) + wait->limit;
-      if (context.now >= end + margin && link_->confirmed_at() >= end && inspector_.has_looked_since(end)) {
+      if (context.now >= end + margin && api_->confirmed_at() >= end && inspector_.has_looked_since(end)) {
         overdue.expired_at = context.now;
         return false;
       }
@@ -249,7 +249,7 @@ class PodsCheck : public Check {
     if (context.once || find_runtime_outage(context) != nullptr ||
         find_critical(context, {reasons::KubeletUnresponsive}) != nullptr)
       return false;
-    return context.now < link_->catch_up_from() + 2 * context.policy.duration(stuck_after_key);
+    return context.now < api_->catch_up_from() + 2 * context.policy.duration(stuck_after_key);
   }
 
   void explain_without_cause(const Context& context, const ApiPod& pod, const Remains& remains,
@@ -267,10 +267,10 @@ class PodsCheck : public Check {
     const std::optional<Wait>& wait = overdue.last_wait;
     if (wait) finding.evidence.push_back(cat("it has waited over ", wait->limit, " for ", wait->what));
     // With nothing left here, it is the API server that does not take the kubelet's word, from any node.
-    const PodStatus* status = link_->find_status(pod.uid);
+    const PodStatus* status = api_->find_status(pod.uid);
     const bool cleaned_up = status != nullptr && status->terminal && remains.running == 0 &&
                             remains.volumes_known && remains.volumes.empty();
-    if (cleaned_up || (wait && !wait->on_node)) link_->external_faults.insert(finding.subject);
+    if (cleaned_up || (wait && !wait->on_node)) api_->external_faults.insert(finding.subject);
     if (waited) finding.escalate_now = cat("no cause was found in ", patience);
   }
 
@@ -280,13 +280,13 @@ class PodsCheck : public Check {
       if (std::ranges::count(findings_, uid, &Finding::pod_uid) > 0) continue;
       const Remains remains = inspector_.remains_of(context, uid);
       if (remains.running > 0) continue;
-      Finding finding = lingering_finding(uid, remains.pod, remains, link_->problem());
+      Finding finding = lingering_finding(uid, remains.pod, remains, api_->problem());
       if (const auto cause = find_cause(context, uid, remains)) attach(*cause, finding);
       findings_.push_back(std::move(finding));
     }
   }
 
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<ApiCache> api_;
   ProcessId kubelet_;
   std::map<std::string, Overdue> overdue_;
   Inspector inspector_;
@@ -297,7 +297,7 @@ class PodsCheck : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_pods_check(std::shared_ptr<Link> link) {
+std::unique_ptr<Check> make_pods_check(std::shared_ptr<ApiCache> link) {
   return std::make_unique<PodsCheck>(std::move(link));
 }
 

@@ -46,7 +46,7 @@ Finding common_cause(const std::vector<Finding>& victims) {
   const bool due = std::ranges::count(victims, Severity::critical, &Finding::severity) > 0;
   if (!due) finding.severity = Severity::warning;
   const std::string why = "it hangs for many pods at once, so killing it for each would not help";
-  finding.offers = {{.action = Action::kill, .hold = why, .due = due}};
+  finding.proposals = {{.action = Action::kill, .hold = why, .due = due}};
   if (due) finding.escalate_now = why;
   return finding;
 }
@@ -113,7 +113,7 @@ Finding CniWatch::diagnose(const Context& context, const Runtime& runtime,
     if (finding.evidence.size() < pods_named)
       finding.evidence.push_back(cat(each->plugin, " has run for ", each->process.age));
   }
-  Offer kill = offer_kill_helpers(std::move(hung));
+  ProposedAction kill = propose_kill_helpers(std::move(hung));
   const bool deleted = deletion_of(context.node, workload.pod_uid).has_value();
   kill.due = may_kill(context, runtime, call, deleted);
   kill.risky = is_risky(runtime, workload.sandboxed);
@@ -133,7 +133,7 @@ Finding CniWatch::diagnose(const Context& context, const Runtime& runtime,
     finding.remedy = "let it finish; if this is frequent, look at the network agent that it waits for";
   }
   hold_for_shortage(context.node, runtime.name, kill);
-  blame(finding, call.process, offer_dump({.process = call.process.id}), std::move(kill));
+  blame(finding, call.process, propose_dump({.process = call.process.id}), std::move(kill));
   return finding;
 }
 

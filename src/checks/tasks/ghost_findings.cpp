@@ -109,9 +109,9 @@ struct GhostDiagnosis {
   }
 
   // A restart rebuilds the daemon's list, but forgets the exit codes that it holds only in memory.
-  void offer_restart(Finding& finding, bool risky) const {
+  void propose_restart(Finding& finding, bool risky) const {
     if (!watch.unit()) return;
-    Offer restart = offer_runtime_restart(context, runtime, *watch.unit());
+    ProposedAction restart = propose_runtime_restart(context, runtime, *watch.unit());
     restart.due = restart.due && is_due();
     restart.risky = restart.risky || risky;
     for (const auto& [id, other] : watch.candidates()) {
@@ -121,7 +121,7 @@ struct GhostDiagnosis {
         restart.hold = cat("it could lose the exit code of ", describe(identify(runtime, id)));
     }
     finding.unit = runtime.unit;
-    finding.offers.push_back(std::move(restart));
+    finding.proposals.push_back(std::move(restart));
   }
 
   Finding silent_status() const {
@@ -164,10 +164,10 @@ struct GhostDiagnosis {
       finding.goal = Goal::container_runs;
     const ReplayExitRequest request{runtime.endpoint, watch.task_service(), workload.id, ghost.look.pid,
                                     exit};
-    finding.offers = {{.action = Action::remove,
-                       .job = make_job(request, workload.id, 20s),
-                       .due = is_due(),
-                       .risky = on_exit.auto_remove}};
+    finding.proposals = {{.action = Action::remove,
+                          .job = make_job(request, workload.id, 20s),
+                          .due = is_due(),
+                          .risky = on_exit.auto_remove}};
     return finding;
   }
 
@@ -189,7 +189,7 @@ struct GhostDiagnosis {
                                ", which is longer than its retries take"),
                            cat("look for its id in the log of ", runtime.name, "; a restart of ",
                                runtime.name, " clears it, but may lose its exit code"));
-    offer_restart(finding, true);
+    propose_restart(finding, true);
     return finding;
   }
 
@@ -214,14 +214,15 @@ struct GhostDiagnosis {
         runtime.endpoint.kind != RuntimeKind::containerd || is_risky(runtime, workload.sandboxed);
     if (no_status && !is_docker) {
       finding.remedy = cat("remove it; if that fails, ", finding.remedy);
-      finding.offers = {{.action = Action::remove,
-                         .job = make_job(RemoveRequest{runtime.endpoint, ghost.record}, workload.id, 20s),
-                         .due = is_due(),
-                         .risky = risky}};
+      finding.proposals = {{.action = Action::remove,
+                            .job = make_job(RemoveRequest{runtime.endpoint, ghost.record}, workload.id, 20s),
+                            .due = is_due(),
+                            .risky = risky}};
     }
-    offer_restart(finding, risky || !no_status);
+    propose_restart(finding, risky || !no_status);
     if (no_status && may_still_run(runtime, sweep, ghost, workload)) {
-      for (Offer& offer : finding.offers) offer.disruptive = cat(describe(workload), " may still run");
+      for (ProposedAction& proposal : finding.proposals)
+        proposal.disruptive = cat(describe(workload), " may still run");
     }
     return finding;
   }
@@ -239,7 +240,7 @@ Finding common_cause(const Runtime& runtime, const std::vector<const Ghost*>& gh
     finding.evidence.push_back(cat(describe(identify(runtime, ghosts[index]->record.id)), " has no status"));
   }
   finding.escalate_now = "most of the list is wrong at once, so removing entries one by one would not help";
-  finding.offers = {{.action = Action::remove, .hold = finding.escalate_now}};
+  finding.proposals = {{.action = Action::remove, .hold = finding.escalate_now}};
   return finding;
 }
 

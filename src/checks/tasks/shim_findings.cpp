@@ -15,8 +15,8 @@ std::string subject_of(const Shim& shim) {
   return cat("shim/", shim.id, '/', shim.process.pid);
 }
 
-Offer offer_shim_dump(const Shim& shim) {
-  return offer_dump(
+ProposedAction offer_shim_dump(const Shim& shim) {
+  return propose_dump(
       {.process = shim.process, .goroutines = shim.sandboxed ? GoroutineDump::none : GoroutineDump::own_log});
 }
 
@@ -52,12 +52,13 @@ std::optional<Finding> leaked_shim(const Context& context, const Runtime& runtim
   finding.pid = pid;
   finding.since = watched.empty.since;
 
-  Offer kill{.action = Action::kill, .job = make_job(KillLeakedShimRequest{shim.process}, cat(pid), 5s)};
+  ProposedAction kill{.action = Action::kill,
+                      .job = make_job(KillLeakedShimRequest{shim.process}, cat(pid), 5s)};
   // Its age is enough to name it, but only what we have seen ourselves is enough to kill it.
   kill.due = context.now - watched.empty.since >= limit && runtime.health == Health::answering;
   kill.risky = is_risky(runtime, shim.sandboxed);
   if (watched.look.has_child) finding.cause = kill.hold = "it still has a living child";
-  finding.offers = {offer_shim_dump(shim), std::move(kill)};
+  finding.proposals = {offer_shim_dump(shim), std::move(kill)};
   return finding;
 }
 
@@ -109,7 +110,7 @@ Finding unresponsive_shim(const Context& context, const Runtime& runtime, const 
                           " for a task's state went unanswered on ", shim.socket),
                       cat("bundle: ", shim.bundle)};
 
-  Offer kill = offer_kill(shim.process);
+  ProposedAction kill = propose_kill(shim.process);
   kill.risky = is_risky(runtime, shim.sandboxed);
   // A shim that is asked only now and then may have recovered since.
   kill.due = watched.looked_at >= context.now - 2 * context.settings(checks::tasks).timeout;

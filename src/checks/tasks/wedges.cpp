@@ -103,12 +103,12 @@ Finding hung_oci_call(const Context& context, const Wedge& wedge, const OciCall&
     finding.evidence.push_back(
         cat(each->verb, " has run for ", each->process.age, ": ", each->process.description));
   }
-  Offer kill = offer_kill_helpers(std::move(hung));
+  ProposedAction kill = propose_kill_helpers(std::move(hung));
   kill.risky =
       is_risky(*wedge.runtime, wedge.watched != nullptr ? wedge.watched->shim.sandboxed : workload.sandboxed);
   hold_for_shortage(context.node, wedge.watched != nullptr ? wedge.watched->daemon : wedge.runtime->name,
                     kill);
-  blame(finding, call.process, offer_dump({.process = call.process.id}), std::move(kill));
+  blame(finding, call.process, propose_dump({.process = call.process.id}), std::move(kill));
   return finding;
 }
 
@@ -117,7 +117,7 @@ Finding slow_oci_call(const Context& context, const Wedge& wedge, const OciCall&
   if (call.hook.empty()) {
     finding.severity = Severity::warning;
     finding.remedy = "let it finish; the start may still succeed";
-    finding.offers.clear();
+    finding.proposals.clear();
   } else {
     finding.message += ", because it waits for an OCI hook";
     finding.cause = call.hook;
@@ -150,7 +150,8 @@ std::optional<Finding> diagnose(const Context& context, const ShimSweep& sweep, 
   Finding finding = unresponsive_shim(context, *wedge.runtime, *wedge.watched);
   // Until every other shim has been asked too, this one may be the first of many.
   if (!sweep.has_looked_since(wedge.watched->misses.since) || wedge.watched->look.oci_call) {
-    for (Offer& offer : finding.offers) offer.due = offer.due && offer.action != Action::kill;
+    for (ProposedAction& proposal : finding.proposals)
+      proposal.due = proposal.due && proposal.action != Action::kill;
   }
   return finding;
 }
@@ -192,10 +193,10 @@ std::optional<Finding> common_cause(const Context& context, const ShimSweep& swe
                                   : identify(*victim.runtime, victim.calls[0]->container);
     if (!workload.pod_uid.empty()) finding.affected_pod_uids.push_back(workload.pod_uid);
   }
-  finding.offers = std::move(examples[0].offers);
+  finding.proposals = std::move(examples[0].proposals);
   finding.escalate_now = "most tasks are stuck at once, so killing them one by one would not help";
-  for (Offer& offer : finding.offers) {
-    if (offer.action == Action::kill) offer = {.action = Action::kill, .hold = finding.escalate_now};
+  for (ProposedAction& proposal : finding.proposals) {
+    if (proposal.action == Action::kill) proposal = {.action = Action::kill, .hold = finding.escalate_now};
   }
   return finding;
 }

@@ -98,7 +98,7 @@ bool is_most(const Policy& policy, std::size_t victims, std::size_t total) {
   return victims >= 2 && victims * 100 > total * static_cast<std::size_t>(policy.number(common_cause_share));
 }
 
-void blame(Finding& finding, const Culprit& culprit, Offer dump, Offer kill) {
+void blame(Finding& finding, const Culprit& culprit, ProposedAction dump, ProposedAction kill) {
   finding.pid = culprit.id.pid;
   finding.cause = culprit.description;
   if (culprit.traced) {
@@ -113,11 +113,12 @@ void blame(Finding& finding, const Culprit& culprit, Offer dump, Offer kill) {
       finding.escalate_now = kill.hold = cat("pid ", culprit.id.pid, " is in state D and cannot be killed");
     }
   }
-  finding.offers = {std::move(dump), std::move(kill)};
+  finding.proposals = {std::move(dump), std::move(kill)};
 }
 
 void mark_as_waiting(const Context& context, Finding& finding) {
-  std::erase_if(finding.offers, [](const Offer& offer) { return offer.action == Action::kill; });
+  std::erase_if(finding.proposals,
+                [](const ProposedAction& proposal) { return proposal.action == Action::kill; });
   if (context.now - finding.since.value_or(context.now) < context.policy.duration(max_wait)) {
     finding.severity = Severity::warning;
   } else {
@@ -125,7 +126,7 @@ void mark_as_waiting(const Context& context, Finding& finding) {
   }
 }
 
-Offer offer_kill_helpers(std::vector<ProcessId> processes) {
+ProposedAction propose_kill_helpers(std::vector<ProcessId> processes) {
   const std::string target = cat(processes.front().pid);
   return {.action = Action::kill, .job = make_job(KillHelpersRequest{std::move(processes)}, target, 5s)};
 }

@@ -43,9 +43,9 @@ bool is_risky(const Runtime& runtime, bool sandboxed);
 bool is_most(const Policy& policy, std::size_t victims, std::size_t total);
 
 // Adds the culprit's pid and state, and both offers with whatever speaks against touching it.
-void blame(Finding& finding, const Culprit& culprit, Offer dump, Offer kill);
+void blame(Finding& finding, const Culprit& culprit, ProposedAction dump, ProposedAction kill);
 // For a wait that a kill would only spoil: a warning, which turns critical at MaxWaitSec. It offers no kill.
 void mark_as_waiting(const Context& context, Finding& finding);
-Offer offer_kill_helpers(std::vector<ProcessId> processes);
+ProposedAction propose_kill_helpers(std::vector<ProcessId> processes);
 
 }  // namespace watchdog::tasks

@@ -16,7 +16,7 @@ namespace watchdog {
 namespace {
 
 constexpr std::size_t read_size = std::size_t{16} * 1024;
-constexpr int most_pending_lookups = 8;
+constexpr int max_pending_lookups = 8;
 
 using Addresses = std::shared_ptr<addrinfo>;
 
@@ -55,7 +55,7 @@ Result<Addresses> resolve(const std::string& host, int port, Deadline deadline) 
   if (Result<Addresses> numeric = look_up(host, port, AI_NUMERICHOST)) return numeric;
 
   static std::atomic<int> pending;
-  if (++pending > most_pending_lookups) {
+  if (++pending > max_pending_lookups) {
     --pending;
     return Error{ErrorKind::timeout, cat("resolve ", host, ": earlier lookups have not returned")};
   }

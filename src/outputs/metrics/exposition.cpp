@@ -39,7 +39,7 @@ void Exposition::write_sample(double value, const Labels& labels, std::string_vi
         cat(std::exchange(separator, ','), name, "=\"", escape(shorten(text, longest_label), "\\\""), '"');
   }
   if (separator != '{') series += '}';
-  if (series_.size() < most_series_in_family && series_.insert(series).second) {
+  if (series_.size() < max_series_in_family && series_.insert(series).second) {
     text_ += cat(family_, series, " ", format_sample(value), "\n");
   }
 }

@@ -13,7 +13,7 @@ using Labels = std::vector<std::pair<std::string_view, std::string_view>>;
 // values are escaped, and a series that comes twice is written once.
 class Exposition {
  public:
-  static constexpr std::size_t most_series_in_family = 1024;
+  static constexpr std::size_t max_series_in_family = 1024;
 
   // These start a family, whose name is given without the common prefix.
   Exposition& gauge(std::string_view name, std::string_view help) { return family(name, "gauge", help); }

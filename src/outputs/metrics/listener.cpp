@@ -88,7 +88,7 @@ Result<Fd> listening_socket(const tcp::endpoint& endpoint) {
   setsockopt(listening.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   if (endpoint.address().is_v6()) setsockopt(listening.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
   if (bind(listening.get(), endpoint.data(), static_cast<socklen_t>(endpoint.size())) != 0 ||
-      listen(listening.get(), 2 * Listener::most_connections) != 0) {
+      listen(listening.get(), 2 * Listener::max_connections) != 0) {
     const int number = errno;  // Formatting the address clears it.
     return errno_error(cat("cannot listen on port ", endpoint.port(), " of ", endpoint.address().to_string()),
                        number);
@@ -130,7 +130,7 @@ class Server : public Listener {
   // The oldest makes room, so that silent clients cannot lock Prometheus out.
   void admit(tcp::socket socket) {
     std::erase_if(connections_, [](const auto& connection) { return connection.expired(); });
-    if (connections_.size() >= most_connections) {
+    if (connections_.size() >= max_connections) {
       connections_.front().lock()->close();
       connections_.pop_front();
     }

@@ -10,7 +10,7 @@ namespace watchdog::metrics {
 // number of connections, the time and memory of each, and the rate at which new ones are taken.
 class Listener {
  public:
-  static constexpr std::size_t most_connections = 64;
+  static constexpr std::size_t max_connections = 64;
 
   // With port 0, the kernel picks one.
   static Result<std::shared_ptr<Listener>> open(const Address& address, std::string text);

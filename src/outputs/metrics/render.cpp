@@ -50,9 +50,9 @@ void render_checks(Exposition& out, const Report& report) {
   }
 }
 
-void render_latencies(Exposition& out, const Tally& tally) {
+void render_latencies(Exposition& out, const Counters& counters) {
   out.histogram("check_duration_seconds", "How long probes took to be answered.");
-  for (const auto& [probe, histogram] : tally.latencies) {
+  for (const auto& [probe, histogram] : counters.latencies) {
     const Labels labels{{"check", name_of(probe.first)}, {"runtime", probe.second}};
     std::uint64_t count = 0;
     for (std::size_t i = 0; i < histogram.counts.size(); ++i) {
@@ -131,7 +131,7 @@ std::string render(const Overview& overview, const Moment& moment) {
   Exposition out;
   render_service(out, overview, moment);
   render_checks(out, overview.report);
-  render_latencies(out, overview.tally);
+  render_latencies(out, overview.counters);
   render_findings(out, overview.report);
   render_gaps(out, overview.report);
   render_incidents(out, overview);

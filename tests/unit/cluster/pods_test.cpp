@@ -95,7 +95,7 @@ TEST(Pods, TakeTheirCauseFromTheFindingAboutThem) {
     EXPECT_EQ(web.pid, 4242);
     EXPECT_EQ(web.path, "/volume");
     EXPECT_EQ(web.remedy, "mend it");
-    EXPECT_THAT(web.offers, IsEmpty());
+    EXPECT_THAT(web.proposals, IsEmpty());
     EXPECT_EQ(node.found(stuck).at(1).cause_reason, std::nullopt);
   }
 }

@@ -41,7 +41,7 @@ TEST(Exposition, EscapesLabelsAndDropsRepeatedAndSurplusSeries) {
                           AllOf(testing::StartsWith(R"(runtime_watchdog_g{a="x\"} 1\\)"),
                                 testing::EndsWith(R"(evil"} 0.5)"))));
   for (int i = 0; i < 2000; ++i) out.sample(i, {{"a", cat(i)}});
-  EXPECT_EQ(split(out.text(), "\n").size(), 2 + Exposition::most_series_in_family);
+  EXPECT_EQ(split(out.text(), "\n").size(), 2 + Exposition::max_series_in_family);
 }
 
 TEST(Render, CountsFindingsWithoutNamingTheirContainers) {
@@ -53,13 +53,13 @@ TEST(Render, CountsFindingsWithoutNamingTheirContainers) {
     report.findings.push_back(
         {.reason = reasons::ShimUnresponsive, .subject = id, .pod = id, .container = id});
   }
-  Tally tally;
-  tally.latencies[{checks::list, "containerd"}] = {{2, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1}, 130500ms};
+  Counters counters;
+  counters.latencies[{checks::list, "containerd"}] = {{2, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1}, 130500ms};
   report.gaps = {{"check-off", "one", ""}, {"check-off", "another", ""}};
   const State state{.incidents = {{.diagnosis = {.reason = reasons::MountHung}, .escalated = WallTime{}}},
                     .counters = {{"actions/restart/held", 3}}};
 
-  const std::string text = render({report, state, tally, {{"restart/containerd.service", 2, 3, 1h}}, true},
+  const std::string text = render({report, state, counters, {{"restart/containerd.service", 2, 3, 1h}}, true},
                                   {WallTime{1'800'000'000s}, WallTime{1s}, false});
   for (const char* line : {
            "last_update_timestamp_seconds 1800000000",
@@ -164,10 +164,10 @@ TEST_F(ListenerTest, ServesTheLatestTextAndNothingElse) {
 
 TEST_F(ListenerTest, SilentClientsMakeRoomForAScrape) {
   const std::size_t before = list_folder("/proc/self/fd")->size();
-  std::vector<Fd> silent(2 * Listener::most_connections);
+  std::vector<Fd> silent(2 * Listener::max_connections);
   for (Fd& client : silent) client = connect_and_send("GET /met");
   EXPECT_EQ(ask("/metrics").status, 200);
-  EXPECT_LE(list_folder("/proc/self/fd")->size(), before + silent.size() + Listener::most_connections);
+  EXPECT_LE(list_folder("/proc/self/fd")->size(), before + silent.size() + Listener::max_connections);
 }
 
 TEST_F(ListenerTest, ATakenPortIsAnErrorAndIsFreeAgainAfterwards) {

@@ -77,9 +77,9 @@ void add_narrow_faults(Modules& modules) {
         if (!reason) continue;
         Finding finding = make_finding(*reason, fault, "it is wedged", "repair it");
         for (const std::string_view repair : split(reason->repairs)) {
-          finding.offers.push_back({.action = parse_step(repair).value().action,
-                                    .job = {.kind = std::string(repair), .target = fault, .timeout = 5s},
-                                    .risky = words[1] == "risky"});
+          finding.proposals.push_back({.action = parse_step(repair).value().action,
+                                       .job = {.kind = std::string(repair), .target = fault, .timeout = 5s},
+                                       .risky = words[1] == "risky"});
         }
         report.findings.push_back(std::move(finding));
       }

@@ -33,7 +33,7 @@ Finding hung_plugin(const std::string& sandbox, const std::string& pod = "web") 
   finding.pod = "default/" + pod;
   finding.pod_uid = pod;
   finding.container = sandbox;
-  finding.offers = {offer_kill({42, 1})};
+  finding.proposals = {propose_kill({42, 1})};
   finding.goal = Goal::pod_ends;
   return finding;
 }

@@ -10,7 +10,7 @@
 namespace watchdog::exec {
 namespace {
 
-constexpr std::size_t most_left_behind = 64;
+constexpr std::size_t max_left_behind = 64;
 constexpr Duration reaping_wait = 100ms;
 
 bool is_listed(ProcessId process) {
@@ -36,7 +36,7 @@ void leave(const std::vector<ProcessStat>& processes, std::string_view why, RunR
   if (processes.empty()) return;
   if (result.leak.empty()) result.leak = cat("pid ", processes[0].id.pid, ' ', why);
   for (const ProcessStat& process : processes) {
-    if (result.left_behind.size() < most_left_behind) result.left_behind.push_back(process.id);
+    if (result.left_behind.size() < max_left_behind) result.left_behind.push_back(process.id);
   }
 }
 

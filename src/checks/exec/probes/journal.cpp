@@ -11,7 +11,7 @@ namespace watchdog::exec {
 namespace {
 
 // These bound the cost on a node that floods its log.
-constexpr int most_entries = 20000;
+constexpr int max_entries = 20000;
 constexpr std::size_t longest_line = std::size_t{8} * 1024;
 
 using Journal = std::unique_ptr<sd_journal, decltype(&sd_journal_close)>;
@@ -52,7 +52,7 @@ Result<JournalErrors> read_exec_errors(const JournalRequest& request, Deadline d
   const Duration now = monotonic_now();
   const Deadline reading = deadline.at_most(1s);
   JournalErrors found{.position = request.position};
-  for (int entries = 0; entries < most_entries && !reading.passed(); ++entries) {
+  for (int entries = 0; entries < max_entries && !reading.passed(); ++entries) {
     std::uint64_t written = 0;
     // With no boot id to fill in, this fails for an entry of an earlier boot.
     if (sd_journal_previous(journal->get()) <= 0 ||
@@ -64,7 +64,7 @@ Result<JournalErrors> read_exec_errors(const JournalRequest& request, Deadline d
     found.position = std::max(found.position, written);
     if (std::optional<ExecError> error = parse_exec_error(message_of(journal->get()))) {
       found.errors.push_back({age, std::move(*error)});
-      if (found.errors.size() == most_logged_errors) break;
+      if (found.errors.size() == max_logged_errors) break;
     }
   }
   return found;

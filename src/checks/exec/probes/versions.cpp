@@ -20,7 +20,7 @@
 namespace watchdog::exec {
 namespace {
 
-constexpr std::size_t most_bundles = 32;
+constexpr std::size_t max_bundles = 32;
 constexpr std::size_t banner_limit = 4096;
 
 // containerd notes in each bundle which binary it was configured to use; empty means runc.
@@ -29,7 +29,7 @@ std::set<std::string> oci_runtimes_of(const Daemon& daemon) {
   if (daemon.kind == RuntimeKind::containerd) {
     const std::string folder = daemon.state_dir + "/io.containerd.runtime.v2.task/k8s.io/";
     std::vector<std::string> bundles = list_folder(folder).value_or({});
-    bundles.resize(std::min(bundles.size(), most_bundles));
+    bundles.resize(std::min(bundles.size(), max_bundles));
     for (const std::string& bundle : bundles) {
       const Result<std::string> name = read_file(cat(folder, bundle, "/runtime"));
       if (name) names.emplace(trim(*name).empty() ? "runc" : trim(*name));
