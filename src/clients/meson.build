@@ -1,6 +1,7 @@
 sources += files(
   'docker.cpp',
   'grpc_connection.cpp',
+  'journal.cpp',
   'systemd.cpp',
   'http/http.cpp',
   'http/socket.cpp',
