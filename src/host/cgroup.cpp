@@ -1,10 +1,10 @@
 #include "host/cgroup.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/text.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/proc.h"
 
 namespace watchdog {
 
@@ -37,7 +37,26 @@ CgroupPaths parse_cgroup_paths(std::string_view proc_cgroup, CgroupLayout layout
 }
 
 CgroupPaths read_cgroup_paths(int pid) {
-  return parse_cgroup_paths(read_file(proc_path(pid, "cgroup")).value_or(""), cgroup_layout());
+  return parse_cgroup_paths(read_proc(pid, "cgroup"), cgroup_layout());
+}
+
+std::string container_of_cgroup(std::string_view cgroup) {
+  for (const std::string_view word : split(cgroup, "/-.:\n")) {
+    if (word.size() == 64 && word.find_first_not_of("0123456789abcdef") == std::string_view::npos)
+      return std::string(word);
+  }
+  return "";
+}
+
+std::string pod_of_cgroup(std::string_view cgroup) {
+  for (const std::string_view name : split(cgroup, "/.:\n")) {
+    const std::size_t at = name.rfind("pod");
+    if (at == std::string_view::npos) continue;
+    std::string uid(name.substr(at + 3));
+    std::ranges::replace(uid, '_', '-');  // As the systemd driver writes a uid.
+    if (uid.size() >= 32 && uid.find_first_not_of("0123456789abcdef-") == std::string::npos) return uid;
+  }
+  return "";
 }
 
 }  // namespace watchdog

@@ -25,4 +25,9 @@ struct CgroupPaths {
 CgroupPaths parse_cgroup_paths(std::string_view proc_cgroup, CgroupLayout layout);
 CgroupPaths read_cgroup_paths(int pid);
 
+// The first container id or pod uid in a cgroup's path, or in a whole /proc/PID/cgroup, under either cgroup
+// driver. Empty if there is none.
+std::string container_of_cgroup(std::string_view cgroup);
+std::string pod_of_cgroup(std::string_view cgroup);
+
 }  // namespace watchdog

@@ -61,14 +61,23 @@ Result<std::string> read_link(const std::string& path) {
   return std::string(target.data(), static_cast<std::size_t>(size));
 }
 
-Result<std::vector<std::string>> list_folder(const std::string& path) {
+Result<std::vector<FolderEntry>> list_entries(const std::string& path) {
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
   if (!folder) return errno_error(path);
-  std::vector<std::string> names;
+  std::vector<FolderEntry> entries;
   while (const dirent* entry = readdir(folder.get())) {
     const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
+    if (name != "." && name != "..")
+      entries.push_back({std::string(name), entry->d_ino, entry->d_type == DT_DIR});
   }
+  return entries;
+}
+
+Result<std::vector<std::string>> list_folder(const std::string& path) {
+  Result<std::vector<FolderEntry>> entries = list_entries(path);
+  if (!entries) return entries.error();
+  std::vector<std::string> names;
+  for (FolderEntry& entry : *entries) names.push_back(std::move(entry.name));
   std::sort(names.begin(), names.end());
   return names;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,13 @@ inline constexpr std::string_view run_folder = "/run/runtime-watchdog";
 
 Result<std::string> read_file(const std::string& path, std::size_t limit = mebibyte);
 Result<std::string> read_link(const std::string& path);
+
+struct FolderEntry {
+  std::string name;
+  std::uint64_t inode = 0;  // In /proc it changes when a pid is reused.
+  bool is_folder = false;   // Only where the file system says so without a stat, as /proc and cgroups do.
+};
+Result<std::vector<FolderEntry>> list_entries(const std::string& path);
 Result<std::vector<std::string>> list_folder(const std::string& path);  // Names, sorted.
 bool exists(const std::string& path);
 

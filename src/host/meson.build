@@ -4,6 +4,6 @@ sources += files(
   'fd.cpp',
   'file.cpp',
   'memory.cpp',
-  'process.cpp',
+  'proc.cpp', 'process.cpp',
   'unix_socket.cpp',
 )

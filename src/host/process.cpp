@@ -9,23 +9,15 @@
 #include "base/text.h"
 #include "host/cgroup.h"
 #include "host/fd.h"
-#include "host/file.h"
+#include "host/proc.h"
 
 namespace watchdog {
 namespace {
 
 Duration from_ticks(std::int64_t ticks) {
   static const std::int64_t per_second = sysconf(_SC_CLK_TCK);
-  constexpr std::int64_t most = std::int64_t{1} << 42;
-  return Duration(std::clamp<std::int64_t>(ticks, 0, most) * 1'000'000 / per_second);
-}
-
-std::string read_or_empty(int pid, std::string_view entry) {
-  return read_file(proc_path(pid, entry)).value_or("");
-}
-
-void append_pids(std::vector<int>& pids, std::string_view word) {
-  if (const auto pid = parse_integer(word)) pids.push_back(static_cast<int>(*pid));
+  constexpr std::int64_t max_ticks = std::int64_t{1} << 42;
+  return Duration(std::clamp<std::int64_t>(ticks, 0, max_ticks) * 1'000'000 / per_second);
 }
 
 }  // namespace
@@ -41,7 +33,7 @@ Result<ProcessStat> parse_process_stat(std::string_view text) {
   if (!pid || fields.size() < 20) return malformed;
   // Numbered as in proc(5).
   const auto field = [&fields](std::size_t number) {
-    return parse_integer(trim(fields[number - 3])).value_or(0);
+    return number - 3 < fields.size() ? parse_integer(trim(fields[number - 3])).value_or(0) : 0;
   };
   return ProcessStat{.id = {static_cast<int>(*pid), static_cast<std::uint64_t>(field(22))},
                      .name = std::string(text.substr(open + 1, close - open - 1)),
@@ -50,7 +42,10 @@ Result<ProcessStat> parse_process_stat(std::string_view text) {
                      .session = static_cast<int>(field(6)),
                      .threads = static_cast<int>(field(20)),
                      .cpu = from_ticks(field(14)) + from_ticks(field(15)),
-                     .started = from_ticks(field(22))};
+                     .started = from_ticks(field(22)),
+                     .reaped_cpu = from_ticks(field(16)) + from_ticks(field(17)),
+                     .major_faults = field(12),
+                     .wait_status = static_cast<int>(field(52))};
 }
 
 Result<ProcessStat> read_process_stat(int pid) {
@@ -67,47 +62,16 @@ std::string proc_path(int pid, std::string_view entry) {
   return cat("/proc/", pid, "/", entry);
 }
 
-std::vector<int> list_pids() {
-  std::vector<int> pids;
-  for (const std::string& name : list_folder("/proc").value_or({})) append_pids(pids, name);
-  return pids;
-}
-
-std::vector<int> list_children(int pid) {
-  std::vector<int> children;
-  // Some kernels are built without the children file.
-  static const bool kernel_lists_them = exists("/proc/thread-self/children");
-  if (!kernel_lists_them) {
-    for (const int other : list_pids()) {
-      const Result<ProcessStat> stat = read_process_stat(other);
-      if (stat && stat->parent == pid) children.push_back(other);
-    }
-    return children;
-  }
-  for (const std::string& thread : list_folder(proc_path(pid, "task")).value_or({})) {
-    const std::string text = read_or_empty(pid, cat("task/", thread, "/children"));
-    for (const std::string_view word : split(text)) append_pids(children, word);
-  }
-  return children;
-}
-
 Result<std::vector<std::string>> read_arguments(int pid) {
   const Result<std::string> text = read_file(proc_path(pid, "cmdline"));
   if (!text) return text.error();
-  std::vector<std::string> arguments;
-  for (std::size_t start = 0; start < text->size();) {
-    const std::size_t end = std::min(text->find('\0', start), text->size());
-    arguments.push_back(text->substr(start, end - start));
-    start = end + 1;
-  }
-  return arguments;
+  return split_at_nul(*text);
 }
 
 std::optional<std::string> read_environment_variable(int pid, std::string_view name) {
-  const std::string environment = read_or_empty(pid, "environ");
   const std::string prefix = cat(name, '=');
-  for (const std::string_view entry : split(environment, std::string_view("\0", 1))) {
-    if (entry.starts_with(prefix)) return std::string(entry.substr(prefix.size()));
+  for (const std::string& entry : split_at_nul(read_proc(pid, "environ"))) {
+    if (entry.starts_with(prefix)) return entry.substr(prefix.size());
   }
   return std::nullopt;
 }
@@ -120,12 +84,12 @@ std::string read_proc_link(int pid, std::string_view entry) {
 }
 
 std::string read_wait_point(int pid) {
-  const std::string function = read_or_empty(pid, "wchan");
+  const std::string function = read_proc(pid, "wchan");
   return function == "0" ? "" : function;
 }
 
 std::string read_status_field(int pid, std::string_view field) {
-  const std::string status = read_or_empty(pid, "status");
+  const std::string status = read_proc(pid, "status");
   for (const std::string_view line : split(status, "\n")) {
     if (line.starts_with(field) && line.substr(field.size()).starts_with(':')) {
       return std::string(trim(line.substr(field.size() + 1)));
@@ -164,9 +128,7 @@ std::string service_of_cgroup(std::string_view cgroup) {
 }
 
 bool is_host_process(int pid) {
-  // NSpid has one number for each PID namespace from ours down.
-  const std::string ids = read_status_field(pid, "NSpid");
-  if (split(ids).size() != 1) return false;
+  if (read_namespace_pids(pid).size() != 1) return false;
   const std::string cgroup = read_systemd_cgroup(pid);
   for (const std::string_view part : split(cgroup, "/")) {
     // Every runtime names a container's cgroup after its id, which is 64 hexadecimal digits.

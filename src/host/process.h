@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,7 +22,10 @@ struct ProcessStat {
   int session = 0;
   int threads = 0;
   Duration cpu{};
-  Duration started{};  // Since boot.
+  Duration started{};     // Since boot.
+  Duration reaped_cpu{};  // Of the children that it has waited for.
+  std::int64_t major_faults = 0;
+  int wait_status = 0;  // Of a zombie.
 };
 
 Result<ProcessStat> parse_process_stat(std::string_view text);
