@@ -17,12 +17,9 @@ struct Histogram {
   Duration sum{};
 };
 
-// The engine moves the counts to State::counters in each step, so that they outlive the process.
+// Since the process started. The counts that outlive it are in State::counters.
 struct Counters {
   std::map<std::pair<CheckInfo, std::string>, Histogram> latencies;  // By check and runtime.
-  std::map<std::pair<Action, ActionResult>, std::uint64_t> actions;
-  std::map<Reason, std::uint64_t> incidents;
-  std::map<Reason, std::uint64_t> escalations;
 };
 
 struct BudgetUse {

@@ -50,7 +50,6 @@ Effects Engine::step(Time time, WallTime wall_time) {
       if (!notifier_.triggered()) incidents_.advance(*this, report_);
       effects_.notify = notifier_.advance(*this);
     }
-    save_counters();
     if (loaded() && !stopping_) {
       const Overview overview{report_, state(), shared_.counters, budgets(), !pause_reason().empty()};
       for (const auto& reporter : modules_.reporters) reporter->advance(*this, overview);
@@ -131,17 +130,6 @@ void Engine::log_new_gaps() {
   logged_gaps_ = std::move(current);
 }
 
-// Each count comes with a change of an incident, so no save of its own is needed.
-void Engine::save_counters() {
-  auto& counters = shared_.keeper.state().counters;
-  for (const auto& [reason, count] : std::exchange(shared_.counters.incidents, {}))
-    counters[cat("incidents/", name_of(reason))] += count;
-  for (const auto& [reason, count] : std::exchange(shared_.counters.escalations, {}))
-    counters[cat("escalations/", name_of(reason))] += count;
-  for (const auto& [action, count] : std::exchange(shared_.counters.actions, {}))
-    counters[cat("actions/", name_of(action.first), "/", name_of(action.second))] += count;
-}
-
 void Engine::set_policy(Policy new_policy) {
   policy_ = std::move(new_policy);
   policy_changed = true;
@@ -183,8 +171,8 @@ Report Engine::final_report() const {
 std::vector<BudgetUse> Engine::budgets() const {
   std::map<std::string, Budget> limits;
   const auto add = [&](Action action, const Reason& reason, const std::string& unit) {
-    const Setting budget = policy_.get(keys::of(reason).budget);
-    limits.try_emplace(budget_name(action, reason, unit), Budget{budget.number, budget.window});
+    const NamedBudget budget = budget_for(action, reason, unit, policy_);
+    limits.try_emplace(budget.name, budget.limit);
   };
   for (const Runtime& runtime : view_.runtimes) {
     if (!runtime.unit.empty()) add(Action::restart, *Reason::named("RuntimeUnresponsive"), runtime.unit);
@@ -193,7 +181,8 @@ std::vector<BudgetUse> Engine::budgets() const {
     add(Action::restart, *Reason::named("KubeletUnresponsive"), view_.kubelet->unit);
   }
   for (const auto& [name, times] : state().spent) {
-    if (const std::optional<Reason> reason = Reason::named(base_name(name))) add(Action::kill, *reason, "");
+    if (const std::optional<Reason> reason = Reason::named(base_name(name)))
+      add(name.starts_with("restart/") ? Action::restart : Action::kill, *reason, "");
   }
   limits.emplace(name_of(Action::reboot), reboot_budget(policy_));
 

@@ -82,7 +82,6 @@ class Engine final : private Context {
   void gather_report();
   void add_own_gaps(std::vector<Gap>& gaps) const;
   void log_new_gaps();
-  void save_counters();
 
   Policy policy_;
   NodeView view_;

@@ -7,9 +7,17 @@
 
 namespace watchdog {
 
-std::string budget_name(Action action, const Reason& reason, const std::string& unit) {
-  if (action == Action::restart || action == Action::start) return cat(name_of(action), "/", unit);
-  return info(action).needs_target ? cat("repair/", name_of(reason)) : std::string(name_of(action));
+constexpr std::int64_t max_side_restarts = 3;
+
+NamedBudget budget_for(Action action, const Reason& reason, const std::string& unit, const Policy& policy) {
+  if (action == Action::reboot) return {std::string(name_of(action)), reboot_budget(policy)};
+  const Setting setting = policy.get(keys::of(reason).budget);
+  const Budget budget{setting.number, setting.window};
+  // A restart for one container's sake must not use up what a frozen daemon will need.
+  if (action == Action::restart && reason.repairs != "restart")
+    return {cat("restart/", reason.name), {std::min(budget.count, max_side_restarts), budget.window}};
+  if (action == Action::restart || action == Action::start) return {cat(name_of(action), "/", unit), budget};
+  return info(action).needs_target ? NamedBudget{cat("repair/", reason.name), budget} : NamedBudget{};
 }
 
 Budget reboot_budget(const Policy& policy) {

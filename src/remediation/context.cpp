@@ -32,7 +32,7 @@ void RemediationContext::record(Incident& incident, ActionRecord record) {
   entry.fields["ACTION"] = record.action;
   entry.fields["RESULT"] = name_of(record.result);
   if (const std::optional<Step> step = parse_step(record.action))
-    ++counters.actions[{step->action, record.result}];
+    count(cat("actions/", name_of(step->action), "/", name_of(record.result)));
 
   // Only what may repeat is dropped: the other records are how a step knows that it has had its one turn.
   if (records.size() >= max_records) {

@@ -6,7 +6,6 @@
 
 namespace watchdog {
 
-// What the ladders of all incidents share.
 struct RemediationContext {
   StateKeeper keeper;
   Counters counters;
@@ -14,6 +13,8 @@ struct RemediationContext {
   int actions_running = 0;
 
   Incident* find_incident(std::string_view id);
+  // Each count comes with a change of an incident, which saves it too.
+  void count(const std::string& name) { ++keeper.state().counters[name]; }
   // Adds to the incident's timeline. A hold or an observation that only repeats the last one adds nothing.
   void record(Incident& incident, ActionRecord record);
   // Saves longer evidence in a file, and names it in the record of that time.

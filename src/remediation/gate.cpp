@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "engine/keys.h"
-#include "remediation/budgets.h"
 #include "remediation/outcome.h"
 #include "remediation/requests.h"
 #include "remediation/timeline.h"
@@ -35,25 +34,26 @@ GateDecision hold(std::string why, bool escalates) {
 
 GateDecision decide_by_budget(const PlannedAction& action, const State& state, const Context& context) {
   const bool disruptive = action.step.action == Action::reboot || !action.proposal.disruptive.empty();
-  if (disruptive && state.lost_at && context.now < *state.lost_at + action.budget.window) {
-    return hold(cat("the saved state was lost, so its budget counts as spent for ", action.budget.window),
-                true);
+  if (disruptive && state.lost_at && context.now < *state.lost_at + action.budget.limit.window) {
+    return hold(
+        cat("the saved state was lost, so its budget counts as spent for ", action.budget.limit.window),
+        true);
   }
-  const BudgetUse use = use_of(state, action.budget_name, action.budget, context.now);
+  const BudgetUse use = use_of(state, action.budget.name, action.budget.limit, context.now);
   if (use.refills_in) return hold(cat("its budget of ", use.limit, " in ", use.window, " is spent"), true);
   if (action.step.action != Action::restart || use.used == 0) return {};
 
   constexpr std::int64_t max_doublings = 4;
   const Duration backoff =
       context.policy.duration(keys::backoff) * (1 << std::min(use.used - 1, max_doublings));
-  const bool early = context.now < state.spent.at(action.budget_name).back() + backoff;
+  const bool early = context.now < state.spent.at(action.budget.name).back() + backoff;
   return {early ? GateDecision::Kind::wait : GateDecision::Kind::go};
 }
 
 }  // namespace
 
 std::optional<PlannedAction> plan_action(const Step& step, const Finding& finding, const Incident& incident,
-                                         const Rule& rule, const Policy& policy) {
+                                         const Policy& policy) {
   PlannedAction action{.step = step};
   if (std::optional<Job> job = own_job(step, incident, policy)) {
     action.proposal = {.action = step.action, .job = std::move(*job), .unit = step.unit};
@@ -62,14 +62,7 @@ std::optional<PlannedAction> plan_action(const Step& step, const Finding& findin
   } else {
     return std::nullopt;
   }
-  if (step.action == Action::reboot) {
-    action.budget = reboot_budget(policy);
-  } else if (info(step.action).needs_target || step.action == Action::start) {
-    action.budget = rule.budget;
-  } else {
-    return action;
-  }
-  action.budget_name = budget_name(step.action, finding.reason, action.proposal.unit);
+  action.budget = budget_for(step.action, finding.reason, action.proposal.unit, policy);
   return action;
 }
 
@@ -95,7 +88,7 @@ GateDecision decide(const PlannedAction& action, const Incident& incident, const
                     rule.disruptive_after),
                 never);
   }
-  if (!action.budget_name.empty() && !reserved) {
+  if (!action.budget.name.empty() && !reserved) {
     if (GateDecision decision = decide_by_budget(action, state, context);
         decision.kind != GateDecision::Kind::go)
       return decision;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/check.h"
-#include "engine/state.h"
+#include "remediation/budgets.h"
 
 namespace watchdog {
 
@@ -9,13 +9,12 @@ namespace watchdog {
 struct PlannedAction {
   Step step;
   ProposedAction proposal;
-  std::string budget_name;  // Empty if it is free.
-  Budget budget;
+  NamedBudget budget;
 };
 
 // Empty if the finding gives this step nothing to act on.
 std::optional<PlannedAction> plan_action(const Step& step, const Finding& finding, const Incident& incident,
-                                         const Rule& rule, const Policy& policy);
+                                         const Policy& policy);
 
 struct GateDecision {
   enum class Kind {

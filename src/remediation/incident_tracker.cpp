@@ -201,7 +201,7 @@ Incident& IncidentTracker::open(Context& context, const std::string& subject, co
                .first_failure = context.wall - (context.now - finding.since.value_or(context.now)),
                .opened = context.wall,
                .opened_at = context.now});
-  ++shared_.counters.incidents[finding.reason];
+  shared_.count(cat("incidents/", finding.reason.name));
   shared_.log.push_back(
       record_about(incident, LogLevel::error, cat("opened. ", headline(incident.diagnosis))));
   shared_.keeper.changed();
@@ -235,7 +235,7 @@ void IncidentTracker::conclude(Context& context, Incident& incident, const Repor
   std::string proof = describe_check(diagnosis.reason.check, status);
   bool repaired = was_repaired(incident);
   const GoalState goal =
-      checked && repaired ? goal_state(diagnosis, context.node, report) : GoalState::reached;
+      checked && repaired ? goal_state(incident, context.node, report) : GoalState::reached;
   if (goal == GoalState::missed && overdue) {
     const std::string miss = cat(describe_goal(diagnosis, false), ' ', limit, " after the repair");
     if (tracked.remediation.escalate_without_finding(context, incident, miss))

@@ -1,5 +1,6 @@
 #include "remediation/notifier.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -13,6 +14,15 @@ constexpr Duration retry_period = 2s;
 
 std::string own_budget() {
   return std::string(name_of(Action::notify));
+}
+
+// A notification may wait for an hour, and the OnFailure= unit may drain the node.
+std::string_view why_unwanted(const Incident& incident, const Policy& policy) {
+  const Rule rule = policy.rule(incident.diagnosis.reason);
+  const std::vector<Step>& steps = incident.notification->escalation ? rule.escalate : rule.actions;
+  if (rule.observe) return "Mode=observe";
+  if (std::ranges::count(steps, Action::notify, &Step::action) == 0) return "the rule no longer has it";
+  return incident.ended && incident.opened_at < Time{} ? "the node has rebooted, and is well" : "";
 }
 
 }  // namespace
@@ -40,10 +50,18 @@ void Notifier::acknowledge(const Context& context) {
 }
 
 void Notifier::begin(Context& context) {
-  const State& state = shared_.keeper.state();
+  State& state = shared_.keeper.state();
   batch_.clear();
-  for (const Incident& incident : state.incidents) {
-    if (incident.notification) batch_.push_back(incident.id);
+  for (Incident& incident : state.incidents) {
+    if (!incident.notification) continue;
+    if (const std::string_view why = why_unwanted(incident, context.policy); !why.empty()) {
+      const ActionRecord queued = *std::exchange(incident.notification, std::nullopt);
+      shared_.record(incident, {queued.action, ActionResult::observed, context.wall, std::string(why), "",
+                                queued.escalation});
+      shared_.keeper.changed();
+    } else {
+      batch_.push_back(incident.id);
+    }
   }
   if (batch_.empty()) return hold_.clear();
   if (!enabled_)

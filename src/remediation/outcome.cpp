@@ -18,10 +18,17 @@ bool pod_runs(const Runtime& runtime, const std::string& uid) {
          std::ranges::any_of(runtime.inventory.sandboxes, is_ready);
 }
 
-GoalState pod_goal_state(const Diagnosis& diagnosis, const NodeView& node, const Report& report) {
+GoalState pod_goal_state(const Incident& incident, const NodeView& node, const Report& report) {
+  const Diagnosis& diagnosis = incident.diagnosis;
   const std::string& uid = diagnosis.pod_uid;
   const bool runs = std::ranges::any_of(node.runtimes, [&](const Runtime& it) { return pod_runs(it, uid); });
-  if (diagnosis.goal == Goal::pod_starts && runs) return GoalState::reached;
+  // A short job may start and end between two lists.
+  const bool has_run = std::ranges::any_of(node.runtimes, [&](const Runtime& runtime) {
+    return std::ranges::any_of(runtime.inventory.containers, [&](const Container& it) {
+      return it.pod_uid == uid && it.state == ContainerState::exited && it.created > incident.first_failure;
+    });
+  });
+  if (diagnosis.goal == Goal::pod_starts && (runs || has_run)) return GoalState::reached;
   if (!node.pods_current) return GoalState::unknown;
   const auto pod = node.pods.find(uid);
   // The API server does not know a static or a force-deleted pod, so the runtime's word counts too.
@@ -38,7 +45,8 @@ GoalState container_goal_state(const Diagnosis& diagnosis, const NodeView& node)
   if (runtime == nullptr || runtime->health != Health::answering) return GoalState::unknown;
   const std::vector<Container>& containers = runtime->inventory.containers;
   const auto container = std::ranges::find(containers, diagnosis.container, &Container::id);
-  const bool reached = container == containers.end() || container->state == ContainerState::running;
+  // One that crashes at once is nearly always listed as restarting, which is neither running nor exited.
+  const bool reached = container == containers.end() || container->state != ContainerState::exited;
   return reached ? GoalState::reached : GoalState::missed;
 }
 
@@ -53,10 +61,11 @@ bool has_same_target(const Incident& one, const Incident& other) {
 
 }  // namespace
 
-GoalState goal_state(const Diagnosis& diagnosis, const NodeView& node, const Report& report) {
+GoalState goal_state(const Incident& incident, const NodeView& node, const Report& report) {
+  const Diagnosis& diagnosis = incident.diagnosis;
   if (diagnosis.goal == Goal::none) return GoalState::reached;
   return diagnosis.goal == Goal::container_runs ? container_goal_state(diagnosis, node)
-                                                : pod_goal_state(diagnosis, node, report);
+                                                : pod_goal_state(incident, node, report);
 }
 
 std::string describe_goal(const Diagnosis& diagnosis, bool reached) {

@@ -13,7 +13,7 @@ enum class GoalState {
   unknown,
 };
 
-GoalState goal_state(const Diagnosis& diagnosis, const NodeView& node, const Report& report);
+GoalState goal_state(const Incident& incident, const NodeView& node, const Report& report);
 // "pod default/web is gone", or "pod default/web is still there".
 std::string describe_goal(const Diagnosis& diagnosis, bool reached);
 

@@ -68,7 +68,7 @@ void Remediation::record_pause(Context& context, Incident& incident, const Findi
                                const Rule& rule) {
   cancel_pending_action(incident);
   for (const Step& step : rule.actions) {
-    if (step.action == Action::dump || !plan_action(step, finding, incident, rule, context.policy)) continue;
+    if (step.action == Action::dump || !plan_action(step, finding, incident, context.policy)) continue;
     hold_ = shared_.pause_reason(context);
     return shared_.record(incident, {name_of(step), ActionResult::held, context.wall, hold_});
   }
@@ -90,7 +90,7 @@ void Remediation::run_actions(Context& context, Incident& incident, const Findin
     if (step.action == Action::dump ? pass_.dumped
                                     : !may_repeat(step.action) && has_run(incident, step, false))
       continue;
-    const std::optional<PlannedAction> action = plan_action(step, finding, incident, rule, context.policy);
+    const std::optional<PlannedAction> action = plan_action(step, finding, incident, context.policy);
     if (action && run_step(context, incident, *action, rule, false) != StepResult::passed) return;
   }
   cancel_pending_action(incident);
@@ -113,9 +113,9 @@ bool Remediation::run_escalation(Context& context, Incident& incident, const Fin
       finished = false;
       break;
     }
-    std::optional<PlannedAction> action = plan_action(step, finding, incident, rule, context.policy);
+    std::optional<PlannedAction> action = plan_action(step, finding, incident, context.policy);
     // A call for help has no budget.
-    if (action && step.action == Action::start) action->budget_name.clear();
+    if (action && step.action == Action::start) action->budget.name.clear();
     if (action && run_step(context, incident, *action, rule, true) == StepResult::pending) return false;
   }
   cancel_pending_action(incident);
@@ -126,7 +126,7 @@ Remediation::StepResult Remediation::run_step(Context& context, Incident& incide
                                               const PlannedAction& action, const Rule& rule,
                                               bool escalation) {
   if (const Saving* saving = std::get_if<Saving>(&phase_);
-      saving != nullptr && (saving->step != action.step || saving->budget_name != action.budget_name)) {
+      saving != nullptr && (saving->step != action.step || saving->budget_name != action.budget.name)) {
     cancel_pending_action(incident);
   }
   const bool reserved = std::holds_alternative<Saving>(phase_);
@@ -160,7 +160,7 @@ void Remediation::escalate(Context& context, Incident& incident, const std::stri
   incident.escalated = context.wall;
   incident.escalation_cause = shorten(cause, 1000);
   incident.outcome = Outcome::escalated;
-  ++shared_.counters.escalations[incident.diagnosis.reason];
+  shared_.count(cat("escalations/", incident.diagnosis.reason.name));
   shared_.log.push_back(record_about(incident, LogLevel::error, cat("escalated. ", summarize(incident))));
   shared_.keeper.changed();
 }
@@ -168,7 +168,7 @@ void Remediation::escalate(Context& context, Incident& incident, const std::stri
 // Ready -> Saving
 void Remediation::enter_saving(const Context& context, Incident& incident, const PlannedAction& action,
                                bool escalation) {
-  if (!action.budget_name.empty()) spend(shared_.keeper.state(), action.budget_name, context.now);
+  if (!action.budget.name.empty()) spend(shared_.keeper.state(), action.budget.name, context.now);
   // A reboot ends our process when it works, so a missing result means that it did.
   const bool final = action.step.action == Action::reboot;
   incident.attempt = {name_of(action.step),
@@ -177,7 +177,7 @@ void Remediation::enter_saving(const Context& context, Incident& incident, const
                       final ? "handed to systemd" : "the watchdog stopped before the result was known",
                       "",
                       escalation};
-  phase_ = Saving{action.step, escalation, action.budget_name, shared_.keeper.changed()};
+  phase_ = Saving{action.step, escalation, action.budget.name, shared_.keeper.changed()};
 }
 
 // Saving -> Ready
@@ -203,9 +203,9 @@ void Remediation::enter_running(Context& context, Incident& incident, const Plan
     if (!keeper.disk_failed(revision)) return;
     obstacle = cat("it cannot be recorded as spent: ", keeper.problem());
   }
-  phase_ = Running{action.budget_name};
+  phase_ = Running{action.budget.name};
   if (!obstacle.empty()) {
-    refund(keeper.state(), action.budget_name);
+    refund(keeper.state(), action.budget.name);
     return leave_running(context, incident, kind, Error{ErrorKind::failed, obstacle});
   }
   ++shared_.actions_running;

@@ -99,7 +99,7 @@ void StateKeeper::advance(Context& context) {
       save(context);
     } else if (unread_ || (state_.paused_until > context.now && on_disk(revision_))) {
       // During a pause the file is read back, so that a reboot finds it whole.
-      if (reading_.begin(context, calm_tick)) read(context);
+      if (reading_.due(context, calm_tick)) read(context);
     }
   }
   if (unread_) disk_tried_ = revision_;
@@ -115,27 +115,26 @@ void StateKeeper::advance(Context& context) {
 
 void StateKeeper::load(Context& context) {
   if (spare_) {
-    if (reading_.begin(context, 1s)) read(context);
+    if (reading_.due(context, 1s)) read(context);
     if (failed_reads_ < max_failed_reads && context.now < load_deadline_) return;
     adopt(context,
           Error{ErrorKind::timeout, problem_.empty() ? "the state folder does not answer" : problem_});
-  } else if (reading_.begin(context, 1s)) {
-    context.ask(
-        LoadSpareState{}, "", load_wait_with_copy, [this](Context& later, const Result<LoadReply>& spare) {
-          reading_.finish();
-          if (!spare && ++failed_reads_ < max_failed_reads) return;
-          failed_reads_ = 0;
-          spare_ = spare;
-          load_deadline_ =
-              later.now + (spare && (spare->snapshot || spare->backup) ? load_wait_with_copy : load_wait);
-          reading_.hurry();
-        });
+  } else if (reading_spare_.due(context, 1s)) {
+    reading_spare_.start(context, {}, load_wait_with_copy, [this](Context& later, Result<LoadReply>& reply) {
+      const Result<LoadReply> spare = std::exchange(reply, LoadReply{});
+      if (!spare && ++failed_reads_ < max_failed_reads) return;
+      failed_reads_ = 0;
+      spare_ = spare;
+      load_deadline_ =
+          later.now + (spare && (spare->snapshot || spare->backup) ? load_wait_with_copy : load_wait);
+    });
   }
 }
 
 void StateKeeper::read(Context& context) {
-  context.ask(LoadState{}, "", disk_timeout, [this](Context& later, const Result<LoadReply>& main) {
-    reading_.finish();
+  reading_.start(context, {}, disk_timeout, [this](Context& later, Result<LoadReply>& reply) {
+    // The probe need not keep a second copy of the state.
+    const Result<LoadReply> main = std::exchange(reply, LoadReply{});
     if (main) return loaded_ ? reconcile(later, *main) : adopt(later, main);
     if (!loaded_) ++failed_reads_;
     if (!loaded_ || unread_) problem_ = main.error().message;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/check.h"
+#include "engine/probe.h"
 #include "remediation/requests.h"
 
 namespace watchdog {
@@ -39,7 +39,8 @@ class StateKeeper {
   void save_spare(Context& context);
 
   State state_;
-  Cadence reading_;
+  Probe<LoadState> reading_;
+  Probe<LoadSpareState> reading_spare_;
   int failed_reads_ = 0;
   std::optional<Result<LoadReply>> spare_;  // Only while loading.
   Time load_deadline_;

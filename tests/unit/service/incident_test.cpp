@@ -6,6 +6,7 @@
 #include "checks/pods/reasons.h"
 #include "checks/tasks/reasons.h"
 #include "engine/repairs.h"
+#include "remediation/requests.h"
 
 namespace watchdog {
 namespace {
@@ -90,6 +91,43 @@ TEST_F(Incidents, AFinalizerDoesNotKeepARepairFromHavingWorked) {
   node.node().pods["web"].released = true;
   run_with({hung_plugin("a")}, 1min);
   EXPECT_EQ(node.incidents().at(0).outcome, Outcome::recovered);
+}
+
+TEST_F(Incidents, AJobThatRanBetweenTwoListsHasStarted) {
+  Finding finding = hung_plugin("a");
+  finding.goal = Goal::pod_starts;
+  run_with({finding}, 1min);
+  EXPECT_EQ(node.incidents().at(0).outcome, Outcome::open);
+
+  Runtime& runtime = node.node().runtimes.emplace_back();
+  runtime.inventory.containers = {
+      {.pod_uid = "web", .state = ContainerState::exited, .created = node.wall()}};
+  node.run_for(5s);
+  EXPECT_EQ(node.incidents().at(0).outcome, Outcome::recovered);
+}
+
+TEST_F(Incidents, RestartsForGhostsLeaveAFrozenDaemonItsBudget) {
+  const auto with_restart = [](Finding finding) {
+    finding.proposals = {propose_restart(Policy{}, "containerd.service", {42, 1})};
+    return finding;
+  };
+  for (int number = 0; number < 5; ++number)
+    run_with({with_restart(make_finding(reasons::GhostContainer, cat("ghost/", number), "", ""))}, 5min);
+  EXPECT_EQ(node.count("restart"), 3U);
+  run_with({with_restart(outage())}, 5s);
+  EXPECT_EQ(node.count("restart"), 4U);
+}
+
+TEST_F(Incidents, ANotificationThatWaitsIsCalledOffByObserveMode) {
+  node.set_policy("[Rule RuntimeUnresponsive]\nActions=notify");
+  node.on<NotifyRequest>([](const NotifyRequest&) -> Result<ActionReply> {
+    return Error{ErrorKind::unavailable, "the pager still runs"};
+  });
+  run_with({outage()}, 1min);
+  node.set_policy("[Watchdog]\nMode=observe\n[Rule RuntimeUnresponsive]\nActions=notify");
+  node.on<NotifyRequest>([](const NotifyRequest&) { return ActionReply{}; });
+  node.run_for(1min);
+  EXPECT_THAT(node.records(), ElementsAre("notify:held", "notify:observed"));
 }
 
 TEST_F(Incidents, ARepairWithNoOutcomeEscalates) {
