@@ -47,6 +47,7 @@ struct Runtime {
   std::string runc_version;  // Where the daemon tells it.
   Inventory inventory;       // As last answered.
   std::optional<Time> listed_at;
+  int removed_at_start = 0;  // Running `--rm` containers, if this Docker removes them when it starts.
 
   // From the tasks check, for the shims that this daemon would reattach to when it starts.
   std::vector<StuckShim> stuck_shims;

@@ -14,11 +14,10 @@ ProposedAction propose_kill(ProcessId process) {
 }
 
 ProposedAction propose_restart(const Policy& policy, const std::string& unit, ProcessId main,
-                               std::vector<ProcessId> kill_first) {
+                               std::vector<ProcessId> kill_first, ContainerdFolders containerd) {
   const Duration grace = std::min<Duration>(policy.duration(keys::term_grace), 10min);
-  return {.action = Action::restart,
-          .job = make_job(RestartRequest{unit, main, grace, std::move(kill_first)}, unit, grace + 20s),
-          .unit = unit};
+  const RestartRequest request{unit, main, grace, std::move(kill_first), std::move(containerd)};
+  return {.action = Action::restart, .job = make_job(request, unit, grace + 20s), .unit = unit};
 }
 
 void hold_for_shortage(const NodeView& node, const std::string& daemon, ProposedAction& proposal) {

@@ -33,6 +33,11 @@ struct KillRequest {
   ProcessId process;
 };
 
+struct ContainerdFolders {
+  std::string root;
+  std::string state;
+};
+
 // Does nothing if the unit has meanwhile been stopped, been given a job or got another main process. Once
 // begun, it is finished by a transient service, whatever becomes of the watchdog.
 struct RestartRequest {
@@ -44,12 +49,13 @@ struct RestartRequest {
   ProcessId main;
   Duration term_grace{};
   std::vector<ProcessId> kill_first;  // Shims that would block the start.
+  ContainerdFolders containerd;       // Empty for any other daemon.
 };
 
 ProposedAction propose_dump(const DumpRequest& request);
 ProposedAction propose_kill(ProcessId process);
 ProposedAction propose_restart(const Policy& policy, const std::string& unit, ProcessId main,
-                               std::vector<ProcessId> kill_first = {});
+                               std::vector<ProcessId> kill_first = {}, ContainerdFolders containerd = {});
 
 // No repair of a daemon helps while it is short of something. Its shims, runc and plugins share its cgroup.
 void hold_for_shortage(const NodeView& node, const std::string& daemon, ProposedAction& proposal);
