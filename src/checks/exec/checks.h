@@ -8,6 +8,5 @@ namespace watchdog::exec {
 
 std::unique_ptr<Check> make_canary_check();      // ExecTimeout and ExecFailed
 std::unique_ptr<Check> make_error_rate_check();  // ExecErrorRate
-std::unique_ptr<Check> make_version_check();     // KnownBadVersion
 
 }  // namespace watchdog::exec

@@ -41,8 +41,4 @@ inline constexpr Key error_window =
 inline constexpr Key journal_period =
     duration_key("Rule ExecErrorRate", "PeriodSec", 1min, "How often the journal is read.", 1s);
 
-inline constexpr Key version_period =
-    duration_key("Rule KnownBadVersion", "PeriodSec", 5min,
-                 "How often the OCI runtime's version and the lists of bad versions are read.", 1s);
-
 }  // namespace watchdog::exec::keys

@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "checks/exec/bad_versions.h"
 #include "checks/exec/log_line.h"
 #include "engine/inventory.h"
 #include "engine/job.h"
@@ -76,34 +75,5 @@ struct JournalRequest {
 };
 
 inline constexpr std::size_t max_logged_errors = 1000;
-
-struct Daemon {
-  std::string runtime;
-  RuntimeKind kind = RuntimeKind::containerd;
-  ProcessId process;
-  std::string state_dir;
-
-  bool operator==(const Daemon&) const = default;
-};
-
-struct Installed {
-  std::string runtime;
-  std::string component;
-  std::string version;
-  std::string path;
-};
-
-struct Versions {
-  BadVersionList known;
-  std::vector<Installed> oci_runtimes;
-};
-
-struct VersionsRequest {
-  static constexpr std::string_view kind = "versions";
-  static constexpr Lane lane = Lane::host;
-  using Reply = Versions;
-
-  std::vector<Daemon> daemons;
-};
 
 }  // namespace watchdog::exec

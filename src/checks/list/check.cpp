@@ -6,6 +6,7 @@
 #include "checks/list/list_watch.h"
 #include "checks/list/reasons.h"
 #include "checks/list/restart_gaps.h"
+#include "checks/list/versions.h"
 #include "engine/modules.h"
 
 namespace watchdog {
@@ -73,6 +74,7 @@ void add_list_module(Modules& modules) {
                        keys::patience, keys::success_threshold, keys::slow_window, keys::crash_count,
                        keys::crash_window, keys::list_warning_size});
   modules.add(reasons::of_list);
+  list::add_version_check(modules);
 }
 
 }  // namespace watchdog

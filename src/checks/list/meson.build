@@ -19,3 +19,10 @@ sources += files(
   'probes/unit_failures.cpp',
 )
 protos += files('probes/containerd_daemon.proto')
+
+pure_sources += files('versions.cpp')
+sources += files('probes/versions.cpp')
+install_data('probes/known-bad-versions.conf', install_dir: get_option('datadir') / 'runtime-watchdog')
+configure_file(input: 'probes/built_in_versions.inc.in', output: 'built_in_versions.inc',
+  configuration: {'LIST': import('fs').read('probes/known-bad-versions.conf')},
+)

@@ -2,7 +2,7 @@
 // Instruments: policy/listen_address core/exec/bad_versions
 #include "../fuzz.h"
 #include "base/text.h"
-#include "checks/exec/bad_versions.h"
+#include "checks/list/versions.h"
 #include "policy/command_line.h"
 #include "policy/listen_address.h"
 #include "policy/load.h"
@@ -46,13 +46,13 @@ void listen_address(std::string_view input) {
 }
 
 void version_list(std::string_view input) {
-  exec::BadVersionList list;
+  list::BadVersionList list;
   list.add_file(input, "v");
   for (const std::string& mistake : list.mistakes) {
     require(mistake.starts_with("v:") && printable(mistake) == mistake, "a mistake is one plain line");
   }
   if (list.entries.empty()) return;
-  const exec::BadVersion& last = list.entries.back();
+  const list::BadVersion& last = list.entries.back();
   require(list.find(last.component, last.version) == (last.ignore ? nullptr : &last), "the last line wins");
 }
 

@@ -6,11 +6,14 @@
 #include "checks/exec/requests.h"
 #include "checks/list/reasons.h"
 #include "checks/list/unit.h"
+#include "checks/list/versions.h"
 #include "checks/tasks/reasons.h"
 
 namespace watchdog::exec {
 namespace {
 
+using list::Versions;
+using list::VersionsRequest;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -372,7 +375,7 @@ TEST(ExecErrorRate, DoesNotCountOurOwnExecs) {
 }
 
 TEST(KnownBadVersion, WarnsOnceForEachProgramAndNoticesAnUpgrade) {
-  ExecNode node("");
+  ExecNode node("", false, {list::add_version_check});
   node.versions.oci_runtimes = {{"containerd", "runc", "1.0.0-rc93", "/usr/bin/runc"},
                                 {"docker", "runc", "1.0.0-rc93", "/usr/bin/runc"}};
   node.containerd().version = "v1.7.14";

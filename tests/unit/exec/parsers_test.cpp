@@ -6,11 +6,13 @@
 #include "checks/exec/log_line.h"
 #include "checks/exec/probes/docker_output.h"
 #include "checks/exec/probes/runners.h"
-#include "checks/exec/probes/versions.h"
+#include "checks/list/versions.h"
 
 namespace watchdog::exec {
 namespace {
 
+using list::BadVersionList;
+using list::load_bad_versions;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;

@@ -5,7 +5,6 @@
 #include "checks/exec/probes/cpu_wait.h"
 #include "checks/exec/probes/journal.h"
 #include "checks/exec/probes/runners.h"
-#include "checks/exec/probes/versions.h"
 #include "host/process.h"
 
 namespace watchdog {
@@ -28,19 +27,11 @@ Result<exec::RunResult> run_canary(const exec::RunRequest& request, Deadline dea
   return result;
 }
 
-Result<exec::Versions> read_versions(const exec::VersionsRequest& request, Deadline deadline) {
-  return exec::Versions{
-      .known = exec::load_bad_versions({"/usr/share/runtime-watchdog/known-bad-versions.conf",
-                                        "/etc/runtime-watchdog/known-bad-versions.conf"}),
-      .oci_runtimes = exec::find_oci_runtimes(request.daemons, with_margin(deadline))};
-}
-
 }  // namespace
 
 void add_exec_handlers(Handlers& handlers) {
   handlers.add<exec::RunRequest>(run_canary);
   handlers.add<exec::JournalRequest>(exec::read_exec_errors);
-  handlers.add<exec::VersionsRequest>(read_versions);
 }
 
 }  // namespace watchdog

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "checks/list/probes/discover.h"
 #include "checks/list/probes/probes.h"
+#include "checks/list/versions.h"
 #include "clients/systemd.h"
 
 namespace watchdog {
@@ -18,7 +19,7 @@ bool guard_holds(const ListProbe& probe) {
   return systemd.failure() || state == "active";
 }
 
-Result<ListReply> list(const ListProbe& probe, Deadline deadline) {
+Result<ListReply> list_containers(const ListProbe& probe, Deadline deadline) {
   if (!guard_holds(probe)) return ListReply{.skipped = true};
   const Time began = boot_time_now();
   Result<ListReply> reply = probe.endpoint.kind == RuntimeKind::docker ? list_docker(probe, deadline)
@@ -42,6 +43,7 @@ void add_label(Container& container, std::string_view key, std::string_view valu
 }
 
 void add_list_handlers(Handlers& handlers) {
+  list::add_version_handler(handlers);
   handlers.add<DiscoverRequest>(
       [discoverer = std::make_shared<Discoverer>()](const DiscoverRequest& request, Deadline deadline) {
         return discoverer->discover(request, deadline);
@@ -51,7 +53,7 @@ void add_list_handlers(Handlers& handlers) {
     return read_unit(systemd, probe.unit);
   });
   handlers.add<UnitFailuresProbe>(count_unit_failures);
-  handlers.add<ListProbe>(list);
+  handlers.add<ListProbe>(list_containers);
   handlers.add<PingProbe>([](const PingProbe& probe, Deadline deadline) {
     return probe.endpoint.kind == RuntimeKind::docker ? ping_docker(probe.endpoint, deadline)
                                                       : ping_over_grpc(probe.endpoint, deadline);

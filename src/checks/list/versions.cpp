@@ -1,13 +1,21 @@
-#include "checks/exec/bad_versions.h"
+#include "checks/list/versions.h"
 
 #include <algorithm>
 #include <array>
+#include <set>
 
-#include "base/result.h"
 #include "base/text.h"
+#include "checks/list/reasons.h"
+#include "engine/modules.h"
+#include "engine/probe.h"
 
-namespace watchdog::exec {
+namespace watchdog::list {
 namespace {
+
+constexpr Key version_period =
+    duration_key("Rule KnownBadVersion", "PeriodSec", 5min,
+                 "How often the OCI runtime's version and the lists of bad versions are read.", 1s);
+constexpr Duration probe_timeout = 4s;
 
 constexpr std::array<std::string_view, 6> components{"runc",   "crun", "containerd",
                                                      "docker", "crio", "cri-dockerd"};
@@ -36,7 +44,7 @@ Result<BadVersion> parse_entry(std::vector<std::string> words) {
   }
   entry.component = lower_case(words[0]);
   if (entry.component == "cri-o") entry.component = "crio";
-  if (std::find(components.begin(), components.end(), entry.component) == components.end()) {
+  if (std::ranges::count(components, entry.component) == 0) {
     return invalid(cat("unknown component \"", printable(shorten(words[0], 40)), "\"; use one of ",
                        join({components.begin(), components.end()}, ", ")));
   }
@@ -69,6 +77,67 @@ std::vector<std::string> words_of(std::string line) {
   return words;
 }
 
+class VersionCheck final : public Check {
+ public:
+  CheckInfo info() const override { return checks::list; }
+
+  void advance(Context& context) override {
+    std::vector<VersionedDaemon> daemons;
+    for (const Runtime& runtime : context.node.runtimes) {
+      daemons.push_back({runtime.name, runtime.endpoint.kind, runtime.process, runtime.state_dir});
+    }
+    // An upgrade restarts the daemon.
+    if (daemons != daemons_ && context.time_left() > probe_timeout) probe_.hurry();
+    if (daemons.empty() || !probe_.due(context, context.policy.duration(version_period))) return;
+    daemons_ = std::move(daemons);
+    probe_.start(context, {daemons_}, probe_timeout, [this](Context& later, const Result<Versions>& reply) {
+      const std::string problem = reply ? shorten(join(reply->known.mistakes, "; "), 1000)
+                                        : cat("cannot compare versions: ", reply.error().message);
+      if (!problem.empty() && problem != problem_) later.log(LogLevel::warning, problem);
+      problem_ = problem;
+    });
+  }
+
+  void report(const Context& context, Report& report) const override {
+    if (!problem_.empty()) report.checks.push_back({.check = info(), .detail = problem_, .idle = true});
+    if (!probe_.reply()) return;
+    std::set<std::string> reported;
+    for (const InstalledProgram& program : installed(context.node)) {
+      const BadVersion* bad = probe_.reply()->known.find(program.component, program.version);
+      if (bad == nullptr) continue;
+      std::string subject = cat("version/", program.component, '/', bad->version);
+      if (!reported.insert(subject).second) continue;
+      Finding finding =
+          make_finding(reasons::KnownBadVersion, std::move(subject),
+                       cat(program.component, ' ', program.version, " is known to be bad: ", bad->problem),
+                       cat("install another version of ", program.component, "; see ", bad->source));
+      finding.runtime = program.runtime;
+      finding.path = program.path;
+      report.findings.push_back(std::move(finding));
+    }
+  }
+
+  bool settled(const Context& context) const override {
+    return context.node.discovered && (context.node.runtimes.empty() || probe_.finished());
+  }
+
+ private:
+  std::vector<InstalledProgram> installed(const NodeView& node) const {
+    std::vector<InstalledProgram> programs = probe_.reply()->oci_runtimes;
+    for (const Runtime& runtime : node.runtimes) {
+      if (std::ranges::count(programs, runtime.name, &InstalledProgram::runtime) == 0) {
+        programs.push_back({runtime.name, "runc", runtime.runc_version});
+      }
+      programs.push_back({runtime.name, std::string(name_of(runtime.endpoint.kind)), runtime.version});
+    }
+    return programs;
+  }
+
+  Probe<VersionsRequest> probe_{"versions"};
+  std::vector<VersionedDaemon> daemons_;
+  std::string problem_;
+};
+
 }  // namespace
 
 void BadVersionList::add_file(std::string_view text, std::string_view file_name) {
@@ -100,4 +169,9 @@ const BadVersion* BadVersionList::find(std::string_view component, std::string_v
   return nullptr;
 }
 
-}  // namespace watchdog::exec
+void add_version_check(Modules& modules) {
+  modules.checks.push_back(std::make_unique<VersionCheck>());
+  modules.add({version_period});
+}
+
+}  // namespace watchdog::list

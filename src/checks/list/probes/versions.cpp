@@ -1,4 +1,4 @@
-#include "checks/exec/probes/versions.h"
+#include "checks/list/versions.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -9,22 +9,27 @@
 
 #include <array>
 #include <csignal>
+#include <map>
 #include <set>
 
 #include "base/text.h"
-#include "checks/exec/built_in_versions.h"
 #include "host/file.h"
+#include "host/handlers.h"
 #include "host/process.h"
 #include "host/unix_socket.h"
 
-namespace watchdog::exec {
+namespace watchdog::list {
 namespace {
 
 constexpr std::size_t max_bundles = 32;
 constexpr std::size_t banner_limit = 4096;
+// A copy of known-bad-versions.conf, for a program that was not installed with its data.
+constexpr std::string_view built_in_versions =
+#include "checks/list/built_in_versions.inc"
+    ;
 
 // containerd notes in each bundle which binary it was configured to use; empty means runc.
-std::set<std::string> oci_runtimes_of(const Daemon& daemon) {
+std::set<std::string> oci_runtimes_of(const VersionedDaemon& daemon) {
   std::set<std::string> names;
   if (daemon.kind == RuntimeKind::containerd) {
     const std::string folder = daemon.state_dir + "/io.containerd.runtime.v2.task/k8s.io/";
@@ -99,14 +104,35 @@ std::string read_banner(const std::string& path, Deadline deadline) {
 }
 
 // "runc version 1.1.5", which a wrapper such as NVIDIA's prints after lines of its own.
-std::optional<Installed> parse_banner(std::string_view banner) {
+std::optional<InstalledProgram> parse_banner(std::string_view banner) {
   for (const std::string_view line : split(banner, "\r\n")) {
     const std::vector<std::string_view> words = split(line);
     if (words.size() >= 3 && (words[0] == "runc" || words[0] == "crun") && words[1] == "version") {
-      return Installed{.component = std::string(words[0]), .version = shorten(words[2], 64)};
+      return InstalledProgram{.component = std::string(words[0]), .version = shorten(words[2], 64)};
     }
   }
   return std::nullopt;
+}
+
+// Asks each OCI runtime that the daemons use for its version. One that does not tell is left out.
+std::vector<InstalledProgram> find_oci_runtimes(const std::vector<VersionedDaemon>& daemons,
+                                                Deadline deadline) {
+  std::vector<InstalledProgram> found;
+  std::map<std::string, std::string> banners;
+  for (const VersionedDaemon& daemon : daemons) {
+    if (daemon.kind == RuntimeKind::cri_dockerd) continue;
+    const std::string search_path =
+        read_environment_variable(daemon.process.pid, "PATH").value_or(std::string(usual_path));
+    for (const std::string& name : oci_runtimes_of(daemon)) {
+      const std::string path = locate(name, search_path);
+      if (path.empty()) continue;
+      if (!banners.contains(path)) banners[path] = read_banner(path, deadline);
+      if (const std::optional<InstalledProgram> program = parse_banner(banners[path])) {
+        found.push_back({daemon.runtime, program->component, program->version, path});
+      }
+    }
+  }
+  return found;
 }
 
 }  // namespace
@@ -125,23 +151,13 @@ BadVersionList load_bad_versions(const std::vector<std::string>& files) {
   return list;
 }
 
-std::vector<Installed> find_oci_runtimes(const std::vector<Daemon>& daemons, Deadline deadline) {
-  std::vector<Installed> found;
-  std::map<std::string, std::string> banners;
-  for (const Daemon& daemon : daemons) {
-    if (daemon.kind == RuntimeKind::cri_dockerd) continue;
-    const std::string search_path =
-        read_environment_variable(daemon.process.pid, "PATH").value_or(std::string(usual_path));
-    for (const std::string& name : oci_runtimes_of(daemon)) {
-      const std::string path = locate(name, search_path);
-      if (path.empty()) continue;
-      if (!banners.contains(path)) banners[path] = read_banner(path, deadline);
-      if (const std::optional<Installed> program = parse_banner(banners[path])) {
-        found.push_back({daemon.runtime, program->component, program->version, path});
-      }
-    }
-  }
-  return found;
+void add_version_handler(Handlers& handlers) {
+  handlers.add<VersionsRequest>([](const VersionsRequest& request, Deadline deadline) -> Result<Versions> {
+    // A handler that is late gets its worker killed, and with it every other job there.
+    return Versions{load_bad_versions({"/usr/share/runtime-watchdog/known-bad-versions.conf",
+                                       "/etc/runtime-watchdog/known-bad-versions.conf"}),
+                    find_oci_runtimes(request.daemons, deadline.at_most(deadline.left() - 300ms))};
+  });
 }
 
-}  // namespace watchdog::exec
+}  // namespace watchdog::list
