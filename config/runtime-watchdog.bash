@@ -1,7 +1,7 @@
 # Bash completion for runtime-watchdog(8).
 # shellcheck shell=bash
 
-_runtime_watchdog_offer() {
+_runtime_watchdog_words() {
     mapfile -t COMPREPLY < <(compgen -W "$1" -P "${3:-}" -- "$2")
 }
 
@@ -26,12 +26,12 @@ _runtime_watchdog() {
 
     case $previous in
         --policy | --kubelet-config | --output | -o) _runtime_watchdog_files "$word"; return ;;
-        --format) _runtime_watchdog_offer 'text json npd' "$word"; return ;;
+        --format) _runtime_watchdog_words 'text json npd' "$word"; return ;;
         --only)
-            _runtime_watchdog_offer 'list tasks exec pods mounts kubelet resources' "${word##*,}" "${word%"${word##*,}"}"
+            _runtime_watchdog_words 'list tasks exec pods mounts kubelet resources' "${word##*,}" "${word%"${word##*,}"}"
             return
             ;;
-        --exec | --kubelet-args) return ;;
+        --exec | --kubelet-args | --if-stopped) return ;;
     esac
 
     case $command in
@@ -40,6 +40,7 @@ _runtime_watchdog() {
         run) options+=' --dry-run' ;;
         reserve) options+=' --kubelet-config --kubelet-args' ;;
         bundle) options+=' --output' ;;
+        clear-conditions) options+=' --if-stopped' ;;
         pause) options+=' 15min 1h 4h' ;;
         incidents)
             [[ $word == -* ]] ||
@@ -56,7 +57,7 @@ _runtime_watchdog() {
             fi
             ;;
     esac
-    _runtime_watchdog_offer "$options" "$word"
+    _runtime_watchdog_words "$options" "$word"
 }
 
 complete -F _runtime_watchdog runtime-watchdog
