@@ -27,6 +27,7 @@ std::optional<T> find_named(std::span<const T> all, std::string_view name) {
 
 Modules all_modules() {
   Modules modules = check_modules();
+  add_kubernetes_module(modules);
   add_metrics_module(modules);
   const std::vector<Key> common = keys::common();
   modules.keys.insert(modules.keys.begin(), common.begin(), common.end());

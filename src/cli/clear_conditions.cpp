@@ -6,17 +6,17 @@
 #include "checks/list/reasons.h"
 #include "checks/list/unit.h"
 #include "checks/pods/api_cache.h"
-#include "checks/pods/conditions.h"
 #include "checks/pods/keys.h"
 #include "cli/command.h"
 #include "cli/queries.h"
 #include "engine/keys.h"
+#include "outputs/kubernetes/reporters.h"
 #include "policy/load.h"
 
 namespace watchdog {
 namespace {
 
-using namespace cluster;
+using namespace pods;
 
 constexpr Duration call_timeout = 4s;
 constexpr int max_attempts = 3;
@@ -50,10 +50,14 @@ Result<std::vector<std::string>> remove_conditions(const Policy& policy) {
     const std::optional<ApiNode>& node = view->node;
     if (!node && !kubelet) return none;
     if (!node) return Error{.message = view->pods_problem.empty() ? view->node_problem : view->pods_problem};
-    const std::vector<std::string> ours = find_our_conditions(*node);
+    std::vector<std::string> ours;
+    for (const NodeCondition& condition : node->conditions) {
+      if (condition.is_ours()) ours.push_back(condition.type);
+    }
     if (ours.empty()) return none;
-    const auto removed = run_job(
-        PatchConditions{.target = *target, .remove = ours, .node_version = node->version}, call_timeout);
+    const auto removed =
+        run_job(kubernetes::PatchConditions{.target = *target, .remove = ours, .node_version = node->version},
+                call_timeout);
     if (removed) return ours;
     // The usual failure is a conflict with another writer.
     if (!removed.failed_with(ErrorKind::failed) || attempt == max_attempts) return removed.error();

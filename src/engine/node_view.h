@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/api_view.h"
 #include "engine/inventory.h"
 #include "engine/process_id.h"
 
@@ -101,11 +102,12 @@ struct NodeView {
   std::vector<Runtime> runtimes;
   std::optional<Kubelet> kubelet;
 
-  // The pods check. `pods_settled` is set after the first attempt, whatever came of it.
+  // ApiCache. `pods_settled` is set after the first attempt, whatever came of it.
   bool pods_settled = false;
   bool pods_current = false;        // False while the API server is off, unreachable or stale.
   std::map<std::string, Pod> pods;  // By uid. Static pods are not in it.
   std::string paused_by;            // Why Kubernetes holds all repairs; empty if it does not.
+  ApiView api;
 
   // The resources check: why restarting this daemon cannot help, by runtime name or "kubelet".
   std::map<std::string, std::string> shortages;

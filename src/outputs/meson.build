@@ -8,3 +8,4 @@ sources += files(
   'metrics/own_cost.cpp',
   'metrics/textfile.cpp',
 )
+subdir('kubernetes')

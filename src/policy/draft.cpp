@@ -175,9 +175,9 @@ void Draft::check_runtime(const Section& section, const std::string& origin) {
 }
 
 void Draft::check_conditions() {
-  for (const cluster::ConditionKey& condition : cluster::condition_keys) {
+  for (const pods::ConditionKey& condition : pods::condition_keys) {
     const Setting name = loaded_.policy.get(condition.key);
-    if (cluster::is_built_in(name.text)) {
+    if (pods::is_built_in(name.text)) {
       warn(cat(name.origin, ": ", name.text,
                " belongs to the kubelet, so this condition is not written at all"));
     }

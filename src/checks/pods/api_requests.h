@@ -5,18 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "engine/api_view.h"
 #include "engine/job.h"
-#include "engine/process_id.h"
 
 // The jobs that talk to the API server.
-namespace watchdog::cluster {
-
-struct ApiTarget {
-  std::string kubeconfig;      // Empty to look in the usual places.
-  std::string node_name;       // Empty for the host name.
-  bool name_is_fixed = false;  // Otherwise the name in a node's client certificate wins.
-  ProcessId kubelet;           // Whose environment a credential plugin gets; pid 0 for our own.
-};
+namespace watchdog::pods {
 
 struct ApiPod {
   std::string uid;
@@ -47,28 +40,6 @@ struct PodStatus {
   std::vector<ContainerStatus> containers;  // In the order in which they start.
 };
 
-struct NodeCondition {
-  std::string type;
-  std::string status;
-  std::string reason;
-  std::string message;
-  WallTime since;
-};
-
-struct Pause {
-  std::string value;  // Of the annotation.
-  std::optional<WallTime> until;
-  std::optional<Duration> length;  // If the value is a time span, which runs from when we first saw it.
-
-  bool operator==(const Pause&) const = default;
-};
-
-struct ApiNode {
-  std::vector<NodeCondition> conditions;
-  std::optional<Pause> pause;
-  std::string version;  // Its resourceVersion.
-};
-
 struct ClusterView {
   std::string pods_problem;  // Why `pods` may be out of date; empty if it is not.
   std::string node_problem;
@@ -97,35 +68,4 @@ struct StopWatching {
   using Reply = Done;
 };
 
-struct PatchConditions {
-  static constexpr std::string_view kind = "conditions";
-  static constexpr Lane lane = Lane::network;
-  using Reply = Done;
-
-  ApiTarget target;
-  WallTime now;
-  std::vector<NodeCondition> set;
-  std::vector<std::string> remove;
-  std::string
-      node_version;  // The patch fails if the node has changed since, so it overwrites no one's write.
-};
-
-struct Event {
-  std::string pod;  // "namespace/name"; empty for the node.
-  std::string pod_uid;
-  bool warning = true;
-  std::string reason;
-  std::string message;
-  WallTime time;
-};
-
-struct PostEvent {
-  static constexpr std::string_view kind = "event";
-  static constexpr Lane lane = Lane::network;
-  using Reply = Done;
-
-  ApiTarget target;
-  Event event;
-};
-
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -6,7 +6,7 @@
 #include "checks/mounts/reasons.h"
 #include "checks/tasks/reasons.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 
 Cause cause_from(const Finding& finding) {
   return {.reason = finding.reason,
@@ -68,4 +68,4 @@ void Awaited::advance(Context& context, std::initializer_list<CheckInfo> checks)
   if (!done_) context.wake_at(context.now + 1ms);
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

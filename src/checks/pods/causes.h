@@ -6,7 +6,7 @@
 #include "engine/kubelet_runtime.h"
 
 // Finds, among what the other checks report, the cause of what the kubelet suffers from.
-namespace watchdog::cluster {
+namespace watchdog::pods {
 
 struct Cause {
   std::optional<Reason> reason;
@@ -43,4 +43,4 @@ class Awaited {
   bool done_ = false;
 };
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

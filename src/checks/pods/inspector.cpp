@@ -2,7 +2,7 @@
 
 #include "checks/pods/reasons.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 // Under `once`. A pod that is being torn down as it should be is gone by then.
@@ -88,4 +88,4 @@ void Inspector::track_lingering(const PodFoldersProbe::Reply& folders) {
   lingering_since_ = std::move(lingering);
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

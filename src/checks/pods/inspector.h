@@ -2,7 +2,7 @@
 
 #include "checks/pods/stuck_pod.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 
 // Looks at what pods have left on the node: their folders and their processes.
 class Inspector {
@@ -36,4 +36,4 @@ class Inspector {
   std::optional<BlockedProcessProbe::Reply> blocked_;
 };
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -5,7 +5,7 @@
 
 #include "engine/policy.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 
 inline constexpr Key access_key = text_key(
     "Kubernetes", "Access", KeyKind::choice, "auto",
@@ -46,6 +46,9 @@ inline constexpr std::array condition_keys{
     condition_key(Condition::reservation, "ReservationCondition", "ReservationPressure"),
 };
 
+// Put before the name of a condition that another program writes.
+inline constexpr std::string_view fallback_prefix = "RuntimeWatchdog";
+
 // The kubelet's own, which no policy may take over.
 inline bool is_built_in(std::string_view type) {
   constexpr std::array types{"Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"};
@@ -60,15 +63,6 @@ inline constexpr Key unexplained_after_key =
 inline constexpr Key max_wait_key = duration_key(
     "Rule PodStuckTerminating", "MaxWaitSec", 1h,
     "How long a deleted pod may wait for what the kubelet has no timeout for, such as an image pull.", 1s);
-inline constexpr Key pleg_after_key =
-    duration_key("Rule PlegStalled", "AfterSec", 60s, "How long the kubelet may go without a relist.", 5s);
-inline constexpr Key kubelet_patience_key = duration_key(
-    "Check kubelet", "PatienceSec", 2min,
-    "How long a missed call stays open, and a kubelet that still answers pings is left alone.", 1s);
-inline constexpr Key flap_count_key = number_key("Rule NodeFlapping", "Count", KeyKind::count, 3,
-                                                 "How often the node must go NotReady within WindowSec.", 1);
-inline constexpr Key flap_window_key =
-    duration_key("Rule NodeFlapping", "WindowSec", 1h, "How far back NotReady transitions count.", 1s);
 
 enum class Access { off, read, write };
 
@@ -78,4 +72,4 @@ inline Access access_of(const Policy& policy) {
   return access == "read" || (access == "auto" && policy.observing()) ? Access::read : Access::write;
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -6,34 +6,7 @@
 #include "checks/pods/api_requests.h"
 
 // The jobs that stay on the node.
-namespace watchdog::cluster {
-
-struct HealthzReply {
-  bool ok = false;
-  std::string complaint;
-  Duration latency{};
-};
-
-struct HealthzProbe {
-  static constexpr std::string_view kind = "healthz";
-  static constexpr Lane lane = Lane::sockets;
-  using Reply = HealthzReply;
-
-  std::string address;
-  int port = 0;
-  std::string path;
-};
-
-// The time since PLEG's last relist, from the kubelet's metrics.
-struct RelistProbe {
-  static constexpr std::string_view kind = "relist";
-  static constexpr Lane lane = Lane::network;
-  using Reply = Duration;
-
-  ApiTarget target;
-  int port = 0;
-  std::string cert_dir;
-};
+namespace watchdog::pods {
 
 struct PodFolder {
   std::string pod;  // "namespace/name", where the node's log folders tell it.
@@ -89,4 +62,4 @@ struct SaveMemory {
   Memory memory;
 };
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "checks/pods/keys.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 // The kubelet's podAttachAndMountTimeout, which is also just over its timeout for a call to a CSI driver.
@@ -75,4 +75,4 @@ std::optional<Wait> find_wait(const Context& context, const ApiPod& pod, const P
   return wait;
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

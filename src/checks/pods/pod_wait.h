@@ -3,7 +3,7 @@
 #include "checks/pods/stuck_pod.h"
 
 // What the kubelet's worker for a deleted pod is still busy with, when nothing is wrong.
-namespace watchdog::cluster {
+namespace watchdog::pods {
 
 struct Wait {
   std::string what;  // Completes "it waits for".
@@ -17,4 +17,4 @@ struct Wait {
 std::optional<Wait> find_wait(const Context& context, const ApiPod& pod, const PodStatus& status,
                               const Remains& remains, Time progress);
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

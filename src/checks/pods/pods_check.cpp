@@ -4,14 +4,15 @@
 #include "checks/kubelet/reasons.h"
 #include "checks/list/reasons.h"
 #include "checks/mounts/reasons.h"
-#include "checks/pods/checks.h"
+#include "checks/pods/api_cache.h"
 #include "checks/pods/inspector.h"
 #include "checks/pods/keys.h"
 #include "checks/pods/pod_wait.h"
 #include "checks/pods/reasons.h"
+#include "checks/registry.h"
 #include "checks/tasks/reasons.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 constexpr Duration inspection_period = 30s;
@@ -33,16 +34,16 @@ struct Overdue {
 
 class PodsCheck : public Check {
  public:
-  explicit PodsCheck(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
+  explicit PodsCheck(ApiCache& api) : api_(&api) {}
 
   CheckInfo info() const override { return checks::pods; }
 
   void advance(Context& context) override {
-    api_->advance(context);
+    context.node.api.wanted = true;
     findings_.clear();
-    api_->external_faults.clear();
+    context.node.api.external_faults.clear();
     undecided_ = false;
-    if (!applies(context) || !api_->attempted()) return;
+    if (!applies(context) || !context.node.api.attempted) return;
     track_start(context);
     track_overdue(context);
     inspect(context);
@@ -56,23 +57,18 @@ class PodsCheck : public Check {
     }
   }
 
-  void withdraw(NodeView& node) const override {
-    node.pods_current = false;
-    node.paused_by.clear();
-  }
-
   void report(const Context& context, Report& report) const override {
     if (!applies(context)) return;
     const NodeView& node = context.node;
     CheckStatus status{.check = checks::pods};
-    if (!api_->attempted()) {
+    if (!context.node.api.attempted) {
       status.detail = "waiting for the API server";
     } else if (node.pods_current) {
       status.verdict = undecided_ ? Verdict::unknown : Verdict::healthy;
       status.detail =
           cat(count_of(node.pods.size(), "pod"), ", ", api_->deleted_pods().size(), " terminating");
     } else {
-      status.verdict = api_->target() ? Verdict::unknown : Verdict::healthy;
+      status.verdict = context.node.api.target ? Verdict::unknown : Verdict::healthy;
       status.detail =
           cat("which pods are deleted cannot be known without the API server (", api_->problem(), ')');
     }
@@ -84,7 +80,7 @@ class PodsCheck : public Check {
                              "the volumes of deleted pods cannot be listed: " + inspector_.problem(),
                              "check the disk that holds the kubelet's folder"});
     }
-    if (api_->target()) {
+    if (context.node.api.target) {
       report.gauges.push_back({.name = "api_server_up",
                                .help = "Whether the list of this node's pods is current.",
                                .value = node.pods_current ? 1.0 : 0.0});
@@ -92,7 +88,7 @@ class PodsCheck : public Check {
   }
 
   bool settled(const Context& context) const override {
-    if (!api_->attempted()) return false;
+    if (!context.node.api.attempted) return false;
     if (!applies(context)) return true;
     if (undecided_ || inspector_.busy(context)) return false;
     if (!context.node.pods_current && !context.has_settled(checks::list)) return false;
@@ -100,14 +96,14 @@ class PodsCheck : public Check {
   }
 
  private:
-  bool applies(const Context& context) const { return context.node.kubelet || api_->target(); }
+  bool applies(const Context& context) const { return context.node.kubelet || context.node.api.target; }
 
-  void track_start(const Context& context) {
+  void track_start(Context& context) {
     const ProcessId kubelet = context.node.kubelet ? context.node.kubelet->process : ProcessId{};
     const bool replaced = std::exchange(kubelet_, kubelet) != kubelet && kubelet.pid != 0;
     const Runtime* runtime = kubelet_runtime(context.node);
     if (replaced || (runtime != nullptr && runtime->health == Health::starting))
-      api_->see_kubelet_starting(context.now);
+      context.node.api.catch_up_from = context.now;
   }
 
   void track_overdue(Context& context) {
@@ -154,7 +150,7 @@ class PodsCheck : public Check {
     }
   }
 
-  void judge(const Context& context, const ApiPod& pod, Overdue& overdue) {
+  void judge(Context& context, const ApiPod& pod, Overdue& overdue) {
     if (!has_facts(context, overdue)) {
       undecided_ = true;
       return;
@@ -249,10 +245,10 @@ class PodsCheck : public Check {
     if (context.once || find_runtime_outage(context) != nullptr ||
         find_critical(context, {reasons::KubeletUnresponsive}) != nullptr)
       return false;
-    return context.now < api_->catch_up_from() + 2 * context.policy.duration(stuck_after_key);
+    return context.now < context.node.api.catch_up_from + 2 * context.policy.duration(stuck_after_key);
   }
 
-  void explain_without_cause(const Context& context, const ApiPod& pod, const Remains& remains,
+  void explain_without_cause(Context& context, const ApiPod& pod, const Remains& remains,
                              const Overdue& overdue, Finding& finding) {
     const Duration patience = context.policy.duration(unexplained_after_key);
     const bool waited = context.now >= overdue.unexplained_since + patience;
@@ -270,7 +266,7 @@ class PodsCheck : public Check {
     const PodStatus* status = api_->find_status(pod.uid);
     const bool cleaned_up = status != nullptr && status->terminal && remains.running == 0 &&
                             remains.volumes_known && remains.volumes.empty();
-    if (cleaned_up || (wait && !wait->on_node)) api_->external_faults.insert(finding.subject);
+    if (cleaned_up || (wait && !wait->on_node)) context.node.api.external_faults.insert(finding.subject);
     if (waited) finding.escalate_now = cat("no cause was found in ", patience);
   }
 
@@ -286,7 +282,7 @@ class PodsCheck : public Check {
     }
   }
 
-  std::shared_ptr<ApiCache> api_;
+  ApiCache* api_;
   ProcessId kubelet_;
   std::map<std::string, Overdue> overdue_;
   Inspector inspector_;
@@ -296,9 +292,13 @@ class PodsCheck : public Check {
 };
 
 }  // namespace
+}  // namespace watchdog::pods
 
-std::unique_ptr<Check> make_pods_check(std::shared_ptr<ApiCache> link) {
-  return std::make_unique<PodsCheck>(std::move(link));
+void watchdog::add_pods_module(Modules& modules) {
+  using namespace pods;
+  modules.checks.push_back(std::make_unique<PodsCheck>(ApiCache::add_to(modules)));
+  modules.add({access_key, kubeconfig_key, node_name_key, pause_annotation_key, event_budget_key,
+               condition_after_key, stuck_after_key, unexplained_after_key, max_wait_key});
+  for (const ConditionKey& condition : condition_keys) modules.keys.push_back(condition.key);
+  modules.add(reasons::of_pods);
 }
-
-}  // namespace watchdog::cluster

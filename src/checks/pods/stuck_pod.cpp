@@ -11,7 +11,7 @@
 #include "checks/resources/reasons.h"
 #include "checks/tasks/reasons.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 std::string kubelet_unit(const NodeView& node) {
@@ -200,4 +200,4 @@ Finding lingering_finding(const std::string& uid, const std::string& pod, const 
   return finding;
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -4,7 +4,7 @@
 #include "checks/pods/node_requests.h"
 
 // The diagnosis of one pod that does not go away.
-namespace watchdog::cluster {
+namespace watchdog::pods {
 
 // What is left of a pod on this node.
 struct Remains {
@@ -46,4 +46,4 @@ void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& re
 Finding lingering_finding(const std::string& uid, const std::string& pod, const Remains& remains,
                           std::string_view why_unknown);
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -1,10 +1,24 @@
 #include "clients/kubernetes/api.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/text.h"
 #include "clients/kubernetes/credential_plugin.h"
+#include "clients/kubernetes/formats.h"
+#include "host/file.h"
+#include "host/host_name.h"
 
 namespace watchdog::kubernetes {
 namespace {
+
+// For a kubelet whose flags cannot be read: it is stopped, or runs inside k3s.
+constexpr std::array usual_kubeconfigs{
+    "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+    "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+    "/var/lib/kubelet/kubeconfig",
+    "/etc/kubernetes/kubelet.conf",
+};
 
 ErrorKind kind_of(std::int64_t code) {
   if (code == 401 || code == 403) return ErrorKind::denied;
@@ -13,6 +27,28 @@ ErrorKind kind_of(std::int64_t code) {
 }
 
 }  // namespace
+
+Result<ApiTarget> resolve(ApiTarget target) {
+  use_environment_of(target.kubelet);
+  if (target.kubeconfig.empty()) {
+    const auto* found =
+        std::ranges::find_if(usual_kubeconfigs, [](const char* path) { return exists(path); });
+    if (found == usual_kubeconfigs.end()) {
+      return Error{ErrorKind::not_found, "no kubeconfig was found; set Kubeconfig= in [Kubernetes]"};
+    }
+    target.kubeconfig = *found;
+  }
+  if (target.name_is_fixed) return target;
+
+  // A cloud provider may name the node in a way that no flag shows.
+  const auto config = read_kubeconfig(target.kubeconfig);
+  if (!config) return config.error();
+  constexpr std::string_view prefix = "system:node:";
+  const std::string user = common_name(config->server.tls_settings.certificate_pem);
+  if (user.starts_with(prefix)) target.node_name = user.substr(prefix.size());
+  if (target.node_name.empty()) target.node_name = host_name();
+  return target;
+}
 
 Result<Kubeconfig> authenticate(const std::string& kubeconfig, Deadline deadline) {
   auto config = read_kubeconfig(kubeconfig);

@@ -2,8 +2,12 @@
 
 #include "base/json.h"
 #include "clients/kubernetes/kubeconfig.h"
+#include "engine/api_view.h"
 
 namespace watchdog::kubernetes {
+
+// Fills in the kubeconfig and the node's name. Fails with not_found if the node has no kubeconfig.
+Result<ApiTarget> resolve(ApiTarget target);
 
 // A kubeconfig whose plugin, if it has one, has been run. Credentials rotate, so get one for each request.
 Result<Kubeconfig> authenticate(const std::string& kubeconfig, Deadline deadline);

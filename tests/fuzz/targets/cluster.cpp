@@ -40,7 +40,7 @@ void object_stream(std::string_view input) {
 }
 
 void node_object(std::string_view input) {
-  const cluster::ApiNode node = cluster::parse_node(Json::parse(input).value_or({}), "pause");
+  const ApiNode node = pods::parse_node(Json::parse(input).value_or({}), "pause");
   require(!node.pause || node.pause->value.size() <= 200, "an annotation is bounded");
   for (const auto& condition : node.conditions) require(condition.message.size() <= 1000, "so is a message");
 }

@@ -30,10 +30,10 @@ void state_file(std::string_view input) {
 
 void cluster_file(std::string_view input) {
   const std::string path = scratch_file("cluster.json", input);
-  const Result<cluster::Memory> memory = cluster::load_memory(path);
+  const Result<pods::Memory> memory = pods::load_memory(path);
   if (!memory) return require(memory.error().message.starts_with(path), "an error names its file");
-  require(static_cast<bool>(cluster::save_memory(path, *memory)), "it can be saved");
-  require(cluster::load_memory(path).value_or({}).pause == memory->pause, "a pause reads back the same");
+  require(static_cast<bool>(pods::save_memory(path, *memory)), "it can be saved");
+  require(pods::load_memory(path).value_or({}).pause == memory->pause, "a pause reads back the same");
 }
 
 void usage_history(std::string_view input) {

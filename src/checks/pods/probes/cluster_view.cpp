@@ -3,12 +3,13 @@
 
 #include "base/text.h"
 #include "checks/pods/probes/probes.h"
+#include "clients/kubernetes/api.h"
 #include "clients/kubernetes/credential_plugin.h"
 #include "clients/kubernetes/formats.h"
 #include "clients/kubernetes/watch.h"
 #include "policy/time_span.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 using kubernetes::parse_timestamp;
@@ -94,7 +95,7 @@ void add_statuses(const kubernetes::Collection& collection, ClusterView& view, D
 }
 
 Result<Watches> make_watches(const ClusterProbe& request) {
-  const auto target = resolve(request.target);
+  const auto target = kubernetes::resolve(request.target);
   if (!target) return target.error();
   const std::string name = kubernetes::escape_url(target->node_name);
   const auto readiness = std::make_shared<ReadinessLog>();
@@ -226,4 +227,4 @@ Result<Done> stop_watching(const StopWatching&, Deadline) {
   return Done{};
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -7,13 +7,9 @@
 namespace watchdog {
 
 void add_pods_handlers(Handlers& handlers) {
-  using namespace cluster;
+  using namespace pods;
   handlers.add<ClusterProbe>(view_cluster);
   handlers.add<StopWatching>(stop_watching);
-  handlers.add<PatchConditions>(patch_conditions);
-  handlers.add<PostEvent>(post_event);
-  handlers.add<HealthzProbe>(probe_healthz);
-  handlers.add<RelistProbe>(probe_relist);
   handlers.add<PodFoldersProbe>(read_pod_folders);
   handlers.add<BlockedProcessProbe>(find_blocked_processes);
 

@@ -4,7 +4,7 @@
 #include "clients/kubernetes/formats.h"
 #include "host/file.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 constexpr int format_version = 1;
@@ -43,4 +43,4 @@ Result<Done> save_memory(const std::string& path, const Memory& memory) {
   return write_atomically(path, document.dump() + '\n');
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

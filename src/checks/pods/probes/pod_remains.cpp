@@ -6,7 +6,7 @@
 #include "host/file.h"
 #include "host/process.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 constexpr std::size_t volume_limit = 50;
@@ -112,4 +112,4 @@ Result<BlockedProcessProbe::Reply> find_blocked_processes(const BlockedProcessPr
   return blocked;
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

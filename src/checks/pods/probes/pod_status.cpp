@@ -4,7 +4,7 @@
 #include "checks/pods/probes/probes.h"
 #include "clients/kubernetes/formats.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 WallTime time_of(const Json& stamp) {
@@ -60,4 +60,4 @@ PodStatus parse_pod_status(const Json& pod) {
   return parsed;
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

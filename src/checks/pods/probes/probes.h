@@ -4,18 +4,10 @@
 #include "checks/pods/node_requests.h"
 #include "host/deadline.h"
 
-namespace watchdog::cluster {
-
-// Fills in the kubeconfig and the node's name. Fails with not_found if the node has no kubeconfig.
-Result<ApiTarget> resolve(ApiTarget target);
+namespace watchdog::pods {
 
 Result<ClusterView> view_cluster(const ClusterProbe& request, Deadline deadline);
 Result<Done> stop_watching(const StopWatching& request, Deadline deadline);
-Result<Done> patch_conditions(const PatchConditions& request, Deadline deadline);
-Result<Done> post_event(const PostEvent& request, Deadline deadline);
-
-Result<HealthzReply> probe_healthz(const HealthzProbe& request, Deadline deadline);
-Result<Duration> probe_relist(const RelistProbe& request, Deadline deadline);
 
 Result<PodFoldersProbe::Reply> read_pod_folders(const PodFoldersProbe& request, Deadline deadline);
 Result<BlockedProcessProbe::Reply> find_blocked_processes(const BlockedProcessProbe& request,
@@ -28,4 +20,4 @@ PodStatus parse_pod_status(const Json& pod);
 Pause read_pause(std::string_view value);
 ApiNode parse_node(const Json& object, std::string_view pause_annotation);
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

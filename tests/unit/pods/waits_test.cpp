@@ -2,7 +2,7 @@
 #include "checks/tasks/reasons.h"
 #include "cluster.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 // The pod `web`, with one container, which was deleted with a grace period of 10 minutes that has just ended.
@@ -115,4 +115,4 @@ TEST_F(DeletedPod, IsNotExcusedByAWaitFromAFaultOfItsOwn) {
 }
 
 }  // namespace
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -1,17 +1,19 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/kubelet/keys.h"
+#include "checks/kubelet/pleg.h"
 #include "checks/kubelet/reasons.h"
 #include "checks/list/reasons.h"
 #include "checks/mounts/reasons.h"
 #include "checks/pods/causes.h"
-#include "checks/pods/checks.h"
-#include "checks/pods/keys.h"
 #include "checks/resources/reasons.h"
 #include "checks/tasks/reasons.h"
 
-namespace watchdog::cluster {
+namespace watchdog::kubelet {
 namespace {
+
+using namespace pods;
 
 // Each refusal costs the API server an access review.
 constexpr Duration retry_after_refusal = 15min;
@@ -38,12 +40,10 @@ const Finding* find_blocking_outage(const Context& context, const Runtime* runti
 
 class PlegCheck : public Check {
  public:
-  explicit PlegCheck(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
-
   CheckInfo info() const override { return checks::kubelet; }
 
   void advance(Context& context) override {
-    api_->advance(context);
+    context.node.api.wanted = true;
     const std::optional<Kubelet>& kubelet = context.node.kubelet;
     const Runtime* runtime = kubelet_runtime(context.node);
     stall_.reset();
@@ -86,7 +86,7 @@ class PlegCheck : public Check {
 
   bool settled(const Context& context) const override {
     if (!context.node.discovered) return false;
-    return !context.node.kubelet || (api_->attempted() && !asking_ && (!stall_ || others_.done()));
+    return !context.node.kubelet || (context.node.api.attempted && !asking_ && (!stall_ || others_.done()));
   }
 
  private:
@@ -103,7 +103,7 @@ class PlegCheck : public Check {
   }
 
   void measure(Context& context, const Kubelet& kubelet) {
-    const std::optional<ApiTarget>& target = api_->target();
+    const std::optional<ApiTarget>& target = context.node.api.target;
     if (!target) measured_.reset();
     if (context.policy_changed) next_measure_ = context.now;
     if (!target || asking_ || context.now < next_measure_) return;
@@ -135,7 +135,7 @@ class PlegCheck : public Check {
     if (outage_since_ && context.now - *outage_since_ >= after) {
       return Stall{*outage_since_, "inferred: the kubelet's runtime has served no list in that time"};
     }
-    const NodeCondition* complaint = measured_ ? nullptr : find_complaint();
+    const NodeCondition* complaint = measured_ ? nullptr : find_complaint(context);
     if (complaint == nullptr) {
       complaint_seen_.reset();
       return std::nullopt;
@@ -145,8 +145,8 @@ class PlegCheck : public Check {
                  "the node's Ready condition says: " + complaint->message};
   }
 
-  const NodeCondition* find_complaint() const {
-    const std::optional<ApiNode>& node = api_->node();
+  const NodeCondition* find_complaint(const Context& context) const {
+    const std::optional<ApiNode>& node = context.node.api.node;
     if (!node) return nullptr;
     const auto found = std::ranges::find_if(node->conditions, [](const NodeCondition& condition) {
       return condition.type == "Ready" && condition.status != "True" &&
@@ -155,7 +155,6 @@ class PlegCheck : public Check {
     return found == node->conditions.end() ? nullptr : &*found;
   }
 
-  std::shared_ptr<ApiCache> api_;
   ProcessId kubelet_;
   bool asking_ = false;
   Time next_measure_{};
@@ -169,8 +168,8 @@ class PlegCheck : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_pleg_check(std::shared_ptr<ApiCache> link) {
-  return std::make_unique<PlegCheck>(std::move(link));
+std::unique_ptr<Check> make_pleg_check() {
+  return std::make_unique<PlegCheck>();
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::kubelet

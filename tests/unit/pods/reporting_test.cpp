@@ -3,7 +3,7 @@
 #include "checks/tasks/reasons.h"
 #include "cluster.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 const std::string runtime_condition = "ContainerRuntimeUnhealthy";
@@ -253,4 +253,4 @@ TEST(Pause, WithATimeEndsByItself) {
 }
 
 }  // namespace
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

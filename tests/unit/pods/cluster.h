@@ -6,6 +6,8 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
+#include "checks/kubelet/healthz.h"
+#include "checks/kubelet/pleg.h"
 #include "checks/list/reasons.h"
 #include "checks/list/unit.h"
 #include "checks/mounts/reasons.h"
@@ -13,9 +15,12 @@
 #include "checks/resources/reasons.h"
 #include "checks/tasks/reasons.h"
 #include "engine/repairs.h"
+#include "outputs/kubernetes/reporters.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 
+using namespace kubelet;
+using namespace kubernetes;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -50,7 +55,8 @@ class Neighbours : public Check {
 // A healthy Kubernetes node, with an API server and a kubelet that a test can break.
 struct Cluster : Simulation {
   explicit Cluster(const std::string& policy = "", bool once = false)
-      : Simulation({Neighbours::add, add_pods_module}, policy, once) {
+      : Simulation({Neighbours::add, add_pods_module, add_kubelet_module, add_kubernetes_module}, policy,
+                   once) {
     findings.clear();
     view = {};
     view.kubelet = Kubelet{.process = {100, 1}, .unit = "kubelet.service", .arguments = {"--kubeconfig=/k"}};
@@ -183,4 +189,4 @@ struct Cluster : Simulation {
   }
 };
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

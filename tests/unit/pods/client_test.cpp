@@ -251,26 +251,26 @@ TEST_F(Files, DeadlinesGoByTheServersClockAndMirrorPodsAreLeftOut) {
                    "deletionGracePeriodSeconds":3600,"finalizers":["f"]}},
       {"metadata":{"uid":"2","annotations":{"kubernetes.io/config.mirror":"hash"}}})");
   ScriptedServer server({pods, list_of(R"({"metadata":{"uid":"3"}})"), pods, list_of("")});
-  const cluster::ClusterProbe request{.target = {kubeconfig("{}", server.url()), "node"}, .watch = false};
+  const pods::ClusterProbe request{.target = {kubeconfig("{}", server.url()), "node"}, .watch = false};
   const Time before = boot_time_now();
-  const auto view = cluster::view_cluster(request, Deadline(60s));
+  const auto view = pods::view_cluster(request, Deadline(60s));
   ASSERT_EQ(view->pods_problem, "");
-  const std::vector<cluster::ApiPod> listed = view->pods.value_or(std::vector<cluster::ApiPod>{});
+  const std::vector<pods::ApiPod> listed = view->pods.value_or(std::vector<pods::ApiPod>{});
   ASSERT_EQ(listed.size(), 1);
   EXPECT_EQ(listed[0].name, "n/web");
   EXPECT_GE(listed[0].deleted_at, before + 1h);
   EXPECT_LE(listed[0].deleted_at, boot_time_now() + 1h);
   EXPECT_FALSE(listed[0].released);
 
-  EXPECT_THAT(cluster::view_cluster(request, Deadline(60s))->pods_problem, HasSubstr("not registered"));
+  EXPECT_THAT(pods::view_cluster(request, Deadline(60s))->pods_problem, HasSubstr("not registered"));
   EXPECT_THAT(server.requests()[0], HasSubstr("fieldSelector=spec.nodeName%3Dnode&resourceVersion=0 "));
 }
 
 TEST_F(Files, AnEmptyListOfPodsIsCurrentOnlyOnceTheNodeWasSeen) {
   const std::string one = list_of(R"({"metadata":{"uid":"1"}})");
   const ScriptedServer server({list_of(""), "garbled", one, "garbled", list_of(""), one});
-  const cluster::ClusterProbe request{.target = {kubeconfig("{}", server.url()), "node"}, .watch = false};
-  const auto problem = [&request] { return cluster::view_cluster(request, Deadline(60s))->pods_problem; };
+  const pods::ClusterProbe request{.target = {kubeconfig("{}", server.url()), "node"}, .watch = false};
+  const auto problem = [&request] { return pods::view_cluster(request, Deadline(60s))->pods_problem; };
   EXPECT_THAT(problem(), HasSubstr("the node cannot be read"));
   EXPECT_EQ(problem(), "");
   EXPECT_EQ(problem(), "");
@@ -296,32 +296,32 @@ TEST_F(Files, AWatchResumesFromItsLastVersionAndListsAgainWhenThatHasExpired) {
 TEST(Annotation, PausesUnlessItSaysNo) {
   const auto pause = [](const char* value) {
     const Json metadata = Json::object().set("annotations", Json::object().set("pause", value));
-    return cluster::parse_node(Json::object().set("metadata", metadata), "pause").pause;
+    return pods::parse_node(Json::object().set("metadata", metadata), "pause").pause;
   };
-  EXPECT_EQ(pause(""), cluster::Pause{});
-  EXPECT_EQ(pause("kernel upgrade"), cluster::Pause{"kernel upgrade"});
+  EXPECT_EQ(pause(""), Pause{});
+  EXPECT_EQ(pause("kernel upgrade"), Pause{"kernel upgrade"});
   EXPECT_EQ(pause(" False "), std::nullopt);
-  EXPECT_EQ(pause("2026-01-31T12:00:00Z"), (cluster::Pause{"2026-01-31T12:00:00Z", WallTime{1769860800s}}));
-  EXPECT_EQ(pause("30m"), (cluster::Pause{"30m", std::nullopt, 30min}));
+  EXPECT_EQ(pause("2026-01-31T12:00:00Z"), (Pause{"2026-01-31T12:00:00Z", WallTime{1769860800s}}));
+  EXPECT_EQ(pause("30m"), (Pause{"30m", std::nullopt, 30min}));
   for (const char* open_ended : {"1", "infinity", "2 reboots"})
-    EXPECT_EQ(pause(open_ended), cluster::Pause{open_ended});
+    EXPECT_EQ(pause(open_ended), Pause{open_ended});
 }
 
 TEST_F(Files, TheEndOfAPauseWithALengthIsRemembered) {
-  const cluster::Memory memory{cluster::Pause{"30m", WallTime{1769860800s}, 30min}};
-  ASSERT_TRUE(cluster::save_memory(folder_ + "/cluster.json", memory));
-  EXPECT_EQ(*cluster::load_memory(folder_ + "/cluster.json"), memory);
+  const pods::Memory memory{Pause{"30m", WallTime{1769860800s}, 30min}};
+  ASSERT_TRUE(pods::save_memory(folder_ + "/cluster.json", memory));
+  EXPECT_EQ(*pods::load_memory(folder_ + "/cluster.json"), memory);
   const std::string earlier = write("earlier.json", R"({"version":1,"not_ready":[],"pause":"30m"})");
-  EXPECT_EQ(cluster::load_memory(earlier)->pause, (cluster::Pause{"30m", std::nullopt, 30min}));
+  EXPECT_EQ(pods::load_memory(earlier)->pause, (Pause{"30m", std::nullopt, 30min}));
 }
 
 TEST_F(Files, MemorySurvivesAndADamagedFileIsNamed) {
   const std::string path = folder_ + "/state/cluster.json";
-  EXPECT_EQ(*cluster::load_memory(path), cluster::Memory{});
-  const cluster::Memory memory{cluster::Pause{"true"}, {WallTime{1769860800s}}};
-  ASSERT_TRUE(cluster::save_memory(path, memory));
-  EXPECT_EQ(*cluster::load_memory(path), memory);
-  EXPECT_THAT(cluster::load_memory(write("bad", "{")).error().message, HasSubstr("/bad: "));
+  EXPECT_EQ(*pods::load_memory(path), pods::Memory{});
+  const pods::Memory memory{Pause{"true"}, {WallTime{1769860800s}}};
+  ASSERT_TRUE(pods::save_memory(path, memory));
+  EXPECT_EQ(*pods::load_memory(path), memory);
+  EXPECT_THAT(pods::load_memory(write("bad", "{")).error().message, HasSubstr("/bad: "));
 }
 
 TEST_F(Files, PodFoldersShowTheVolumesThatAreLeft) {
@@ -330,7 +330,7 @@ TEST_F(Files, PodFoldersShowTheVolumesThatAreLeft) {
   write("pods/b/etc-hosts", "");
   const Fd walked(
       open(cat(folder_, "/pods/a/volumes/kubernetes.io~secret/token").c_str(), O_RDONLY | O_CLOEXEC));
-  const auto folders = cluster::read_pod_folders({folder_, {"b"}, getpid()}, Deadline(60s));
+  const auto folders = pods::read_pod_folders({folder_, {"b"}, getpid()}, Deadline(60s));
   ASSERT_EQ(folders->size(), 1);
   EXPECT_TRUE(folders->at("a").has_run);
   EXPECT_THAT(folders->at("a").volumes, ElementsAre("token"));

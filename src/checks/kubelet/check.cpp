@@ -1,22 +1,22 @@
 #include "base/text.h"
+#include "checks/kubelet/healthz.h"
+#include "checks/kubelet/keys.h"
+#include "checks/kubelet/pleg.h"
 #include "checks/kubelet/reasons.h"
-#include "checks/pods/checks.h"
-#include "checks/pods/keys.h"
+#include "checks/registry.h"
 
-namespace watchdog::cluster {
+namespace watchdog::kubelet {
 namespace {
 
 class FlappingCheck : public Check {
  public:
-  explicit FlappingCheck(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
-
   CheckInfo info() const override { return checks::kubelet; }
 
-  void advance(Context& context) override { api_->advance(context); }
+  void advance(Context& context) override { context.node.api.wanted = true; }
 
   void report(const Context& context, Report& report) const override {
-    const Recollection& recollection = api_->recollection();
-    const std::vector<Time>& times = recollection.not_ready();
+    const ApiView& api = context.node.api;
+    const std::vector<Time>& times = api.not_ready;
     if (std::ssize(times) < context.policy.number(flap_count_key)) return;
     Finding finding = make_finding(reasons::NodeFlapping, "node",
                                    cat("the node has gone NotReady ", count_of(times.size(), "time"),
@@ -24,7 +24,7 @@ class FlappingCheck : public Check {
                                    "compare the times with `runtime-watchdog incidents`, and check the "
                                    "reservations with `runtime-watchdog reserve`");
     finding.since = times.front();
-    if (!recollection.last_complaint().empty()) finding.cause = "last time: " + recollection.last_complaint();
+    if (!api.not_ready_message.empty()) finding.cause = "last time: " + api.not_ready_message;
     constexpr std::size_t shown = 10;
     for (std::size_t index = times.size() - std::min(times.size(), shown); index < times.size(); ++index) {
       finding.evidence.push_back("NotReady at " + format_utc(context.wall - (context.now - times[index])));
@@ -33,17 +33,18 @@ class FlappingCheck : public Check {
   }
 
   bool settled(const Context& context) const override {
-    return context.node.kubelet ? api_->recollection().loaded() : context.node.discovered;
+    return context.node.kubelet ? context.node.api.attempted : context.node.discovered;
   }
-
- private:
-  std::shared_ptr<ApiCache> api_;
 };
 
 }  // namespace
+}  // namespace watchdog::kubelet
 
-std::unique_ptr<Check> make_flapping_check(std::shared_ptr<ApiCache> link) {
-  return std::make_unique<FlappingCheck>(std::move(link));
+void watchdog::add_kubelet_module(Modules& modules) {
+  using namespace kubelet;
+  modules.checks.push_back(make_healthz_check());
+  modules.checks.push_back(make_pleg_check());
+  modules.checks.push_back(std::make_unique<FlappingCheck>());
+  modules.add({pleg_after_key, kubelet_patience_key, flap_count_key, flap_window_key});
+  modules.add(reasons::of_kubelet);
 }
-
-}  // namespace watchdog::cluster

@@ -3,7 +3,7 @@
 #include "checks/tasks/reasons.h"
 #include "cluster.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 const Error refused{ErrorKind::refused, "connection refused"};
@@ -286,4 +286,4 @@ TEST(Flapping, CountsWhatHappenedDuringAnOutageButNotTheFirstStart) {
 }
 
 }  // namespace
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -1,14 +1,14 @@
 #include "base/text.h"
+#include "checks/kubelet/healthz.h"
+#include "checks/kubelet/keys.h"
 #include "checks/kubelet/reasons.h"
 #include "checks/list/reasons.h"
 #include "checks/list/restart.h"
 #include "checks/pods/causes.h"
-#include "checks/pods/checks.h"
-#include "checks/pods/keys.h"
 #include "engine/keys.h"
 #include "engine/repairs.h"
 
-namespace watchdog::cluster {
+namespace watchdog::kubelet {
 namespace {
 
 struct Streak {
@@ -28,19 +28,17 @@ struct Assessment {
 
 class KubeletCheck : public Check {
  public:
-  explicit KubeletCheck(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
-
   CheckInfo info() const override { return checks::kubelet; }
 
   void advance(Context& context) override {
-    api_->advance(context);
     const std::optional<Kubelet>& kubelet = context.node.kubelet;
     if (!kubelet || kubelet->settings.healthz_port == 0) return;
     // Misses that the runtime explains do not count, so the kubelet gets a whole streak to recover after it.
     if (!context.once && streak_.misses > 1 && !find_runtime_trouble(context).empty()) {
       streak_ = {.misses = 1, .since = context.now, .last = streak_.last};
     }
-    if (assess(context, *kubelet).standing == Standing::starting) api_->see_kubelet_starting(context.now);
+    if (assess(context, *kubelet).standing == Standing::starting)
+      context.node.api.catch_up_from = context.now;
     const CheckPolicy settings = context.settings(checks::kubelet);
     if (!cadence_.begin(context, settings.period)) return;
     context.ask(healthz(*kubelet, "/healthz"), "healthz", settings.timeout,
@@ -101,7 +99,7 @@ class KubeletCheck : public Check {
   }
 
   static std::string find_runtime_trouble(const Context& context) {
-    if (const Finding* outage = find_runtime_outage(context)) return outage->message;
+    if (const Finding* outage = pods::find_runtime_outage(context)) return outage->message;
     const Runtime* runtime = kubelet_runtime(context.node);
     if (runtime == nullptr || runtime->health == Health::answering || runtime->health == Health::unknown)
       return {};
@@ -214,7 +212,7 @@ class KubeletCheck : public Check {
       if (tried < context.policy.duration(keys::start_allowance))
         return {Standing::starting, "the kubelet is starting"};
       // With Access=off we have no target, yet the kubelet has one.
-      const bool has_api_server = api_->target() || !kubelet.settings.kubeconfig.empty();
+      const bool has_api_server = context.node.api.target || !kubelet.settings.kubeconfig.empty();
       if (has_api_server && !context.node.pods_current) {
         return {Standing::starting, "the kubelet has not started, and may be waiting for the API server"};
       }
@@ -268,7 +266,6 @@ class KubeletCheck : public Check {
     return finding;
   }
 
-  std::shared_ptr<ApiCache> api_;
   Cadence cadence_;
   Streak streak_;
   std::optional<UnitState> unit_;  // Only during a streak.
@@ -282,8 +279,8 @@ class KubeletCheck : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_kubelet_check(std::shared_ptr<ApiCache> link) {
-  return std::make_unique<KubeletCheck>(std::move(link));
+std::unique_ptr<Check> make_healthz_check() {
+  return std::make_unique<KubeletCheck>();
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::kubelet

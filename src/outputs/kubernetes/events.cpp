@@ -3,12 +3,14 @@
 #include <utility>
 
 #include "base/text.h"
-#include "checks/pods/checks.h"
 #include "checks/pods/keys.h"
 #include "checks/pods/reasons.h"
+#include "outputs/kubernetes/reporters.h"
 
-namespace watchdog::cluster {
+namespace watchdog::kubernetes {
 namespace {
+
+using namespace pods;
 
 constexpr Duration reminder_period = 30min;  // The API server forgets an event after an hour.
 constexpr Duration quiet_period = 5min;
@@ -29,10 +31,8 @@ struct IncidentProgress {
 
 class EventReporter : public Reporter {
  public:
-  explicit EventReporter(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
-
   void advance(Context& context, const Overview& overview) override {
-    const std::optional<ApiTarget>& target = api_->target();
+    const std::optional<ApiTarget>& target = context.node.api.target;
     if (!target || access_of(context.policy) != Access::write) {
       queue_.clear();
       newest_incident_.reset();
@@ -150,7 +150,6 @@ class EventReporter : public Reporter {
                 });
   }
 
-  std::shared_ptr<ApiCache> api_;
   std::map<std::string, Told> told_;
   std::map<std::string, IncidentProgress> incidents_;
   std::optional<std::uint64_t> newest_incident_;
@@ -162,8 +161,8 @@ class EventReporter : public Reporter {
 
 }  // namespace
 
-std::unique_ptr<Reporter> make_event_reporter(std::shared_ptr<ApiCache> link) {
-  return std::make_unique<EventReporter>(std::move(link));
+std::unique_ptr<Reporter> make_event_reporter() {
+  return std::make_unique<EventReporter>();
 }
 
-}  // namespace watchdog::cluster
+}  // namespace watchdog::kubernetes

@@ -1,38 +1,26 @@
-#include "checks/pods/conditions.h"
-
 #include <algorithm>
 
 #include "base/text.h"
 #include "checks/pods/causes.h"
-#include "checks/pods/checks.h"
 #include "checks/pods/keys.h"
+#include "checks/registry.h"
+#include "outputs/kubernetes/reporters.h"
 
-namespace watchdog::cluster {
+namespace watchdog::kubernetes {
 namespace {
 
-// Starts each message, so that a condition is known as ours whatever its name.
-constexpr std::string_view signature = "runtime-watchdog: ";
-constexpr std::string_view fallback_prefix = "RuntimeWatchdog";
+using namespace pods;
+
 constexpr Duration message_refresh = 10min;
 constexpr Duration shortest_gap = 2s;
 constexpr Duration longest_gap = 1min;
-
-const NodeCondition* find_condition(const ApiNode& node, std::string_view type) {
-  const auto found = std::ranges::find(node.conditions, type, &NodeCondition::type);
-  return found == node.conditions.end() ? nullptr : &*found;
-}
-
-bool is_taken(const ApiNode& node, std::string_view type) {
-  const NodeCondition* condition = find_condition(node, type);
-  return condition != nullptr && !condition->message.starts_with(signature);
-}
 
 // The name that we write a condition under; empty for none.
 std::string choose_type(const Policy& policy, const Key& key, const ApiNode& node) {
   std::string type = policy.text(key);
   if (type.empty() || is_built_in(type)) return {};
-  if (is_taken(node, type)) type.insert(0, fallback_prefix);
-  return is_taken(node, type) ? "" : type;
+  if (node.is_taken(type)) type.insert(0, fallback_prefix);
+  return node.is_taken(type) ? "" : type;
 }
 
 // Whether the check behind a reason has yet to pass or fail, as after our restart or the daemon's.
@@ -45,12 +33,14 @@ bool is_undecided(const Context& context, const Report& report, std::optional<Re
 
 NodeCondition describe(const std::vector<const Finding*>& findings) {
   if (findings.empty())
-    return {.status = "False", .reason = "NoProblemFound", .message = cat(signature, "no problem found")};
+    return {.status = "False",
+            .reason = "NoProblemFound",
+            .message = cat(NodeCondition::signature, "no problem found")};
   const Finding& first = *findings.front();
   const std::string text = first.cause.empty() ? first.message : first.message + "; cause: " + first.cause;
   return {.status = "True",
           .reason = std::string(name_of(first.reason)),
-          .message = cat(signature, shorten(printable(text), 800),
+          .message = cat(NodeCondition::signature, shorten(printable(text), 800),
                          findings.size() > 1 ? cat(" (and ", findings.size() - 1, " more)") : "")};
 }
 
@@ -65,20 +55,17 @@ std::string summarize(const std::vector<const Finding*>& findings) {
 // Writes only what differs from the node as watched, so a healthy node writes nothing.
 class ConditionReporter : public Reporter {
  public:
-  explicit ConditionReporter(std::shared_ptr<ApiCache> link) : api_(std::move(link)) {}
-
   void advance(Context& context, const Overview& overview) override {
-    api_->advance(context);
     track_faults(context, overview.report);
-    const std::optional<ApiNode>& node = api_->node();
-    const std::optional<ApiTarget>& target = api_->target();
+    const std::optional<ApiNode>& node = context.node.api.node;
+    const std::optional<ApiTarget>& target = context.node.api.target;
     if (!node || !target || patching_ || context.now < patched_at_ + gap_) return;
     // The watch needs a moment to show our own last write.
-    if (api_->node_read_at() < patched_at_ + 1s) return;
+    if (context.node.api.node_read_at < patched_at_ + 1s) return;
 
     PatchConditions patch{.target = *target, .now = context.wall, .node_version = node->version};
     std::map<std::string, std::string> summaries = plan(context, overview.report, *node, patch);
-    if (patch.set.empty() && patch.remove.empty()) return api_->write_problem.clear();
+    if (patch.set.empty() && patch.remove.empty()) return context.node.api.write_problem.clear();
 
     // Writes that follow each other closely mean flapping or failure, so they slow down.
     gap_ =
@@ -91,9 +78,9 @@ class ConditionReporter : public Reporter {
                   if (done) written_ = summaries;
                   // A conflict only means that the node has changed since we read it.
                   const bool failed = !done && !done.error().message.starts_with("HTTP 409");
-                  if (failed && api_->write_problem.empty())
+                  if (failed && later.node.api.write_problem.empty())
                     later.log(LogLevel::warning, "Cannot set the node's conditions: " + done.error().message);
-                  api_->write_problem = failed ? done.error().message : "";
+                  later.node.api.write_problem = failed ? done.error().message : "";
                 });
   }
 
@@ -101,7 +88,8 @@ class ConditionReporter : public Reporter {
   // A remediator may replace the node, so a warning or a fault that lies elsewhere does not count.
   bool is_node_fault(const Context& context, const Finding& finding) const {
     return finding.severity == Severity::critical && finding.reason.condition != Condition::none &&
-           serves_kubelet(context.node, finding.runtime) && !api_->external_faults.contains(finding.subject);
+           serves_kubelet(context.node, finding.runtime) &&
+           !context.node.api.external_faults.contains(finding.subject);
   }
 
   void track_faults(const Context& context, const Report& report) {
@@ -128,7 +116,7 @@ class ConditionReporter : public Reporter {
       const std::string type = choose_type(context.policy, key, node);
       if (type.empty()) continue;
       std::vector<const Finding*>& findings = wanted[type];
-      const NodeCondition* old = find_condition(node, type);
+      const NodeCondition* old = node.find(type);
       const auto since = faulty_since_.find(condition);
       if (since == faulty_since_.end()) continue;
       const bool lasted = context.now >= since->second + context.policy.duration(condition_after_key);
@@ -148,7 +136,7 @@ class ConditionReporter : public Reporter {
     std::map<std::string, std::string> summaries = written_;
     for (const auto& [type, findings] : wanted) {
       NodeCondition condition = describe(findings);
-      const NodeCondition* old = find_condition(node, type);
+      const NodeCondition* old = node.find(type);
       const bool same_status = old != nullptr && old->status == condition.status;
       if (old != nullptr && findings.empty() &&
           (same_status || is_undecided(context, report, Reason::named(old->reason))))
@@ -162,13 +150,12 @@ class ConditionReporter : public Reporter {
       condition.since = same_status ? old->since : context.wall;
       patch.set.push_back(std::move(condition));
     }
-    for (std::string& type : find_our_conditions(node)) {
-      if (!wanted.contains(type)) patch.remove.push_back(std::move(type));
+    for (const NodeCondition& old : node.conditions) {
+      if (old.is_ours() && !wanted.contains(old.type)) patch.remove.push_back(old.type);
     }
     return summaries;
   }
 
-  std::shared_ptr<ApiCache> api_;
   std::map<Condition, Time> faulty_since_;
   std::map<std::string, std::string> written_;  // The summary of each condition's message.
   bool patching_ = false;
@@ -177,32 +164,9 @@ class ConditionReporter : public Reporter {
 };
 
 }  // namespace
+}  // namespace watchdog::kubernetes
 
-std::vector<std::string> find_our_conditions(const ApiNode& node) {
-  std::vector<std::string> types;
-  for (const NodeCondition& condition : node.conditions) {
-    if (condition.message.starts_with(signature)) types.push_back(condition.type);
-  }
-  return types;
+void watchdog::add_kubernetes_module(Modules& modules) {
+  modules.reporters.push_back(std::make_unique<kubernetes::ConditionReporter>());
+  modules.reporters.push_back(kubernetes::make_event_reporter());
 }
-
-std::vector<Gap> find_taken_conditions(const Policy& policy, const ApiNode& node) {
-  std::vector<Gap> gaps;
-  if (access_of(policy) != Access::write) return gaps;
-  for (const auto& [condition, key] : condition_keys) {
-    const std::string type = policy.text(key);
-    if (is_built_in(type) || !is_taken(node, type)) continue;
-    gaps.push_back({"condition-taken",
-                    cat("another program writes the node condition ", type, ", so ours is called ",
-                        fallback_prefix, type),
-                    cat("have your remediator watch that name too, or choose one with ", key.name,
-                        "= in [Kubernetes]")});
-  }
-  return gaps;
-}
-
-std::unique_ptr<Reporter> make_condition_reporter(std::shared_ptr<ApiCache> link) {
-  return std::make_unique<ConditionReporter>(std::move(link));
-}
-
-}  // namespace watchdog::cluster

@@ -5,7 +5,7 @@
 #include "checks/tasks/reasons.h"
 #include "cluster.h"
 
-namespace watchdog::cluster {
+namespace watchdog::pods {
 namespace {
 
 constexpr Reason stuck = reasons::PodStuckTerminating;
@@ -279,4 +279,4 @@ TEST(Pods, DoNotApplyWithoutAKubelet) {
 }
 
 }  // namespace
-}  // namespace watchdog::cluster
+}  // namespace watchdog::pods

@@ -1,58 +1,21 @@
-#include <algorithm>
-#include <array>
+#include "host/handlers.h"
 
 #include "base/text.h"
-#include "checks/pods/probes/probes.h"
+#include "checks/registry.h"
 #include "clients/kubernetes/api.h"
-#include "clients/kubernetes/credential_plugin.h"
 #include "clients/kubernetes/formats.h"
-#include "host/file.h"
-#include "host/host_name.h"
+#include "outputs/kubernetes/reporters.h"
 
-namespace watchdog::cluster {
+namespace watchdog::kubernetes {
 namespace {
-
-using kubernetes::escape_url;
-
-// For a kubelet whose flags cannot be read: it is stopped, or runs inside k3s.
-constexpr std::array usual_kubeconfigs{
-    "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
-    "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
-    "/var/lib/kubelet/kubeconfig",
-    "/etc/kubernetes/kubelet.conf",
-};
 
 Result<Done> write(const ApiTarget& target, HttpRequest request, const char* type, const Json& body,
                    Deadline deadline) {
   request.headers["Content-Type"] = type;
   request.body = body.dump();
-  const auto response = kubernetes::call_api(target.kubeconfig, std::move(request), deadline);
+  const auto response = call_api(target.kubeconfig, std::move(request), deadline);
   if (!response) return response.error();
   return Done{};
-}
-
-}  // namespace
-
-Result<ApiTarget> resolve(ApiTarget target) {
-  kubernetes::use_environment_of(target.kubelet);
-  if (target.kubeconfig.empty()) {
-    const auto* found =
-        std::ranges::find_if(usual_kubeconfigs, [](const char* path) { return exists(path); });
-    if (found == usual_kubeconfigs.end()) {
-      return Error{ErrorKind::not_found, "no kubeconfig was found; set Kubeconfig= in [Kubernetes]"};
-    }
-    target.kubeconfig = *found;
-  }
-  if (target.name_is_fixed) return target;
-
-  // A cloud provider may name the node in a way that no flag shows.
-  const auto config = kubernetes::read_kubeconfig(target.kubeconfig);
-  if (!config) return config.error();
-  constexpr std::string_view prefix = "system:node:";
-  const std::string user = kubernetes::common_name(config->server.tls_settings.certificate_pem);
-  if (user.starts_with(prefix)) target.node_name = user.substr(prefix.size());
-  if (target.node_name.empty()) target.node_name = host_name();
-  return target;
 }
 
 Result<Done> patch_conditions(const PatchConditions& request, Deadline deadline) {
@@ -109,4 +72,10 @@ Result<Done> post_event(const PostEvent& request, Deadline deadline) {
                "application/json", body, deadline);
 }
 
-}  // namespace watchdog::cluster
+}  // namespace
+}  // namespace watchdog::kubernetes
+
+void watchdog::add_kubernetes_handlers(Handlers& handlers) {
+  handlers.add<kubernetes::PatchConditions>(kubernetes::patch_conditions);
+  handlers.add<kubernetes::PostEvent>(kubernetes::post_event);
+}

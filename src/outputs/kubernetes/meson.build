@@ -1,0 +1,2 @@
+pure_sources += files('conditions.cpp', 'events.cpp')
+sources += files('handlers.cpp')
