@@ -26,6 +26,8 @@ bool service_is_running() {
   return std::ranges::any_of(list_pids(), [](int pid) {
     const std::string process = cat("/proc/", pid);
     if (!read_file(process + "/comm").value_or("").starts_with("runtime-watch")) return false;
+    // Any user can choose a name, and open the lock with O_PATH.
+    if (!read_status_field(pid, "Uid").starts_with("0\t0\t")) return false;
     // One in a container has a pid in each namespace, and watches another node.
     if (!contains(read_file(process + "/status").value_or(""), cat("\nNSpid:\t", pid, "\n"))) return false;
     const Result<std::vector<std::string>> fds = list_folder(process + "/fd");

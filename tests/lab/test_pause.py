@@ -9,6 +9,14 @@ from faults.service import STATE, gaps, wait_for_new_watchdog
 from harness import REPOSITORY
 
 OLD_STATE = REPOSITORY / "tests/unit/service/written-by-743ff70"
+# O_PATH needs no permission on the file.
+NAMESAKE = """
+import os, time
+lock = os.open("/run/runtime-watchdog/lock", os.O_PATH)
+with open("/proc/self/comm", "w") as name:
+    name.write("runtime-watchdog")
+time.sleep(600)
+"""
 
 
 def is_paused(node):
@@ -36,6 +44,20 @@ def test_a_pause_and_a_resume_outlive_a_kill_and_cross_a_restart(node):
         node.sh(f"systemctl restart runtime-watchdog & sleep {turn * 0.004}; runtime-watchdog {command}; wait $!")
         assert is_paused(node) == (command == "pause")
     assert "already running" not in node.watchdog.journal()
+
+
+@pytest.mark.takes(15)
+def test_another_users_process_is_not_taken_for_the_service(node):
+    watch(node, "")
+    node.watchdog.stop()
+    node.write("/opt/namesake.py", NAMESAKE)
+    pid = node.spawn("namesake", "exec python3 /opt/namesake.py", "User=nobody")
+    node.wait_until(lambda: node.ok(f"grep runtime-watch /proc/{pid}/comm"), what="its new name")
+    node.sh("rm -f /run/runtime-watchdog/control")
+
+    node.watchdog.cli("pause")
+    node.watchdog.start()
+    assert is_paused(node) and node.alive(pid)
 
 
 @pytest.mark.takes(50)
