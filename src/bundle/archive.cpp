@@ -1,11 +1,10 @@
-#include "bundle/archive.h"
-
 #include <archive.h>
 #include <archive_entry.h>
 
 #include <memory>
 
 #include "base/text.h"
+#include "bundle/bundle.h"
 
 namespace watchdog::bundle {
 namespace {
@@ -37,15 +36,15 @@ Result<std::string> pack(const std::string& folder, const std::vector<Part>& par
   if (writer == nullptr) return Error{ErrorKind::local, "cannot pack the archive: out of memory"};
 
   // Asking for one format and one filter by function, not by name, keeps the others out of the binary.
-  bool whole = archive_write_set_format_gnutar(writer) == ARCHIVE_OK &&
-               archive_write_add_filter_gzip(writer) == ARCHIVE_OK &&
-               archive_write_set_bytes_in_last_block(writer, 1) == ARCHIVE_OK &&
-               archive_write_open(writer, &bytes, nullptr, append_block, nullptr) == ARCHIVE_OK &&
-               add_entry(writer, folder, AE_IFDIR | 0700, "", time);
+  bool ok = archive_write_set_format_gnutar(writer) == ARCHIVE_OK &&
+            archive_write_add_filter_gzip(writer) == ARCHIVE_OK &&
+            archive_write_set_bytes_in_last_block(writer, 1) == ARCHIVE_OK &&
+            archive_write_open(writer, &bytes, nullptr, append_block, nullptr) == ARCHIVE_OK &&
+            add_entry(writer, folder, AE_IFDIR | 0700, "", time);
   for (const Part& part : parts) {
-    whole = whole && add_entry(writer, cat(folder, "/", part.name), AE_IFREG | 0600, part.text, time);
+    ok = ok && add_entry(writer, cat(folder, "/", part.name), AE_IFREG | 0600, part.text, time);
   }
-  if (whole && archive_write_close(writer) == ARCHIVE_OK) return bytes;
+  if (ok && archive_write_close(writer) == ARCHIVE_OK) return bytes;
   const char* cause = archive_error_string(writer);
   return Error{ErrorKind::local,
                cat("cannot pack the archive: ", cause != nullptr ? cause : "out of memory")};

@@ -1,5 +1,4 @@
-sources += files('archive.cpp', 'handlers.cpp', 'journal.cpp', 'redact.cpp', 'survey.cpp')
-program_sources += files('collect.cpp')
+sources += files('archive.cpp', 'jobs.cpp', 'redact.cpp')
 # Writing tar and gzip needs only zlib. The archive's table of all formats is unused, and only by dropping it
 # does the linker do without the libraries behind them. GNU ld must not look into what libsystemd needs
 # either, or it finds liblzma there and insists on it.

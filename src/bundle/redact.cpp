@@ -10,7 +10,7 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 constexpr std::string_view word_ends = " \t\n\"',&";
-constexpr std::size_t shortest_token = 20;
+constexpr std::size_t min_token_size = 20;
 
 constexpr std::array<std::string_view, 7> secret_names{"password", "passwd",     "secret",     "token",
                                                        "key",      "credential", "credentials"};
@@ -62,7 +62,7 @@ Span secret_at(std::string_view text, std::size_t at) {
   if (rest.starts_with("bearer ")) return word_from(text, at + 7);
   if (rest.starts_with("eyj")) {
     const Span token = word_from(text, at);
-    return token.end - token.start >= shortest_token ? token : Span{};
+    return token.end - token.start >= min_token_size ? token : Span{};
   }
   return rest[0] == '=' || rest[0] == ':' ? named_value(text, at) : Span{};
 }

@@ -1,37 +1,126 @@
-#include "cli/command.h"
-
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <filesystem>
 
 #include "base/text.h"
-#include "bundle/collect.h"
-#include "bundle/requests.h"
+#include "bundle/bundle.h"
+#include "bundle/redact.h"
+#include "cli/command.h"
 #include "cli/queries.h"
+#include "daemon/worker_protocol.h"
 #include "host/deadline.h"
+#include "outputs/json_view.h"
+#include "policy/show.h"
+#include "version.h"
 
 namespace watchdog {
-namespace bundle {
 namespace {
 
-constexpr Duration write_timeout = 10s;
+using namespace bundle;
 
-std::string folder_name(WallTime time) {
-  std::string stamp = format_utc(time);
-  std::erase_if(stamp, [](char c) { return c == '-' || c == ':'; });
-  return "runtime-watchdog-" + stamp;
+// With the 13 s of the diagnosis and the two queries, the command stays under a minute.
+constexpr Duration policy_timeout = 3s;
+constexpr Duration job_timeout = 10s;
+
+struct Collection {
+  std::vector<Part> parts;
+  std::vector<std::string> missing;  // Each with its cause.
+};
+
+void add_json(Collection& collection, const std::string& name, const Result<Json>& json) {
+  if (json) {
+    collection.parts.push_back({name, redact_json(*json).dump(2) + "\n"});
+  } else {
+    collection.missing.push_back(cat(name, ": ", json.error().message));
+  }
 }
 
-void announce(const std::string& path, std::size_t size, const std::vector<std::string>& gaps, bool json) {
-  if (json) {
-    print(Json::object().set("path", path).set("bytes", size).set("missing", Json::array_of(gaps)).dump(2) +
-          "\n");
-    return;
+// A bad policy is worth reporting too, so the diagnosis then runs with the defaults.
+Policy add_policy(Collection& collection, const std::string& file) {
+  const Result<LoadedPolicy> loaded = run_job(LoadPolicyRequest{{.file = file}}, policy_timeout);
+  if (!loaded) {
+    collection.missing.push_back(cat("the policy: ", without_policy_text(loaded.error().message)));
+    return {};
   }
-  print(cat("Wrote ", printable(path), " (", format_bytes(static_cast<std::int64_t>(size)), ").\n"));
-  for (const std::string& gap : gaps) print(cat("It lacks ", printable(gap), "\n"));
-  print("It names pods, containers, processes and mounts, so look through it before you share it.\n");
+  collection.parts.push_back(
+      {"policy.conf", redact(show_policy(without_arguments(loaded->policy), Shown::everything))});
+  return loaded->policy;
+}
+
+std::string describe_runtimes(const NodeView& node) {
+  constexpr std::array states{"created", "running", "exited", "unknown", "paused"};
+  std::string text;
+  for (const Runtime& runtime : node.runtimes) {
+    text += printable(cat("== ", runtime.name, " ", runtime.version, ", unit ", runtime.unit, ", pid ",
+                          runtime.process.pid, ", socket ", runtime.endpoint.socket,
+                          runtime.listed_at ? "" : ", not listed")) +
+            "\n";
+    for (const Container& container : runtime.inventory.containers) {
+      text += printable(cat(container.id, " ", states.at(static_cast<std::size_t>(container.state)), " ",
+                            format_utc(container.created), " ", container.name, " ", container.pod)) +
+              "\n";
+    }
+  }
+  return text;
+}
+
+std::vector<std::string> units_of(const NodeView& node) {
+  std::vector<std::string> units{"containerd.service", "docker.service", "kubelet.service"};
+  for (const Runtime& runtime : node.runtimes) units.push_back(runtime.unit);
+  if (node.kubelet) units.push_back(node.kubelet->unit);
+  std::erase(units, "");
+  return units;
+}
+
+std::vector<std::string> dumps_of(const Json& incidents) {
+  std::vector<std::string> paths;
+  for (const Json& incident : incidents.items()) {
+    if (quotes_commands(incident["reason"].text())) continue;
+    for (const Json& action : incident["actions"].items()) {
+      if (!action["file"].text().empty()) paths.push_back(action["file"].text());
+    }
+  }
+  std::ranges::reverse(paths);
+  return paths;
+}
+
+void add_host_parts(Collection& collection, const NodeView& node, const Json& incidents) {
+  constexpr std::array names{"the processes and mounts", "the journal", "the dumps"};
+  const std::vector<Result<std::string>> replies = run_jobs(
+      {make_job(HostRequest{}, "", job_timeout), make_job(JournalRequest{units_of(node)}, "", job_timeout),
+       make_job(DumpsRequest{dumps_of(incidents)}, "", job_timeout)});
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const Result<std::vector<Part>> parts = wire::decode_result<std::vector<Part>>(replies.at(i));
+    if (!parts) collection.missing.push_back(cat(names.at(i), ": ", parts.error().message));
+    for (const Part& part : parts.value_or({})) collection.parts.push_back({part.name, redact(part.text)});
+  }
+}
+
+std::string readme(const std::vector<std::string>& missing, WallTime now) {
+  std::string text =
+      cat("Written by runtime-watchdog ", WATCHDOG_VERSION, " at ", format_utc(now), ".\n",
+          "Start with check.json and incidents.json. Text that may be secret reads ", withheld, ".\n");
+  for (const std::string& part : missing) text += cat("It lacks ", printable(redact(part)), "\n");
+  return text;
+}
+
+// Takes what it can get in bounded time, with or without a service or a valid policy, and repairs nothing.
+Collection collect(const std::string& policy_file, WallTime now) {
+  Collection collection;
+  const Diagnosed diagnosed = diagnose_once(add_policy(collection, policy_file));
+  add_json(collection, "check.json", report_json(diagnosed.report));
+  collection.parts.push_back({"runtimes.txt", redact(describe_runtimes(diagnosed.node))});
+
+  add_json(collection, "status.json", query_status());
+  const Result<Json> incidents = query_incidents();
+  add_json(collection, "incidents.json", incidents);
+  add_host_parts(collection, diagnosed.node, incidents.value_or({}));
+
+  collection.parts.insert(collection.parts.begin(), {"README.txt", readme(collection.missing, now)});
+  return collection;
 }
 
 int run_bundle(const Arguments& arguments) {
@@ -39,7 +128,9 @@ int run_bundle(const Arguments& arguments) {
     return fail(exit_code::no_permission,
                 "a bundle needs permission to read the whole node; run this as root");
   const WallTime now = wall_time_now();
-  const std::string folder = folder_name(now);
+  std::string stamp = format_utc(now);
+  std::erase_if(stamp, [](char c) { return c == '-' || c == ':'; });
+  const std::string folder = "runtime-watchdog-" + stamp;
   const std::string output = arguments.has("output") ? arguments.value("output") : folder + ".tar.gz";
   if (output == "-" && isatty(STDOUT_FILENO) != 0)
     return fail(exit_code::usage, "an archive is not for a terminal; redirect it");
@@ -56,15 +147,23 @@ int run_bundle(const Arguments& arguments) {
     return std::ferror(stdout) != 0 ? fail(exit_code::problem, "cannot write to standard output")
                                     : exit_code::ok;
   }
-  if (const Result<Done> written = run_job(WriteRequest{path, *bytes}, write_timeout); !written) {
+  if (const Result<Done> written = run_job(WriteRequest{path, *bytes}, job_timeout); !written) {
     return fail(exit_code::problem, cat("cannot write the bundle: ", written.error().message));
   }
-  announce(path, bytes->size(), collection.gaps, arguments.has("json"));
+  if (arguments.has("json")) {
+    print_json(Json::object()
+                   .set("path", path)
+                   .set("bytes", bytes->size())
+                   .set("missing", Json::array_of(collection.missing)));
+    return exit_code::ok;
+  }
+  print(cat("Wrote ", printable(path), " (", format_bytes(std::ssize(*bytes)), ").\n"));
+  for (const std::string& part : collection.missing) print(cat("It lacks ", printable(part), "\n"));
+  print("It names pods, containers, processes and mounts, so look through it before you share it.\n");
   return exit_code::ok;
 }
 
 }  // namespace
-}  // namespace bundle
 
 void add_bundle_command(Commands& commands) {
   commands.push_back(
@@ -72,7 +171,7 @@ void add_bundle_command(Commands& commands) {
        .synopsis = "[-o FILE]",
        .summary = "Write one archive for a bug report.",
        .options = {{"output,o", "FILE", "write it here, not in the current folder; - is standard output"}},
-       .run = bundle::run_bundle});
+       .run = run_bundle});
 }
 
 }  // namespace watchdog

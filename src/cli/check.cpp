@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "checks/exec/reasons.h"
-#include "cli/own_commands.h"
+#include "cli/command.h"
 #include "cli/queries.h"
 #include "outputs/json_view.h"
 #include "outputs/text_view.h"
@@ -19,12 +19,10 @@ Result<std::set<CheckInfo>> parse_only(const Arguments& arguments) {
   const std::string list = arguments.value("only");
   for (const std::string_view name : split(list, ", ")) {
     const std::optional<CheckInfo> check = CheckInfo::named(name);
-    if (!check)
-      return Error{ErrorKind::invalid,
-                   cat("there is no check \"", name, "\"; the checks are ", join(names, ", "))};
+    if (!check) return invalid(cat("there is no check \"", name, "\"; the checks are ", join(names, ", ")));
     only.insert(*check);
   }
-  if (only.empty()) return Error{ErrorKind::invalid, cat("--only needs some of ", join(names, ", "))};
+  if (only.empty()) return invalid(cat("--only needs some of ", join(names, ", ")));
   if (arguments.has("exec")) only.insert(checks::exec);
   return only;
 }

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/json.h"
+
 namespace watchdog {
 
 namespace exit_code {
@@ -41,14 +43,23 @@ struct Command {
 
 using Commands = std::vector<Command>;
 
+void add_check_command(Commands& commands);
+void add_run_commands(Commands& commands);
+void add_status_commands(Commands& commands);
+void add_pause_commands(Commands& commands);
 void add_policy_command(Commands& commands);
 void add_reserve_command(Commands& commands);
 void add_bundle_command(Commands& commands);
 void add_pods_commands(Commands& commands);
 
 void print(std::string_view text);
+void print_json(const Json& value);
 // Prints "runtime-watchdog: MESSAGE" on standard error, and returns `code`.
 int fail(int code, std::string_view message);
+// The same, except that a missing permission has its own exit code and advice.
+int fail_with(const Error& error, int code);
+// By the verdict of `check` or `status`.
+int exit_code_for(const Json& report);
 // Whether standard output is a terminal that wants colour.
 bool use_colour();
 

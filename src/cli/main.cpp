@@ -1,12 +1,15 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <boost/program_options.hpp>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "actions/restart_unit.h"
 #include "base/text.h"
-#include "cli/own_commands.h"
-#include "outputs/table.h"
+#include "cli/command.h"
+#include "outputs/text_view.h"
 #include "version.h"
 
 namespace watchdog {
@@ -24,31 +27,31 @@ std::vector<Option> common_options() {
 
 Commands all_commands() {
   Commands commands;
-  for (const auto add : {add_check_command, add_service_commands, add_policy_command, add_reserve_command,
-                         add_bundle_command, add_pods_commands}) {
+  for (const auto add : {add_check_command, add_run_commands, add_status_commands, add_pause_commands,
+                         add_policy_command, add_reserve_command, add_bundle_command, add_pods_commands}) {
     add(commands);
   }
   return commands;
 }
 
 std::string options_help(const std::vector<Option>& options) {
-  Table table(false);
+  Table table;
   for (const Option& option : options) {
     const std::vector<std::string_view> names = split(option.name, ",");
-    table.add({"",
-               cat(names.size() > 1 ? cat("-", names[1], ", ") : "    ", "--", names[0], " ", option.value),
-               option.help});
+    table.push_back(
+        {"", cat(names.size() > 1 ? cat("-", names[1], ", ") : "    ", "--", names[0], " ", option.value),
+         option.help});
   }
-  return cat("Options:\n", table.text());
+  return cat("Options:\n", table_text(table, false));
 }
 
 std::string general_help(const Commands& commands) {
-  Table table(false);
-  for (const Command& command : commands) table.add({"", command.name, command.summary});
+  Table table;
+  for (const Command& command : commands) table.push_back({"", command.name, command.summary});
   return cat(
       "Usage: runtime-watchdog COMMAND [OPTION...]\n\n",
       "Finds what is wedged in Docker or containerd, repairs only that, and proves that it worked.\n\n",
-      "Commands:\n", table.text(), "\n", options_help(common_options()),
+      "Commands:\n", table_text(table, false), "\n", options_help(common_options()),
       "\ncheck and status exit 0 when healthy, 1 with a critical finding, and 2 when they cannot tell.\n"
       "See `runtime-watchdog COMMAND --help` and runtime-watchdog(8).\n");
 }
@@ -63,7 +66,7 @@ Result<Arguments> parse(const Words& words, const std::vector<Option>& options) 
     }
   }
   Arguments arguments;
-  const auto dashes = std::find(words.begin(), words.end(), "--");
+  const auto dashes = std::ranges::find(words, "--");
   if (dashes != words.end()) arguments.after_dashes.assign(dashes + 1, words.end());
   try {
     // An abbreviation that works today would break with the next new flag.
@@ -98,8 +101,7 @@ std::optional<std::string> take_command_name(Words& words) {
 int run_command_line(Words words) {
   const Commands commands = all_commands();
   const std::optional<std::string> name = take_command_name(words);
-  const auto command = std::find_if(commands.begin(), commands.end(),
-                                    [&name](const Command& known) { return known.name == name; });
+  const auto command = std::ranges::find_if(commands, [&name](const Command& it) { return it.name == name; });
   const bool known = command != commands.end();
   const std::string hint = cat("; see `runtime-watchdog ", known ? *name + " " : "", "--help`");
   if (name && !known && name != "help")
@@ -129,6 +131,43 @@ int run_command_line(Words words) {
 }
 
 }  // namespace
+
+void print(std::string_view text) {
+  (void)std::fwrite(text.data(), 1, text.size(), stdout);
+}
+
+void print_json(const Json& value) {
+  print(value.dump(2) + "\n");
+}
+
+int fail(int code, std::string_view message) {
+  (void)std::fflush(stdout);
+  for (const std::string_view line : split(message, "\n")) {
+    (void)std::fputs(cat("runtime-watchdog: ", printable(line), "\n").c_str(), stderr);
+  }
+  return code;
+}
+
+int fail_with(const Error& error, int code) {
+  if (error.kind == ErrorKind::denied)
+    return fail(exit_code::no_permission, cat(error.message, "; this needs root's permission, try sudo"));
+  return fail(code, error.message);
+}
+
+int exit_code_for(const Json& report) {
+  const std::string& verdict = report["verdict"].text();
+  return verdict == "healthy"     ? exit_code::ok
+         : verdict == "unhealthy" ? exit_code::problem
+                                  : exit_code::cannot_tell;
+}
+
+bool use_colour() {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) == 1 && (no_colour == nullptr || *no_colour == '\0') &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
 }  // namespace watchdog
 
 int main(int argc, char** argv) {

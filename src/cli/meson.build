@@ -3,10 +3,10 @@ program_sources += files(
   'check.cpp',
   'clear_conditions.cpp',
   'main.cpp',
-  'output.cpp',
+  'pause.cpp',
   'policy_command.cpp',
   'queries.cpp',
   'reserve.cpp',
-  'service_client.cpp',
-  'service_commands.cpp',
+  'run.cpp',
+  'status.cpp',
 )

@@ -19,11 +19,15 @@ struct Diagnosed {
 // What `check` does. With `only` empty, every check runs.
 Diagnosed diagnose_once(const Policy& policy, const std::set<CheckInfo>& only = {});
 
+// Sends one request, and sends it again while the service runs and does not answer, so the request must be
+// safe to repeat. With no service, it fails with ErrorKind::not_found.
+Result<Json> ask_service(const Json& request, Duration timeout = 8s);
+
 // What `status --json` and `incidents --json` print.
 Result<Json> query_status();
 Result<Json> query_incidents();
 
-// Runs the jobs side by side in workers, and waits for all of them.
+// Runs the jobs concurrently in workers, and waits for all of them.
 std::vector<Result<std::string>> run_jobs(const std::vector<Job>& jobs);
 
 template <class Request>

@@ -7,36 +7,31 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/proc.h"
 #include "host/unix_socket.h"
 
 namespace watchdog {
 namespace {
 
 constexpr std::size_t max_clients = 16;
-constexpr std::size_t longest_request = 1024;
-constexpr Duration client_lifetime = 10s;
+constexpr std::size_t max_request_size = 1024;
+constexpr Duration client_timeout = 10s;
 constexpr const char* lock_path = "/run/runtime-watchdog/lock";
 
 }  // namespace
 
 bool service_is_running() {
   return std::ranges::any_of(list_pids(), [](int pid) {
-    const std::string process = cat("/proc/", pid);
-    if (!read_file(process + "/comm").value_or("").starts_with("runtime-watch")) return false;
+    if (!read_process_name(pid).starts_with("runtime-watch")) return false;
     // Any user can choose a name, and open the lock with O_PATH.
     if (!read_status_field(pid, "Uid").starts_with("0\t0\t")) return false;
     // One in a container has a pid in each namespace, and watches another node.
-    if (!contains(read_file(process + "/status").value_or(""), cat("\nNSpid:\t", pid, "\n"))) return false;
-    const Result<std::vector<std::string>> fds = list_folder(process + "/fd");
+    if (read_namespace_pids(pid).size() != 1) return false;
     // Other users can see only its command line.
-    if (fds.failed_with(ErrorKind::denied))
+    if (list_folder(proc_path(pid, "fd")).failed_with(ErrorKind::denied))
       return std::ranges::count(read_arguments(pid).value_or({}), "run") > 0;
-    return std::ranges::any_of(fds.value_or({}), [&process](const std::string& fd) {
-      return read_link(cat(process, "/fd/", fd)).value_or("").starts_with(lock_path);
-    });
+    const auto is_lock = [pid](int fd) { return read_fd_link(pid, fd).starts_with(lock_path); };
+    return std::ranges::any_of(list_fds(pid), is_lock);
   });
 }
 
@@ -79,33 +74,30 @@ void ControlSocket::accept() {
   if (!socket || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) return;
   if (clients_.size() == max_clients) {
     // Other users' idle connections must not lock root out.
-    const auto oldest =
-        std::find_if(clients_.begin(), clients_.end(), [](const auto& entry) { return !entry.second.root; });
+    const auto oldest = std::ranges::find_if(clients_, [](const auto& entry) { return !entry.second.root; });
     if (oldest == clients_.end() && peer.uid != 0) return;
     clients_.erase(oldest == clients_.end() ? clients_.begin() : oldest);
   }
   const std::uint64_t id = ++last_client_;
-  const auto on_event = [this, id] {
-    BufferedSocket& stream = *clients_.at(id).stream;
-    if (!stream.pump() || stream.received().size() > longest_request) clients_.erase(id);
+  const auto on_ready = [this, id] {
+    BufferedSocket& stream = clients_.at(id).stream;
+    if (!stream.transfer() || stream.received().size() > max_request_size) clients_.erase(id);
   };
-  clients_[id] = {std::make_unique<BufferedSocket>(loop_, std::move(socket), on_event), peer.uid == 0, false,
-                  boot_time_now() + client_lifetime};
+  clients_.emplace(
+      id, Client{{loop_, std::move(socket), on_ready}, peer.uid == 0, boot_time_now() + client_timeout});
 }
 
-void ControlSocket::serve(Client& client) {
-  if (client.answered || !client.stream->received().ends_with('\n')) return;
-  if (!client.reply) client.reply = answer_(Json::parse(client.stream->received()).value_or({}), client.root);
-  const std::optional<Json> reply = client.reply();
-  if (!reply) return;
-  client.stream->send(reply->dump());
-  client.answered = true;
-}
-
-void ControlSocket::tend(Time now) {
-  for (auto& [id, client] : clients_) serve(client);
+void ControlSocket::serve(Time now) {
+  for (auto& [id, client] : clients_) {
+    if (client.answered || !client.stream.received().ends_with('\n')) continue;
+    if (!client.reply)
+      client.reply = answer_(Json::parse(client.stream.received()).value_or({}), client.root);
+    const std::optional<Json> reply = client.reply();
+    if (reply) client.stream.send(reply->dump());
+    client.answered = reply.has_value();
+  }
   std::erase_if(clients_, [now](const auto& entry) {
-    return now > entry.second.deadline || (entry.second.answered && entry.second.stream->all_sent());
+    return now > entry.second.deadline || (entry.second.answered && entry.second.stream.all_sent());
   });
 }
 

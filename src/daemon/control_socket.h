@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/json.h"
-#include "daemon/buffered_socket.h"
+#include "daemon/event_loop.h"
 
 namespace watchdog {
 
@@ -18,32 +18,30 @@ bool service_is_running();
 // socket closes.
 class ControlSocket {
  public:
-  // Called in each tend() until it gives the reply.
+  // Called in each serve() until it gives the reply.
   using Reply = std::function<std::optional<Json>()>;
   using Answer = std::function<Reply(const Json& request, bool from_root)>;
 
   ControlSocket(EventLoop& loop, Answer answer) : loop_(loop), answer_(std::move(answer)) {}
-  ControlSocket(const ControlSocket&) = delete;
-  ControlSocket& operator=(const ControlSocket&) = delete;
+  ControlSocket(ControlSocket&&) = delete;
 
   // Both do nothing while their file is in place, and otherwise make it again. lock() fails with
   // ErrorKind::unavailable if another service has the lock.
   Result<Done> lock();
   Result<Done> listen();
   // Answers whole requests, and drops clients that are finished or too slow.
-  void tend(Time now);
+  void serve(Time now);
 
  private:
   struct Client {
-    std::unique_ptr<BufferedSocket> stream;
+    BufferedSocket stream;
     bool root = false;
-    bool answered = false;
     Time deadline;
     Reply reply{};
+    bool answered = false;
   };
 
   void accept();
-  void serve(Client& client);
 
   EventLoop& loop_;
   Answer answer_;

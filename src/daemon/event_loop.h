@@ -1,43 +1,56 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "base/time.h"
+#include "host/fd.h"
 
 struct sd_event;
 struct sd_event_source;
 
 namespace watchdog {
 
-// Runs a callback when its file descriptor is ready or its signal has come, for as long as it lives.
-class EventSource {
- public:
-  using Callback = std::function<void()>;
-
-  // For a file descriptor: whether to be called when it can be written, and not only when it can be read.
-  void want_write(bool wanted);
-
- private:
-  friend class EventLoop;
-
-  std::unique_ptr<Callback> callback_;
-  std::unique_ptr<sd_event_source, sd_event_source* (*)(sd_event_source*)> source_{nullptr, nullptr};
-};
+// Its callback is called for as long as it lives.
+using EventSource = std::shared_ptr<sd_event_source>;
 
 class EventLoop {
  public:
+  using Callback = std::function<void()>;
+
   EventLoop();
 
-  EventSource on_readable(int fd, EventSource::Callback callback);
-  EventSource on_signal(int signal, EventSource::Callback callback);
-  // Waits for the first event, at most until `until`, and handles those that are ready. False if there was
-  // none.
+  EventSource on_readable(int fd, Callback callback);
+  EventSource on_signal(int signal, Callback callback);
+  // Waits for an event, at most until `until`, and handles those that are ready. False if there was none.
   bool run_until(Time until);
 
  private:
-  std::unique_ptr<sd_event, sd_event* (*)(sd_event*)> event_;
+  std::shared_ptr<sd_event> event_;
+};
+
+// A socket with buffers in both directions, so that no peer can make us wait.
+class BufferedSocket {
+ public:
+  // `on_ready` should call transfer().
+  BufferedSocket(EventLoop& loop, Fd socket, EventLoop::Callback on_ready)
+      : socket_(std::move(socket)), source_(loop.on_readable(socket_.get(), std::move(on_ready))) {}
+
+  // Sends and receives as much as is possible without waiting. False once the peer has gone.
+  bool transfer();
+  void send(std::string_view data);
+
+  std::string& received() { return received_; }
+  bool all_sent() const { return unsent_.empty(); }
+
+ private:
+  bool flush();
+
+  Fd socket_;
+  EventSource source_;
+  std::string received_;
+  std::string unsent_;
 };
 
 }  // namespace watchdog

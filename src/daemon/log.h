@@ -1,26 +1,40 @@
 #pragma once
 
-#include <memory>
+#include <sys/socket.h>
 
+#include <deque>
+#include <string>
+
+#include "host/fd.h"
 #include "remediation/timeline.h"
 
 namespace watchdog {
 
+// The journal and systemd's notification socket both take datagrams, and libsystemd blocks when their queue
+// is full. This fails instead.
+struct DatagramSender {
+  std::string path;  // Empty if there is no such socket.
+  Fd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+
+  bool send(std::string_view message) const;
+};
+
 // Under systemd it writes to the journal, with structured fields, and elsewhere to standard error. It never
-// waits: what cannot be written now is kept for later, up to a bound, and what is dropped is counted.
+// blocks: what cannot be written now is queued, up to a bound, and what is dropped is counted.
 class Log {
  public:
   Log();
-  ~Log();
 
   void write(const LogRecord& record);
-  void write(LogLevel level, std::string message) { write({level, std::move(message)}); }
   void flush();
 
  private:
-  struct Parts;
+  bool send(const std::string& entry) const;
+  std::string format(const LogRecord& record) const;
 
-  std::unique_ptr<Parts> parts_;
+  DatagramSender journal_;
+  std::deque<std::string> queue_;
+  std::size_t dropped_ = 0;
 };
 
 }  // namespace watchdog

@@ -6,7 +6,7 @@ namespace watchdog {
 namespace {
 
 // How long a reply waits for the others on a calm node, so that one step takes them all.
-constexpr Duration linger = 100ms;
+constexpr Duration batch_window = 100ms;
 
 }  // namespace
 
@@ -27,12 +27,12 @@ Effects Runner::step() {
 void Runner::wait(Time limit) {
   // Replies that are already here come first, so that a pause of our own does not read as a late worker.
   const Time before = boot_time_now();
-  const bool has_news = loop_.run_until(before);
-  const Time next = pool_.tend(boot_time_now());
+  const bool had_events = loop_.run_until(before);
+  const Time next = pool_.supervise(boot_time_now());
   const Time end = std::min({wake_, next, limit});
-  if (!has_news && last_reply_ < before) loop_.run_until(end);
-  const Time enough = std::min(end, last_reply_ + linger);
-  while (engine_.is_calm() && unanswered_ > 0 && boot_time_now() < enough) loop_.run_until(enough);
+  if (!had_events && last_reply_ < before) loop_.run_until(end);
+  const Time batch_end = std::min(end, last_reply_ + batch_window);
+  while (engine_.is_calm() && unanswered_ > 0 && boot_time_now() < batch_end) loop_.run_until(batch_end);
 }
 
 }  // namespace watchdog

@@ -5,7 +5,7 @@
 
 namespace watchdog {
 
-// Joins the engine to real time and real workers.
+// Connects the engine to real time and real workers.
 class Runner {
  public:
   Runner(Policy policy, const EngineOptions& options)
@@ -16,8 +16,8 @@ class Runner {
   // Until something happens, the engine's next step is due, or `limit`.
   void wait(Time limit);
 
-  // Makes the next step due now.
-  void hurry() { wake_ = {}; }
+  // Makes the next wait() return at once.
+  void step_now() { wake_ = {}; }
 
   EventLoop& loop() { return loop_; }
   WorkerPool& pool() { return pool_; }

@@ -6,10 +6,9 @@
 
 #include "base/text.h"
 #include "daemon/control_socket.h"
-#include "daemon/datagram.h"
-#include "daemon/load_policy.h"
 #include "daemon/log.h"
 #include "daemon/runner.h"
+#include "daemon/worker_protocol.h"
 #include "engine/keys.h"
 #include "host/deadline.h"
 #include "host/file.h"
@@ -19,14 +18,15 @@
 namespace watchdog {
 namespace {
 
-// Discovery alone ends a job more often than this, on any node. Silence for longer means that we are wedged.
+// Discovery alone gets a reply from a worker more often than this. If none comes, we are wedged ourselves,
+// and stop pinging systemd's watchdog.
 constexpr Duration progress_window = 45s;
 constexpr Duration stop_timeout = 20s;
 // Within the unit's TimeoutAbortSec=.
 constexpr Duration abort_timeout = 4s;
 // How long `status` waits for the saved state at a start.
 constexpr Duration status_wait = 2s;
-// The unit tells notify from a crash by this exit code.
+// By this exit code, the unit file tells an escalation to systemd from a crash.
 constexpr int exit_escalated = 75;
 
 // Workers inherit our environment, and must not speak for us.
@@ -37,17 +37,8 @@ std::string take_notify_socket() {
   return path;
 }
 
-Policy effective(LoadedPolicy loaded, const ServiceOptions& options) {
-  if (options.dry_run) loaded.policy.set(keys::mode, {.text = "observe", .origin = "--dry-run"});
-  return std::move(loaded.policy);
-}
-
 Json refusal(std::string_view message, bool denied = false) {
   return Json::object().set("error", message).set("denied", denied);
-}
-
-ControlSocket::Reply at_once(Json reply) {
-  return [reply = std::move(reply)] { return reply; };
 }
 
 // The actions that have been started, and that a pause therefore cannot hold.
@@ -69,10 +60,7 @@ class Service {
  public:
   Service(ServiceOptions options, const LoadedPolicy& policy)
       : options_(std::move(options)),
-        runner_(effective(policy, options_), {.can_notify = systemd_.is_set()}) {
-    facts_.policy_files = policy.files;
-    for (const std::string& warning : policy.warnings) log_.write(LogLevel::warning, warning);
-  }
+        runner_(accept_policy(policy), {.can_notify = !systemd_.path.empty()}) {}
 
   Result<int> run() {
     // A service whose lock has been deleted does not hold the new one yet.
@@ -89,7 +77,7 @@ class Service {
       ping_period_ = Duration(static_cast<std::int64_t>(watchdog_microseconds / 4));
     keep_heap_small();
     lock_used_memory();
-    log_.write(LogLevel::info, cat("Started in ", engine().current_policy().text(keys::mode), " mode."));
+    log_.write({LogLevel::info, cat("Started in ", engine().current_policy().text(keys::mode), " mode.")});
     systemd_.send("READY=1");
 
     for (;;) {
@@ -97,10 +85,10 @@ class Service {
       const Effects effects = runner_.step();
       for (const LogRecord& record : effects.log) log_.write(record);
       log_.flush();
-      if (effects.notify) trigger();
+      if (effects.notify) escalate_to_systemd();
       const Time now = boot_time_now();
-      control_.tend(now);
-      tell_systemd(now);
+      control_.serve(now);
+      report_to_systemd(now);
       heap_.tend(now);
       if (stop_by_ && (!has_work_to_finish() || now >= *stop_by_)) break;
       runner_.wait(pinged_ + ping_period_);
@@ -110,6 +98,14 @@ class Service {
 
  private:
   Engine& engine() { return runner_.engine(); }
+
+  // Returns the policy for the engine.
+  Policy accept_policy(LoadedPolicy loaded) {
+    for (const std::string& warning : loaded.warnings) log_.write({LogLevel::warning, warning});
+    facts_.policy_files = loaded.files;
+    if (options_.dry_run) loaded.policy.set(keys::mode, {.text = "observe", .origin = "--dry-run"});
+    return std::move(loaded.policy);
+  }
 
   // Docker never ends an exec by itself, so one that we left would stay in its container.
   bool has_work_to_finish() { return !engine().at_rest() || runner_.pool().is_running("exec"); }
@@ -126,12 +122,12 @@ class Service {
     if (!facts_.policy_error.empty()) {
       gaps.push_back({"policy-refused",
                       "the policy on disk was refused, and would stop the service at its next start",
-                      "run `runtime-watchdog policy check`, mend the policy and reload"});
+                      "run `runtime-watchdog policy check`, correct the policy and reload"});
     }
     engine().set_service_gaps(std::move(gaps));
   }
 
-  void trigger() {
+  void escalate_to_systemd() {
     // systemd answers with the watchdog signal, which is no crash this time.
     abort_signal_ = {};
     abort_signal_ = runner_.loop().on_signal(SIGABRT, [this] {
@@ -143,12 +139,12 @@ class Service {
     systemd_.send("WATCHDOG=trigger");
   }
 
-  void tell_systemd(Time now) {
+  void report_to_systemd(Time now) {
     if (std::string line = status_line(engine(), facts_);
         line != status_line_ && systemd_.send(cat("STATUS=", line))) {
       status_line_ = std::move(line);
     }
-    // Early, if we are awake anyway.
+    // A ping is sent early if we are awake anyway, which saves a wake-up.
     if (now < pinged_ + ping_period_ / 2) return;
     pinged_ = now;
     if (now < std::max(runner_.last_reply(), facts_.started) + progress_window) systemd_.send("WATCHDOG=1");
@@ -162,27 +158,22 @@ class Service {
   }
 
   void reload() {
-    const auto monotonic =
-        std::chrono::duration_cast<Duration>(std::chrono::steady_clock::now().time_since_epoch());
-    systemd_.send(cat("RELOADING=1\nMONOTONIC_USEC=", monotonic.count()));
-    runner_.pool().submit(make_job(LoadPolicyRequest{options_.source}, "", 5s),
-                          [this, own = ++reloads_](const Result<std::string>& bytes) {
-                            if (own != reloads_) return;
-                            adopt(wire::decode_result<LoadedPolicy>(bytes));
-                            finished_reloads_ = own;
-                            if (!stop_by_) systemd_.send("READY=1");
-                          });
-  }
-
-  void adopt(const Result<LoadedPolicy>& loaded) {
-    facts_.policy_error = loaded ? "" : loaded.error().message;
-    if (!loaded)
-      return log_.write(LogLevel::error, cat("The last good policy stays in force: ", facts_.policy_error));
-    for (const std::string& warning : loaded->warnings) log_.write(LogLevel::warning, warning);
-    facts_.policy_files = loaded->files;
-    engine().set_policy(effective(*loaded, options_));
-    log_.write(LogLevel::info,
-               cat("Reloaded the policy, in ", engine().current_policy().text(keys::mode), " mode."));
+    systemd_.send(cat("RELOADING=1\nMONOTONIC_USEC=", monotonic_now().count()));
+    const auto on_loaded = [this, number = ++reloads_](const Result<std::string>& bytes) {
+      if (number != reloads_) return;
+      const Result<LoadedPolicy> loaded = wire::decode_result<LoadedPolicy>(bytes);
+      facts_.policy_error = loaded ? "" : loaded.error().message;
+      if (loaded) {
+        engine().set_policy(accept_policy(*loaded));
+        log_.write({LogLevel::info,
+                    cat("Reloaded the policy, in ", engine().current_policy().text(keys::mode), " mode.")});
+      } else {
+        log_.write({LogLevel::error, cat("The last good policy stays in force: ", facts_.policy_error)});
+      }
+      finished_reloads_ = number;
+      if (!stop_by_) systemd_.send("READY=1");
+    };
+    runner_.pool().submit(make_job(LoadPolicyRequest{options_.source}, "", 5s), on_loaded);
   }
 
   ControlSocket::Reply answer(const Json& request, bool from_root) {
@@ -197,13 +188,13 @@ class Service {
       };
     }
     if (command != "pause" && command != "resume" && command != "reload")
-      return at_once(refusal("the service does not know this command"));
-    if (!from_root) return at_once(refusal(cat("only root may ", command), true));
+      return [] { return refusal("the service does not know this command"); };
+    if (!from_root) return [command] { return refusal(cat("only root may ", command), true); };
     if (command != "reload")
       return pause(std::clamp(Duration(request["microseconds"].integer()), Duration{}, forever));
     reload();
-    return [this, own = reloads_]() -> std::optional<Json> {
-      if (finished_reloads_ < own) return std::nullopt;
+    return [this, number = reloads_]() -> std::optional<Json> {
+      if (finished_reloads_ < number) return std::nullopt;
       return Json::object().set_unless_empty("policy_error", facts_.policy_error);
     };
   }
@@ -214,9 +205,9 @@ class Service {
       const StateKeeper& keeper = engine().keeper();
       if (revision == 0 && keeper.loaded()) {
         revision = engine().pause(boot_time_now() + length);
-        log_.write(LogLevel::notice, length > 0s ? cat("Repairs are paused for ", length, ".")
-                                                 : "The pause command's hold has ended.");
-        runner_.hurry();
+        log_.write({LogLevel::notice, length > 0s ? cat("Repairs are paused for ", length, ".")
+                                                  : "The pause command's hold has ended."});
+        runner_.step_now();
       }
       if (revision == 0 || !keeper.settled(revision)) return std::nullopt;
       const bool in_run = keeper.survives_restart(revision);
@@ -234,10 +225,10 @@ class Service {
   ServiceOptions options_;
   DatagramSender systemd_{take_notify_socket()};
   Log log_;
+  ServiceFacts facts_{.started = boot_time_now()};
   Runner runner_;
   ControlSocket control_{runner_.loop(),
                          [this](const Json& request, bool root) { return answer(request, root); }};
-  ServiceFacts facts_{.started = boot_time_now()};
   std::string status_line_;
   Duration ping_period_ = forever;
   Time pinged_;

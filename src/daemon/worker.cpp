@@ -1,5 +1,3 @@
-#include "daemon/worker.h"
-
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -13,7 +11,6 @@
 
 #include "base/text.h"
 #include "checks/registry.h"
-#include "daemon/load_policy.h"
 #include "daemon/worker_protocol.h"
 #include "host/file.h"
 #include "host/handlers.h"
@@ -23,8 +20,9 @@
 namespace watchdog {
 namespace {
 
+constexpr std::array lane_names{"sockets", "host", "disks", "store", "network"};
 constexpr int worker_socket = 3;
-// Threads stay, so that probes go on when the node can start no more.
+// This many idle threads are kept, so that probes go on when the node can start no more.
 constexpr std::size_t spare_threads = 6;
 constexpr std::size_t max_threads = 300;
 
@@ -104,8 +102,8 @@ class Worker {
   std::size_t idle_ = 0;
 };
 
-// It keeps none of the supervisor's output: a stuck worker would hold the caller's pipe open for ever.
-bool keep_only(int socket) {
+// Standard output goes too, or a stuck worker would hold the pipe of a command's caller open for ever.
+bool close_all_except(int socket) {
   if (dup2(socket, worker_socket) < 0 || fcntl(worker_socket, F_SETFD, FD_CLOEXEC) < 0) return false;
   closefrom(worker_socket + 1);
   for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -124,28 +122,16 @@ void rename_process(const std::string& name) {
   name.copy(program_invocation_name, name.size());
 }
 
-}  // namespace
-
-Result<std::string> Handlers::run(const Job& job) const {
-  const auto handler = handlers_.find(job.kind);
-  if (handler == handlers_.end()) return Error{ErrorKind::local, cat("there is no job named ", job.kind)};
-  try {
-    return handler->second(job.request, Deadline(job.timeout));
-  } catch (const std::exception& problem) {
-    return Error{ErrorKind::local, cat("the job ", job.kind, " failed: ", problem.what())};
-  }
-}
-
-void become_worker(const WorkerSetup& setup) noexcept {
+[[noreturn]] void run_worker(Lane lane, int socket, int supervisor, bool lock_memory) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != setup.supervisor || !keep_only(setup.socket)) _exit(1);
-  rename_process(cat("rw-", setup.lane));
+  if (getppid() != supervisor || !close_all_except(socket)) _exit(1);
+  rename_process(cat("rw-", lane_names.at(static_cast<std::size_t>(lane))));
   sigset_t none;
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
   keep_heap_small();
-  static Worker worker(setup.lock_memory);
-  if (setup.lock_memory) {
+  static Worker worker(lock_memory);
+  if (lock_memory) {
     lock_used_memory();
     worker.start_spare_threads();
   }
@@ -163,6 +149,28 @@ void become_worker(const WorkerSetup& setup) noexcept {
       worker.accept(std::move(*order));
     }
   }
+}
+
+}  // namespace
+
+Result<std::string> Handlers::run(const Job& job) const {
+  const auto handler = handlers_.find(job.kind);
+  if (handler == handlers_.end()) return Error{ErrorKind::local, cat("there is no job named ", job.kind)};
+  try {
+    return handler->second(job.request, Deadline(job.timeout));
+  } catch (const std::exception& problem) {
+    return Error{ErrorKind::local, cat("the job ", job.kind, " failed: ", problem.what())};
+  }
+}
+
+// There is no exec, which would wait for the disk, and have each worker relocate a megabyte of libraries
+// anew. That is safe because the supervisor has one thread.
+Result<int> spawn_worker(Lane lane, int socket, bool lock_memory) {
+  const int supervisor = getpid();
+  const int pid = fork();
+  if (pid < 0) return errno_error("cannot start a worker");
+  if (pid == 0) run_worker(lane, socket, supervisor, lock_memory);
+  return pid;
 }
 
 }  // namespace watchdog

@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "base/text.h"
-#include "daemon/worker.h"
 #include "daemon/worker_protocol.h"
 #include "host/deadline.h"
 
@@ -20,30 +19,15 @@ namespace {
 // A handler aims at its deadline itself, and on a loaded node is a little late.
 constexpr Duration grace = 3s;
 
-const char* name_of(Lane lane) {
-  constexpr std::array names{"sockets", "host", "disks", "store", "network"};
-  return names.at(static_cast<std::size_t>(lane));
-}
-
 // The workers that a restart needs.
 bool is_vital(Lane lane) {
   return lane == Lane::sockets || lane == Lane::host;
 }
 
 // The store's jobs come in short bursts. The other workers are asked at least once a minute, if at all.
-Duration idle_lifetime(Lane lane) {
+Duration idle_timeout(Lane lane) {
   if (is_vital(lane)) return forever;
   return lane == Lane::store ? 15s : 2min;
-}
-
-// With no exec, which would wait for the disk, and have each worker relocate a megabyte of libraries anew.
-// That is safe because the process that owns a pool has one thread.
-Result<int> spawn_worker(Lane lane, int socket, bool lock_memory) {
-  const int supervisor = getpid();
-  const int pid = fork();
-  if (pid < 0) return errno_error("cannot start a worker");
-  if (pid == 0) become_worker({name_of(lane), socket, supervisor, lock_memory});
-  return pid;
 }
 
 }  // namespace
@@ -51,19 +35,19 @@ Result<int> spawn_worker(Lane lane, int socket, bool lock_memory) {
 WorkerPool::~WorkerPool() {
   for (const auto& [lane, worker] : workers_) {
     kill(worker.pid, SIGKILL);
-    dying_[worker.pid];
+    killed_[worker.pid];
   }
   workers_.clear();
   refused_.clear();
-  for (const Deadline deadline(500ms); !dying_.empty() && !deadline.passed(); tend(boot_time_now())) {
+  for (const Deadline deadline(500ms); !killed_.empty() && !deadline.passed(); supervise(boot_time_now())) {
     std::this_thread::sleep_for(1ms);
   }
 }
 
 void WorkerPool::submit(Job job, OnReply on_reply) {
   std::string key = cat(job.kind, " ", job.target);
-  const bool still_stuck = std::any_of(dying_.begin(), dying_.end(),
-                                       [&key](const auto& entry) { return entry.second.contains(key); });
+  const bool still_stuck =
+      std::ranges::any_of(killed_, [&](const auto& it) { return it.second.contains(key); });
   const Result<Worker*> worker =
       still_stuck ? Error{ErrorKind::stuck, cat("the last ", trim(key), " is still blocked in the kernel")}
                   : worker_for(job.lane);
@@ -75,8 +59,8 @@ void WorkerPool::submit(Job job, OnReply on_reply) {
   const Time now = boot_time_now();
   (*worker)->last_used = now;
   (*worker)->jobs.emplace(++last_id_,
-                          Running{std::move(key), now + job.timeout + grace, std::move(on_reply)});
-  (*worker)->stream->send(frame(WorkOrder{last_id_, std::move(job)}));
+                          PendingJob{std::move(key), now + job.timeout + grace, std::move(on_reply)});
+  (*worker)->stream.send(frame(WorkOrder{last_id_, std::move(job)}));
 }
 
 Result<WorkerPool::Worker*> WorkerPool::worker_for(Lane lane) {
@@ -86,30 +70,28 @@ Result<WorkerPool::Worker*> WorkerPool::worker_for(Lane lane) {
     return errno_error("cannot start a worker");
   Fd ours(ends[0]);
   const Fd theirs(ends[1]);
-  const Result<int> pid = spawn_worker(lane, theirs.get(), resident_ && is_vital(lane));
+  const Result<int> pid = spawn_worker(lane, theirs.get(), lock_memory_ && is_vital(lane));
   if (!pid) return pid.error();
-  Worker& worker = workers_[lane];
-  worker.pid = *pid;
-  worker.stream = std::make_unique<BufferedSocket>(loop_, std::move(ours), [this, lane] { receive(lane); });
-  return &worker;
+  BufferedSocket stream(loop_, std::move(ours), [this, lane] { receive(lane); });
+  return &workers_.emplace(lane, Worker{*pid, std::move(stream)}).first->second;
 }
 
 void WorkerPool::receive(Lane lane) {
   Worker& worker = workers_.at(lane);
-  const bool alive = worker.stream->pump();
-  while (const std::optional<std::string> message = take_frame(worker.stream->received())) {
+  const bool alive = worker.stream.transfer();
+  while (const std::optional<std::string> message = take_frame(worker.stream.received())) {
     Result<WorkReply> reply = wire::decode<WorkReply>(*message);
     auto job = worker.jobs.extract(reply ? reply->id : 0);
     if (job)
       job.mapped().on_reply(reply->error ? Result<std::string>(*reply->error) : std::move(reply->bytes));
   }
-  if (!alive) retire(lane, boot_time_now(), "its worker died");
+  if (!alive) kill_worker(lane, boot_time_now(), "its worker died");
 }
 
-void WorkerPool::retire(Lane lane, Time now, const std::string& why) {
+void WorkerPool::kill_worker(Lane lane, Time now, const std::string& why) {
   Worker worker = std::move(workers_.extract(lane).mapped());
   kill(worker.pid, SIGKILL);
-  std::set<std::string>& stuck = dying_[worker.pid];
+  std::set<std::string>& stuck = killed_[worker.pid];
   for (auto& [id, job] : worker.jobs) {
     if (now < job.deadline) {
       job.on_reply(Error{ErrorKind::local, why});
@@ -129,17 +111,18 @@ bool WorkerPool::is_running(std::string_view kind) const {
   return false;
 }
 
-Time WorkerPool::tend(Time now) {
+Time WorkerPool::supervise(Time now) {
   Time next = now + forever;
   std::vector<Lane> finished;
   for (const auto& [lane, worker] : workers_) {
-    Time end = worker.jobs.empty() ? worker.last_used + idle_lifetime(lane) : now + forever;
+    Time end = worker.jobs.empty() ? worker.last_used + idle_timeout(lane) : now + forever;
     for (const auto& [id, job] : worker.jobs) end = std::min(end, job.deadline);
     if (now >= end) finished.push_back(lane);
     next = std::min(next, end);
   }
-  for (const Lane lane : finished) retire(lane, now, "its worker was replaced, because another job blocked");
-  std::erase_if(dying_, [](const auto& entry) { return waitpid(entry.first, nullptr, WNOHANG) != 0; });
+  for (const Lane lane : finished)
+    kill_worker(lane, now, "its worker was replaced, because another job blocked");
+  std::erase_if(killed_, [](const auto& entry) { return waitpid(entry.first, nullptr, WNOHANG) != 0; });
   if (!refused_.empty()) next = now;
   for (auto& [on_reply, error] : std::exchange(refused_, {})) on_reply(std::move(error));
   return next;

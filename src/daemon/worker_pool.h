@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "daemon/buffered_socket.h"
+#include "daemon/event_loop.h"
 #include "engine/job.h"
 
 namespace watchdog {
@@ -14,43 +14,42 @@ class WorkerPool {
  public:
   using OnReply = std::function<void(Result<std::string>)>;
 
-  // A resident pool's busiest workers lock their memory.
-  WorkerPool(EventLoop& loop, bool resident) : loop_(loop), resident_(resident) {}
-  WorkerPool(const WorkerPool&) = delete;
-  WorkerPool& operator=(const WorkerPool&) = delete;
+  // With `lock_memory`, the workers that a restart needs cannot be paged out.
+  WorkerPool(EventLoop& loop, bool lock_memory) : loop_(loop), lock_memory_(lock_memory) {}
+  WorkerPool(WorkerPool&&) = delete;
   ~WorkerPool();
 
-  // `on_reply` is called exactly once, from the event loop or from tend().
+  // `on_reply` is called exactly once, from the event loop or from supervise().
   void submit(Job job, OnReply on_reply);
-  // Enforces deadlines, reaps the dead and ends idle workers. Returns when it next has something to do.
-  Time tend(Time now);
+  // Enforces deadlines, reaps killed workers and ends idle workers. Returns when it next has something to do.
+  Time supervise(Time now);
 
   bool is_running(std::string_view kind) const;
   // Killed workers that the kernel has not let go.
-  std::size_t stuck_workers() const { return dying_.size(); }
+  std::size_t stuck_workers() const { return killed_.size(); }
 
  private:
-  struct Running {
+  struct PendingJob {
     std::string key;  // Its kind and its target.
     Time deadline;
     OnReply on_reply;
   };
   struct Worker {
     int pid = 0;
-    std::unique_ptr<BufferedSocket> stream;
-    std::map<std::uint64_t, Running> jobs;
+    BufferedSocket stream;
+    std::map<std::uint64_t, PendingJob> jobs;
     Time last_used;
   };
 
   Result<Worker*> worker_for(Lane lane);
   void receive(Lane lane);
-  void retire(Lane lane, Time now, const std::string& why);
+  void kill_worker(Lane lane, Time now, const std::string& why);
 
   EventLoop& loop_;
-  bool resident_;
+  bool lock_memory_;
   std::uint64_t last_id_ = 0;
   std::map<Lane, Worker> workers_;
-  std::map<int, std::set<std::string>> dying_;  // By pid: the jobs that it was stuck in.
+  std::map<int, std::set<std::string>> killed_;  // By pid: the jobs that it was stuck in.
   std::vector<std::pair<OnReply, Error>> refused_;
 };
 

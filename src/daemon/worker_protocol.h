@@ -3,10 +3,22 @@
 #include <optional>
 
 #include "engine/job.h"
+#include "policy/load.h"
 
-// The messages between the supervisor and a worker. Each is sent as a wire-encoded string: length, then
-// bytes.
+// How the supervisor starts a worker, and the messages between the two.
 namespace watchdog {
+
+// Forks a process that serves the jobs sent to `socket` until it closes, and returns its pid.
+Result<int> spawn_worker(Lane lane, int socket, bool lock_memory);
+
+// Even the policy is read in a worker, because /etc can be on a disk that has stopped answering.
+struct LoadPolicyRequest {
+  static constexpr std::string_view kind = "load-policy";
+  static constexpr Lane lane = Lane::host;
+  using Reply = LoadedPolicy;
+
+  PolicySource source;
+};
 
 struct WorkOrder {
   std::uint64_t id = 0;
@@ -19,6 +31,7 @@ struct WorkReply {
   std::string bytes;
 };
 
+// A frame is a wire-encoded string: its length, then its bytes.
 template <class Message>
 std::string frame(const Message& message) {
   return wire::encode(wire::encode(message));

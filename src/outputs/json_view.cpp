@@ -10,6 +10,13 @@
 namespace watchdog {
 namespace {
 
+template <class Values, class ToJson>
+Json array_of(const Values& values, ToJson to_json) {
+  Json array = Json::array();
+  for (const auto& value : values) array.push(to_json(value));
+  return array;
+}
+
 // For a Finding or a Diagnosis.
 template <class About>
 void add_diagnosis(Json& json, const About& about, bool with_evidence) {
@@ -40,6 +47,12 @@ Json action_json(const ActionRecord& record) {
   return json;
 }
 
+Json victim_json(const Victim& victim) {
+  Json json = Json::object().set("reason", name_of(victim.reason)).set("subject", victim.subject);
+  json.set_unless_empty("pod", victim.pod).set_unless_empty("pod_uid", victim.pod_uid);
+  return json.set("message", victim.message);
+}
+
 Json incident_json(const Incident& incident, bool with_evidence) {
   Json json = Json::object().set("id", incident.id);
   add_diagnosis(json, incident.diagnosis, with_evidence);
@@ -51,37 +64,26 @@ Json incident_json(const Incident& incident, bool with_evidence) {
     json.set("ended", format_utc(*incident.ended)).set("proof", incident.proof);
     json.set("duration_seconds", std::max<std::int64_t>((*incident.ended - incident.first_failure) / 1s, 0));
   }
-  if (!incident.victims.empty()) {
-    Json victims = Json::array();
-    for (const Victim& victim : incident.victims) {
-      Json entry = Json::object().set("reason", name_of(victim.reason)).set("subject", victim.subject);
-      entry.set_unless_empty("pod", victim.pod).set_unless_empty("pod_uid", victim.pod_uid);
-      victims.push(entry.set("message", victim.message));
-    }
-    json.set("victims", std::move(victims)).set("victim_count", incident.victim_count);
-  }
-  Json actions = Json::array();
-  for (const ActionRecord& record : incident.actions) actions.push(action_json(record));
-  return json.set("actions", std::move(actions));
+  if (!incident.victims.empty())
+    json.set("victims", array_of(incident.victims, victim_json)).set("victim_count", incident.victim_count);
+  return json.set("actions", array_of(incident.actions, action_json));
 }
 
-Json budgets_json(const std::vector<BudgetUse>& budgets) {
-  Json array = Json::array();
-  for (const BudgetUse& use : budgets) {
-    Json json = Json::object().set("name", use.name).set("used", use.used).set("limit", use.limit);
-    json.set("window_seconds", use.window / 1s);
-    if (use.refills_in && use.limit > 0) json.set("refills_in_seconds", *use.refills_in / 1s);
-    if (use.lost_for) json.set("disruptive_refills_in_seconds", *use.lost_for / 1s);
-    array.push(std::move(json));
-  }
-  return array;
+Json budget_json(const BudgetUse& use) {
+  Json json = Json::object().set("name", use.name).set("used", use.used).set("limit", use.limit);
+  json.set("window_seconds", use.window / 1s);
+  if (use.refills_in && use.limit > 0) json.set("refills_in_seconds", *use.refills_in / 1s);
+  if (use.lost_for) json.set("disruptive_refills_in_seconds", *use.lost_for / 1s);
+  return json;
+}
+
+Json gap_json(const Gap& gap) {
+  return Json::object().set("kind", gap.kind).set("message", gap.message).set("remedy", gap.remedy);
 }
 
 }  // namespace
 
 Json report_json(const Report& report, bool with_evidence) {
-  Json checks = Json::array();
-  for (const CheckStatus& status : report.checks) checks.push(check_json(status));
   Json findings = Json::array();
   for (const Severity severity : {Severity::critical, Severity::warning}) {
     for (const Finding& finding : report.findings) {
@@ -92,14 +94,9 @@ Json report_json(const Report& report, bool with_evidence) {
       findings.push(std::move(json));
     }
   }
-  Json gaps = Json::array();
-  for (const Gap& gap : report.gaps)
-    gaps.push(Json::object().set("kind", gap.kind).set("message", gap.message).set("remedy", gap.remedy));
-  return Json::object()
-      .set("verdict", name_of(overall_verdict(report)))
-      .set("checks", std::move(checks))
-      .set("findings", std::move(findings))
-      .set("gaps", std::move(gaps));
+  Json json = Json::object().set("verdict", name_of(overall_verdict(report)));
+  json.set("checks", array_of(report.checks, check_json)).set("findings", std::move(findings));
+  return json.set("gaps", array_of(report.gaps, gap_json));
 }
 
 Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool with_evidence) {
@@ -125,7 +122,7 @@ Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool
   }
   json.set("holds", std::move(holds))
       .set("incidents", std::move(open))
-      .set("budgets", engine.loaded() ? budgets_json(engine.budgets()) : Json::array());
+      .set("budgets", engine.loaded() ? array_of(engine.budgets(), budget_json) : Json::array());
   json.set("policy_files", Json::array_of(facts.policy_files));
   // The error quotes the policy, which may hold a token.
   if (!facts.policy_error.empty())
@@ -142,9 +139,8 @@ Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool
 }
 
 Json incidents_json(const std::vector<Incident>& incidents, bool with_evidence) {
-  Json array = Json::array();
-  for (const Incident& incident : incidents) array.push(incident_json(incident, with_evidence));
-  return array;
+  return array_of(incidents,
+                  [&](const Incident& incident) { return incident_json(incident, with_evidence); });
 }
 
 std::string status_line(const Engine& engine, const ServiceFacts& facts) {

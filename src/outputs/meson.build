@@ -1,11 +1,3 @@
-pure_sources += files('metrics/exposition.cpp', 'metrics/module.cpp', 'metrics/render.cpp')
-sources += files(
-  'json_view.cpp',
-  'table.cpp',
-  'text_view.cpp',
-  'metrics/handlers.cpp',
-  'metrics/listener.cpp',
-  'metrics/own_cost.cpp',
-  'metrics/textfile.cpp',
-)
+pure_sources += files('metrics/module.cpp', 'metrics/render.cpp')
+sources += files('json_view.cpp', 'text_view.cpp', 'metrics/listener.cpp', 'metrics/publish.cpp')
 subdir('kubernetes')

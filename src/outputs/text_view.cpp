@@ -1,107 +1,116 @@
 #include "outputs/text_view.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "base/text.h"
-#include "outputs/table.h"
 
 namespace watchdog {
 namespace {
+
+std::string coloured(const std::string& word) {
+  using Words = std::set<std::string_view>;
+  if (Words{"critical", "unhealthy", "escalated", "failed"}.contains(word))
+    return cat("\x1b[1;31m", word, "\x1b[0m");
+  if (Words{"warning", "unknown", "held", "open", "paused"}.contains(word))
+    return cat("\x1b[33m", word, "\x1b[0m");
+  return Words{"healthy", "recovered", "cleared", "done"}.contains(word) ? cat("\x1b[32m", word, "\x1b[0m")
+                                                                         : word;
+}
+
+// The continuation bytes of UTF-8 take no room.
+std::size_t width_of(std::string_view text) {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }));
+}
 
 Duration seconds_in(const Json& value) {
   return std::chrono::seconds(std::clamp<std::int64_t>(value.integer(), 0, forever / 1s));
 }
 
-std::string culprit_of(const Json& finding) {
+std::string location_of(const Json& finding) {
   constexpr std::size_t short_id = 12;
   std::vector<std::string> parts;
-  for (const char* key : {"pod", "container", "unit", "path"}) {
+  for (const std::string_view key : {"pod", "container", "unit", "path"}) {
     const std::string& value = finding[key].text();
     if (!value.empty())
-      parts.push_back(
-          cat(key, " ", key == std::string_view("container") ? value.substr(0, short_id) : value));
+      parts.push_back(cat(key, " ", key == "container" ? value.substr(0, short_id) : value));
   }
   if (!finding["pid"].is_null()) parts.push_back(cat("pid ", finding["pid"].integer()));
   return join(parts, ", ");
 }
 
 std::string checks_text(const Json& report, bool colour) {
-  Table table(colour);
-  table.add({"CHECK", "RUNTIME", "VERDICT", "TIME", "NOTE"});
+  Table table{{"CHECK", "RUNTIME", "VERDICT", "TIME", "NOTE"}};
   for (const Json& check : report["checks"].items()) {
     const Duration latency(static_cast<std::int64_t>(check["latency_ms"].real() * 1000));
     const std::int64_t streak = check["streak"].integer();
     const std::string& runtime = check["runtime"].text();
-    table.add({check["name"].text(), runtime.empty() ? "-" : runtime,
-               check["idle"].boolean() ? "idle" : check["verdict"].text(),
-               check["latency_ms"].is_null() ? "-" : format_duration(latency),
-               cat(streak > 0 ? cat(streak, " missed", check["detail"].is_null() ? "" : ": ") : "",
-                   check["detail"].text())});
+    table.push_back({check["name"].text(), runtime.empty() ? "-" : runtime,
+                     check["idle"].boolean() ? "idle" : check["verdict"].text(),
+                     check["latency_ms"].is_null() ? "-" : format_duration(latency),
+                     cat(streak > 0 ? cat(streak, " missed", check["detail"].is_null() ? "" : ": ") : "",
+                         check["detail"].text())});
   }
-  return table.text();
+  return table_text(table, colour);
 }
 
 std::string finding_text(const Json& finding, bool colour) {
-  Table table(colour);
-  const std::string& severity = finding["severity"].text();
-  table.add({severity, cat(finding["reason"].text(), "  ", finding["message"].text())});
+  Table table{{finding["severity"].text(), cat(finding["reason"].text(), "  ", finding["message"].text())}};
   const auto add = [&table](std::string_view label, const std::string& value) {
-    if (!value.empty()) table.add({"", cat(label, value)});
+    if (!value.empty()) table.push_back({"", cat(label, value)});
   };
-  add("where     ", culprit_of(finding));
+  add("where     ", location_of(finding));
   add("cause     ", finding["cause"].text());
   for (const Json& line : finding["evidence"].items()) add("evidence  ", line.text());
   // The remedy of an incident that has ended may name a pid that is someone else's by now.
   if (finding["ended"].is_null()) add("remedy    ", finding["remedy"].text());
-  return table.text();
+  return table_text(table, colour);
 }
 
 std::string verdict_text(const Json& report, bool colour) {
   const std::vector<Json>& findings = report["findings"].items();
-  const auto critical =
-      static_cast<std::size_t>(std::count_if(findings.begin(), findings.end(), [](const Json& finding) {
-        return finding["severity"].text() == "critical";
-      }));
+  const auto is_critical = [](const Json& finding) { return finding["severity"].text() == "critical"; };
+  const auto critical = static_cast<std::size_t>(std::ranges::count_if(findings, is_critical));
   std::vector<std::string> parts;
   if (report["verdict"].text() == "unknown")
     parts.emplace_back("not every check could tell, see the notes above");
   if (critical > 0) parts.push_back(count_of(critical, "critical finding"));
   if (findings.size() > critical) parts.push_back(count_of(findings.size() - critical, "warning"));
   if (const std::size_t gaps = report["gaps"].items().size()) parts.push_back(count_of(gaps, "gap"));
-  Table table(colour);
-  table.add({report["verdict"].text(), parts.empty() ? "no findings" : join(parts, "; ")});
-  return table.text();
+  return table_text({{report["verdict"].text(), parts.empty() ? "no findings" : join(parts, "; ")}}, colour);
 }
 
 std::string service_text(const Json& status, bool colour) {
-  Table table(colour);
-  table.add({"mode", cat(status["mode"].text(), ", running for ", seconds_in(status["uptime_seconds"]))});
+  Table table;
+  table.push_back(
+      {"mode", cat(status["mode"].text(), ", running for ", seconds_in(status["uptime_seconds"]))});
   std::vector<std::string> files;
   for (const Json& file : status["policy_files"].items()) files.push_back(file.text());
-  table.add({"policy", files.empty() ? "built in" : join(files, ", ")});
+  table.push_back({"policy", files.empty() ? "built in" : join(files, ", ")});
   if (!status["policy_error"].is_null())
-    table.add({"failed", "the reload was refused, and the last good policy stays in force:"});
+    table.push_back({"failed", "the reload was refused, and the last good policy stays in force:"});
   for (const std::string_view line : split(status["policy_error"].text(), "\n"))
-    table.add({"", std::string(line)});
+    table.push_back({"", std::string(line)});
   if (!status["paused"].is_null()) {
     const Json& left = status["paused_seconds"];
-    table.add({"paused",
-               cat(status["paused"].text(), left.is_null() ? "" : cat(", for another ", seconds_in(left)))});
+    table.push_back({"paused", cat(status["paused"].text(),
+                                   left.is_null() ? "" : cat(", for another ", seconds_in(left)))});
   }
   // Once it has been read, and there are budgets, a problem with the state is among the gaps.
   if (status["budgets"].items().empty() && !status["state_error"].is_null())
-    table.add({"warning", status["state_error"].text()});
+    table.push_back({"warning", status["state_error"].text()});
   if (!status["stuck_workers"].is_null())
-    table.add(
+    table.push_back(
         {"warning", cat("killed workers that the kernel still holds: ", status["stuck_workers"].integer())});
   for (const Json& hold : status["holds"].items())
-    table.add({"held", cat("incident ", hold["incident"].text(), ": ", hold["why"].text())});
-  return table.text();
+    table.push_back({"held", cat("incident ", hold["incident"].text(), ": ", hold["why"].text())});
+  return table_text(table, colour);
 }
 
 std::string budgets_text(const Json& budgets) {
-  Table table(false);
-  table.add({"BUDGET", "USED", "WINDOW"});
+  Table table{{"BUDGET", "USED", "WINDOW"}};
   for (const Json& budget : budgets.items()) {
     const Json& refills = budget["refills_in_seconds"];
     const Json& disruptive = budget["disruptive_refills_in_seconds"];
@@ -109,22 +118,39 @@ std::string budgets_text(const Json& budgets) {
     if (!refills.is_null()) notes.push_back(cat("spent for another ", seconds_in(refills)));
     if (!disruptive.is_null())
       notes.push_back(cat("nothing disruptive for another ", seconds_in(disruptive)));
-    table.add({budget["name"].text(), cat(budget["used"].integer(), " of ", budget["limit"].integer()),
-               format_duration(seconds_in(budget["window_seconds"])), join(notes, "; ")});
+    table.push_back({budget["name"].text(), cat(budget["used"].integer(), " of ", budget["limit"].integer()),
+                     format_duration(seconds_in(budget["window_seconds"])), join(notes, "; ")});
   }
-  return table.text();
+  return table_text(table, false);
 }
 
 }  // namespace
+
+std::string table_text(Table table, bool colour) {
+  std::vector<std::size_t> widths;
+  for (std::vector<std::string>& row : table) {
+    while (!row.empty() && row.back().empty()) row.pop_back();
+    for (std::string& cell : row) cell = printable(cell);
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+  }
+  std::string text;
+  for (const std::vector<std::string>& row : table) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      text += colour ? coloured(row[i]) : row[i];
+      if (i + 1 < row.size()) text.append(widths[i] - width_of(row[i]) + 2, ' ');
+    }
+    text += '\n';
+  }
+  return text;
+}
 
 std::string report_text(const Json& report, bool colour) {
   std::vector<std::string> blocks{checks_text(report, colour)};
   for (const Json& finding : report["findings"].items()) blocks.push_back(finding_text(finding, colour));
   for (const Json& gap : report["gaps"].items()) {
-    Table table(colour);
-    table.add({"gap", cat(gap["kind"].text(), "  ", gap["message"].text())});
-    table.add({"", cat("remedy    ", gap["remedy"].text())});
-    blocks.push_back(table.text());
+    const std::string headline = cat(gap["kind"].text(), "  ", gap["message"].text());
+    blocks.push_back(table_text({{"gap", headline}, {"", "remedy    " + gap["remedy"].text()}}, colour));
   }
   blocks.push_back(verdict_text(report, colour));
   return join(blocks, "\n");
@@ -139,8 +165,7 @@ std::string status_text(const Json& status, bool colour) {
 
 std::string incidents_text(const Json& incidents, bool colour) {
   if (incidents.items().empty()) return "No incidents.\n";
-  Table table(colour);
-  table.add({"ID", "OPENED", "REASON", "ABOUT", "OUTCOME", "ACTIONS"});
+  Table table{{"ID", "OPENED", "REASON", "ABOUT", "OUTCOME", "ACTIONS"}};
   for (const Json& incident : incidents.items()) {
     std::string about = "-";
     for (const char* key : {"unit", "runtime", "pod"}) {
@@ -149,47 +174,46 @@ std::string incidents_text(const Json& incidents, bool colour) {
     std::vector<std::string> actions;
     for (const Json& action : incident["actions"].items())
       actions.push_back(cat(action["action"].text(), " ", action["result"].text()));
-    table.add({incident["id"].text(), incident["opened"].text(), incident["reason"].text(), about,
-               incident["outcome"].text(), join(actions, ", ")});
+    table.push_back({incident["id"].text(), incident["opened"].text(), incident["reason"].text(), about,
+                     incident["outcome"].text(), join(actions, ", ")});
   }
-  return table.text();
+  return table_text(table, colour);
 }
 
 std::string timeline_text(const Json& incident, bool colour) {
-  Table table(colour);
-  table.add({incident["first_failure"].text(), "first failure"});
-  table.add({incident["opened"].text(), "diagnosed", incident["reason"].text()});
+  Table table{{incident["first_failure"].text(), "first failure"},
+              {incident["opened"].text(), "diagnosed", incident["reason"].text()}};
   for (const Json& victim : incident["victims"].items())
-    table.add({"", "victim", cat(victim["reason"].text(), ": ", victim["message"].text())});
+    table.push_back({"", "victim", cat(victim["reason"].text(), ": ", victim["message"].text())});
   if (const auto unlisted = incident["victim_count"].integer() - std::ssize(incident["victims"].items()))
-    table.add({"", "victim", cat("and ", unlisted, " more")});
-  bool escalation_told = incident["escalated"].is_null();
-  const auto tell_escalation = [&] {
-    if (!std::exchange(escalation_told, true))
-      table.add({incident["escalated"].text(), "escalated", incident["escalation_cause"].text()});
+    table.push_back({"", "victim", cat("and ", unlisted, " more")});
+  bool escalation_shown = incident["escalated"].is_null();
+  const auto show_escalation = [&] {
+    if (!std::exchange(escalation_shown, true))
+      table.push_back({incident["escalated"].text(), "escalated", incident["escalation_cause"].text()});
   };
   for (const Json& action : incident["actions"].items()) {
     if (action["escalation"].boolean() || action["time"].text() > incident["escalated"].text())
-      tell_escalation();
-    table.add({action["time"].text(), action["result"].text(),
-               cat(action["action"].text(), ": ", action["detail"].text())});
-    if (!action["file"].is_null()) table.add({"", "", cat("see ", action["file"].text())});
+      show_escalation();
+    table.push_back({action["time"].text(), action["result"].text(),
+                     cat(action["action"].text(), ": ", action["detail"].text())});
+    if (!action["file"].is_null()) table.push_back({"", "", cat("see ", action["file"].text())});
   }
-  tell_escalation();
+  show_escalation();
   if (incident["ended"].is_null()) {
-    table.add({"now", "open", "it is not yet proved to be over"});
+    table.push_back({"now", "open", "it is not yet proved to be over"});
   } else {
     const std::string& outcome = incident["outcome"].text();
-    table.add({incident["ended"].text(), outcome == "escalated" ? "ended" : outcome,
-               cat(incident["proof"].text(), "; ", seconds_in(incident["duration_seconds"]),
-                   " after the first failure")});
+    table.push_back({incident["ended"].text(), outcome == "escalated" ? "ended" : outcome,
+                     cat(incident["proof"].text(), "; ", seconds_in(incident["duration_seconds"]),
+                         " after the first failure")});
   }
   return cat("Incident ", printable(cat(incident["id"].text(), ": ", incident["outcome"].text())), "\n\n",
-             finding_text(incident, colour), "\n", table.text());
+             finding_text(incident, colour), "\n", table_text(table, colour));
 }
 
 std::string npd_line(const Json& report) {
-  constexpr std::size_t longest = 80;
+  constexpr std::size_t max_size = 80;
   std::string line = "healthy";
   if (report["verdict"].text() == "unhealthy") {
     const Json& worst = report["findings"].items().front();
@@ -201,7 +225,7 @@ std::string npd_line(const Json& report) {
         line = cat("unknown: ", check["detail"].text());
     }
   }
-  return shorten(printable(line), longest - 1) + "\n";
+  return shorten(printable(line), max_size - 1) + "\n";
 }
 
 }  // namespace watchdog

@@ -1,5 +1,3 @@
-#include "outputs/metrics/listener.h"
-
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -13,6 +11,7 @@
 
 #include "base/text.h"
 #include "host/fd.h"
+#include "outputs/metrics/publish.h"
 
 namespace watchdog::metrics {
 namespace {
@@ -23,9 +22,9 @@ using asio::ip::tcp;
 using Failure = boost::system::error_code;
 using Text = std::shared_ptr<const std::string>;
 
-constexpr Duration connection_lifetime = 10s;
-constexpr Duration accept_gap = 5ms;  // Caps the CPU that a flood can cost.
-constexpr std::uint32_t longest_request = 8192;
+constexpr Duration connection_timeout = 10s;
+constexpr Duration accept_interval = 5ms;  // Caps the CPU that a flood can cost.
+constexpr std::uint32_t max_request_size = 8192;
 
 // One request and its answer.
 class Connection : public std::enable_shared_from_this<Connection> {
@@ -34,9 +33,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
       : socket_(std::move(socket)), expiry_(socket_.get_executor()), text_(std::move(text)) {}
 
   void start() {
-    expiry_.expires_after(connection_lifetime);
+    expiry_.expires_after(connection_timeout);
     expiry_.async_wait([self = shared_from_this()](const Failure&) { self->close(); });
-    request_.header_limit(longest_request);
+    request_.header_limit(max_request_size);
     http::async_read_header(socket_, buffer_, request_,
                             [self = shared_from_this()](const Failure& failure, std::size_t) {
                               failure ? self->close() : self->answer();
@@ -74,7 +73,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   tcp::socket socket_;
   asio::steady_timer expiry_;
   Text text_;
-  boost::beast::flat_buffer buffer_{longest_request};
+  boost::beast::flat_buffer buffer_{max_request_size};
   http::request_parser<http::empty_body> request_;
   http::response<http::span_body<const char>> response_;
 };
@@ -122,7 +121,7 @@ class Server : public Listener {
   void accept() {
     acceptor_.async_accept([this](const Failure& failure, tcp::socket socket) {
       if (!failure) admit(std::move(socket));
-      pause_.expires_after(accept_gap);
+      pause_.expires_after(accept_interval);
       pause_.async_wait([this](const Failure&) { accept(); });
     });
   }

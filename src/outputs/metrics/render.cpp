@@ -1,16 +1,37 @@
 #include "outputs/metrics/render.h"
 
-#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <map>
+#include <utility>
 
 #include "base/text.h"
-#include "outputs/metrics/exposition.h"
 
 namespace watchdog::metrics {
 namespace {
 
+constexpr std::size_t max_label_size = 128;
 constexpr std::array verdicts{Verdict::healthy, Verdict::unhealthy, Verdict::unknown};
 constexpr std::array results{ActionResult::done, ActionResult::failed, ActionResult::held,
                              ActionResult::observed};
+
+std::string escape(std::string_view text, std::string_view special) {
+  std::string escaped;
+  for (const char c : printable(text)) {
+    if (special.find(c) != std::string_view::npos) escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+std::string format_sample(double value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value > 0 ? "+Inf" : "-Inf";
+  if (std::abs(value) < 1e15 && value == std::floor(value)) return cat(static_cast<std::int64_t>(value));
+  std::array<char, 32> buffer{};
+  return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr};
+}
 
 // Counters start at zero, or increase() would miss the first event.
 std::uint64_t counter(const Overview& overview, const std::string& name) {
@@ -18,14 +39,10 @@ std::uint64_t counter(const Overview& overview, const std::string& name) {
   return found == overview.state.counters.end() ? 0 : found->second;
 }
 
-std::int64_t unix_seconds(WallTime time) {
-  return time.time_since_epoch() / 1s;
-}
-
 void render_service(Exposition& out, const Overview& overview, const Moment& moment) {
   out.gauge("last_update_timestamp_seconds", "When the service last renewed these figures.")
-      .sample(unix_seconds(moment.now));
-  out.gauge("start_time_seconds", "When the service started.").sample(unix_seconds(moment.started));
+      .sample(moment.now.time_since_epoch() / 1s);
+  out.gauge("start_time_seconds", "When the service started.").sample(moment.started.time_since_epoch() / 1s);
   out.gauge("observing", "1 with Mode=observe.").sample(moment.observing);
   out.gauge("paused", "1 while repairs are paused.").sample(overview.paused);
   out.gauge("verdict", "1 for the verdict on the whole node.");
@@ -51,7 +68,7 @@ void render_checks(Exposition& out, const Report& report) {
 }
 
 void render_latencies(Exposition& out, const Counters& counters) {
-  out.histogram("check_duration_seconds", "How long probes took to be answered.");
+  out.family("check_duration_seconds", "histogram", "How long probes took to be answered.");
   for (const auto& [probe, histogram] : counters.latencies) {
     const Labels labels{{"check", name_of(probe.first)}, {"runtime", probe.second}};
     std::uint64_t count = 0;
@@ -74,13 +91,11 @@ void render_findings(Exposition& out, const Report& report) {
   for (const auto& [kind, count] : counts) {
     out.sample(count, {{"reason", name_of(kind.first)}, {"severity", name_of(kind.second)}});
   }
-}
 
-void render_gaps(Exposition& out, const Report& report) {
-  std::map<std::string_view, int> counts;
-  for (const Gap& gap : report.gaps) ++counts[gap.kind];
+  std::map<std::string_view, int> gaps;
+  for (const Gap& gap : report.gaps) ++gaps[gap.kind];
   out.gauge("gaps", "Faults that the watchdog would not see, or repairs that it could not make.");
-  for (const auto& [kind, count] : counts) out.sample(count, {{"kind", kind}});
+  for (const auto& [kind, count] : gaps) out.sample(count, {{"kind", kind}});
 }
 
 void render_incidents(Exposition& out, const Overview& overview) {
@@ -120,12 +135,33 @@ void render_gauges(Exposition& out, const Report& report) {
   for (const Gauge& gauge : report.gauges) families[gauge.name].push_back(&gauge);
   for (const auto& [name, gauges] : families) {
     // A figure that only grows, such as CPU time, says so by its name.
-    name.ends_with("_total") ? out.counter(name, gauges[0]->help) : out.gauge(name, gauges[0]->help);
+    out.family(name, name.ends_with("_total") ? "counter" : "gauge", gauges[0]->help);
     for (const Gauge* gauge : gauges) out.sample(gauge->value, {gauge->labels.begin(), gauge->labels.end()});
   }
 }
 
 }  // namespace
+
+Exposition& Exposition::family(std::string_view name, std::string_view type, std::string_view help) {
+  family_ = cat("runtime_watchdog_", name);
+  series_.clear();
+  text_ += cat("# HELP ", family_, " ", escape(help, "\\"), "\n# TYPE ", family_, " ", type, "\n");
+  return *this;
+}
+
+void Exposition::write_sample(double value, const Labels& labels, std::string_view suffix) {
+  std::string series(suffix);
+  char separator = '{';
+  for (const auto& [name, text] : labels) {
+    if (text.empty()) continue;
+    series +=
+        cat(std::exchange(separator, ','), name, "=\"", escape(shorten(text, max_label_size), "\\\""), '"');
+  }
+  if (separator != '{') series += '}';
+  if (series_.size() < max_series_in_family && series_.insert(series).second) {
+    text_ += cat(family_, series, " ", format_sample(value), "\n");
+  }
+}
 
 std::string render(const Overview& overview, const Moment& moment) {
   Exposition out;
@@ -133,7 +169,6 @@ std::string render(const Overview& overview, const Moment& moment) {
   render_checks(out, overview.report);
   render_latencies(out, overview.counters);
   render_findings(out, overview.report);
-  render_gaps(out, overview.report);
   render_incidents(out, overview);
   render_actions(out, overview);
   render_gauges(out, overview.report);

@@ -12,12 +12,8 @@
 #include "clients/http/http.h"
 #include "host/file.h"
 #include "host/unix_socket.h"
-#include "outputs/metrics/exposition.h"
-#include "outputs/metrics/listener.h"
-#include "outputs/metrics/own_cost.h"
 #include "outputs/metrics/publish.h"
 #include "outputs/metrics/render.h"
-#include "outputs/metrics/textfile.h"
 
 namespace watchdog::metrics {
 namespace {
@@ -83,7 +79,7 @@ TEST(Render, CountsFindingsWithoutNamingTheirContainers) {
   EXPECT_THAT(text, Not(HasSubstr("c0ffee")));
 }
 
-TEST(Publishing, StartsNoJobWhileBothOutletsAreOff) {
+TEST(Publishing, StartsNoJobWhileBothExportersAreOff) {
   Simulation node({add_metrics_module});
   node.run_for(10min);
   EXPECT_EQ(node.count(ServeRequest::kind) + node.count(TextfileRequest::kind), 0);
@@ -197,25 +193,29 @@ TEST(Textfile, IsReadableByAllAndFollowsNoPlantedLink) {
   fs::create_symlink("victim", folder + "/w.prom");
   fs::create_symlink("victim", folder + "/w.prom.new");
 
-  EXPECT_TRUE(write_textfile(folder + "/w.prom", "a 1\n"));
+  EXPECT_TRUE(update_textfile({folder + "/w.prom", "a 1\n"}));
   EXPECT_EQ(read_file(folder + "/w.prom").value_or(""), "a 1\n");
   EXPECT_EQ(fs::status(folder + "/w.prom").permissions(), fs::perms{0644});
   EXPECT_EQ(read_file(folder + "/victim").value_or(""), "intact");
-  EXPECT_TRUE(remove_textfile(folder + "/w.prom"));
+  EXPECT_TRUE(update_textfile({folder + "/w.prom", ""}));
   EXPECT_THAT(*list_folder(folder), ElementsAre("victim"));
-  EXPECT_FALSE(write_textfile(folder + "/missing/w.prom", "a 1\n"));
+  EXPECT_FALSE(update_textfile({folder + "/missing/w.prom", "a 1\n"}));
   fs::remove_all(folder);
 }
 
 TEST(OwnCost, IsReadFromTheKernel) {
   while (std::clock() < CLOCKS_PER_SEC / 10) {
   }
-  const Result<Cost> cost = measure_cost(getpid());
+  const Result<std::string> cost = measure_cost(getpid());
   ASSERT_TRUE(cost);
-  EXPECT_GE(cost->cpu, 50ms);
-  EXPECT_GT(cost->memory_bytes, 0);
-  EXPECT_GE(cost->open_fds, 3);
-  EXPECT_THAT(render_cost(*cost), has_sample("processes 1"));
+  const auto value_of = [&cost](std::string_view name) {
+    const std::string prefix = cat("\nruntime_watchdog_", name, " ");
+    return std::stod(cost->substr(cost->find(prefix) + prefix.size()));
+  };
+  EXPECT_GE(value_of("cpu_seconds_total"), 0.05);
+  EXPECT_GT(value_of("memory_bytes"), 0);
+  EXPECT_GE(value_of("open_fds"), 3);
+  EXPECT_THAT(*cost, has_sample("processes 1"));
 }
 
 }  // namespace

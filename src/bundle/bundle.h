@@ -1,20 +1,32 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
-#include "base/result.h"
-#include "bundle/archive.h"
 #include "engine/job.h"
 
-// Each may block on a sick node. They use different lanes, so that one which does loses only its own part.
 namespace watchdog::bundle {
 
-struct SurveyRequest {
-  static constexpr std::string_view kind = "bundle-survey";
+struct Part {
+  std::string name;
+  std::string text;
+};
+
+// A .tar.gz that unpacks into `folder`, readable by its owner only.
+Result<std::string> pack(const std::string& folder, const std::vector<Part>& parts, WallTime time);
+
+// Each of these jobs may block on a sick node. They use different lanes, so that one which does loses only
+// its own part.
+
+// The system, its processes and its mounts. No command line and no environment is read.
+struct HostRequest {
+  static constexpr std::string_view kind = "bundle-host";
   static constexpr Lane lane = Lane::host;
   using Reply = std::vector<Part>;
 };
 
+// Our own log, what systemd says of the units, and the kernel's complaints. The daemons' own logs are left
+// out: they quote environments and commands.
 struct JournalRequest {
   static constexpr std::string_view kind = "bundle-journal";
   static constexpr Lane lane = Lane::network;
@@ -39,12 +51,5 @@ struct WriteRequest {
   std::string path;
   std::string bytes;
 };
-
-// The system, its processes and its mounts. No command line and no environment is read.
-std::vector<Part> survey_host();
-
-// Our own log, what systemd says of the units, and the kernel's complaints. The daemons' own logs are left
-// out: they quote environments and commands.
-Result<std::vector<Part>> read_journals(const std::vector<std::string>& units);
 
 }  // namespace watchdog::bundle
