@@ -160,14 +160,14 @@ struct GhostDiagnosis {
                      : ""),
              on_exit.auto_remove ? cat("copy out what you need, then run: docker stop ", workload.id)
                                  : cat("run `docker restart` or `docker stop` on ", workload.id));
-    if (exit && exit->code == 0 ? on_exit.restart_on_success : on_exit.restart_on_failure)
+    if (exit && exit->code != 0 ? on_exit.restart_on_failure : on_exit.restart_on_success)
       finding.goal = Goal::container_runs;
     const ReplayExitRequest request{runtime.endpoint, watch.task_service(), workload.id, ghost.look.pid,
                                     exit};
     finding.proposals = {{.action = Action::remove,
                           .job = make_job(request, workload.id, 20s),
                           .due = is_due(),
-                          .risky = on_exit.auto_remove}};
+                          .risky = on_exit.auto_remove || (!exit && !on_exit.restart_on_success)}};
     return finding;
   }
 

@@ -213,6 +213,18 @@ TEST(MissedExit, IsFoundSoonAfterARestartOfContainerdWithTheCodeThatItsShimTold)
   EXPECT_EQ(node.replayed[0].exit.value().code, 7);
 }
 
+TEST(MissedExit, WhoseCodeIsLostIsReplayedOnlyIfTheContainerRestartsWhateverItsCode) {
+  for (const ExitPolicy& on_exit : {ExitPolicy{}, on_failure, always}) {
+    GhostNode node;
+    node.use_docker();
+    node.show(2,
+              {.state = RecordState::no_process, .pid = 42, .task = TaskState::absent, .on_exit = on_exit});
+    node.run_for(10min);
+    EXPECT_THAT(node.records(), Contains(on_exit.restart_on_success ? "remove:done" : "remove:observed"));
+    EXPECT_THAT(node.replayed, SizeIs(on_exit.restart_on_success ? 1 : 0));
+  }
+}
+
 TEST(MissedExit, IsNoneWhileTheEventMayBeQueuedBehindASlowReader) {
   GhostNode node;
   node.use_docker();
