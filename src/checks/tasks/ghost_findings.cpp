@@ -142,10 +142,10 @@ struct GhostDiagnosis {
       return false;
     const Runtime* containerd = context.node.find_runtime(runtime.depends_on);
     const WatchedShim* watched = sweep.find_by_task(workload.id);
-    if (ghost.look.waits_for.empty() || !ghost.look.exit) return true;
-    return containerd != nullptr && watched != nullptr &&
-           containerd->process.start_ticks > watched->shim.process.start_ticks &&
-           ghost.look.exit->time < watch.containerd_since() + max_resubscribe;
+    if (!ghost.look.exit) return true;
+    const ProcessId process = containerd != nullptr ? containerd->process : ghost.look.containerd;
+    if (watched == nullptr || process.start_ticks <= watched->shim.process.start_ticks) return false;
+    return containerd == nullptr || ghost.look.exit->time < watch.containerd_since() + max_resubscribe;
   }
 
   Finding missed_exit() const {

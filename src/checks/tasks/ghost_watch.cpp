@@ -110,7 +110,8 @@ void GhostWatch::follow_containerd(Context& context, const Runtime& runtime, con
   task_service_.socket = is_down(*containerd) ? "" : containerd->endpoint.socket;
   if (containerd->health == Health::answering) {
     if (containerd_ && containerd_ != containerd->process) quick_rounds_ = rounds_after_restart;
-    if (containerd_ != containerd->process) containerd_since_ = context.wall;
+    // No round begins while Docker does not answer, and it cannot subscribe then either.
+    if (!containerd_ || quick_rounds_ == rounds_after_restart) containerd_since_ = context.wall;
     containerd_ = containerd->process;
   } else if (is_down(*containerd) && !context.once) {
     const bool stopped = containerd->health == Health::stopped;

@@ -62,6 +62,7 @@ struct RecordLook {
   std::optional<TaskExit> exit;         // Of a stopped task.
   ExitPolicy on_exit;
   std::string waits_for;  // What keeps the daemon waiting, if that can be seen.
+  ProcessId containerd;   // The one that has the stopped task.
 };
 
 // The looks are in the same order as the records.

@@ -64,7 +64,7 @@ class GhostNode : public BusyNode {
   void use_docker() {
     node().runtimes.push_back({.name = "lower",
                                .endpoint = {.socket = "/run/lower.sock", .cri = CriApi::none},
-                               .process = {400, 1},
+                               .process = {400, 2},
                                .health = Health::answering});
     runtime().endpoint.kind = RuntimeKind::docker;
     runtime().depends_on = "lower";
@@ -228,7 +228,6 @@ TEST(MissedExit, WhoseCodeIsLostIsReplayedOnlyIfTheContainerRestartsWhateverItsC
 TEST(MissedExit, IsNoneWhileTheEventMayBeQueuedBehindASlowReader) {
   GhostNode node;
   node.use_docker();
-  node.containerd().process = {400, 2};
   node.run_for(5min);
   RecordLook look = exited_with(0, always);
   look.exit.value().time = node.wall();
@@ -241,6 +240,45 @@ TEST(MissedExit, IsNoneWhileTheEventMayBeQueuedBehindASlowReader) {
   node.run_for(1min);
   EXPECT_THAT(node.incidents(), IsEmpty());
   node.containerd().process = {401, 3};
+  node.run_for(1min);
+  EXPECT_THAT(node.replayed, SizeIs(1));
+}
+
+TEST(MissedExit, IsNoneIfContainerdHasNotRestartedEvenWhereNoReaderCanBeNamed) {
+  for (const bool containerd_is_watched : {true, false}) {
+    GhostNode node;
+    node.use_docker();
+    node.containerd().process = {400, 1};
+    if (!containerd_is_watched) node.node().runtimes.pop_back();
+    node.show(2, exited_with(0, always));
+    node.run_for(5min);
+    EXPECT_THAT(node.reasons(), ElementsAre(reasons::GhostContainer));
+    EXPECT_THAT(node.incidents(), IsEmpty());
+  }
+}
+
+TEST(MissedExit, IsReplayedIfDockerWasStalledFromContainerdsRestartUntilTheExit) {
+  GhostNode node;
+  node.use_docker();
+  node.run_for(1min);
+  node.runtime().health = Health::failing;
+  node.containerd().process = {401, 3};
+  node.run_for(2min);
+  RecordLook look = exited_with(0, always);
+  look.exit.value().time = node.wall();
+  node.show(2, look);
+  node.runtime().health = Health::answering;
+  node.run_for(1min);
+  EXPECT_THAT(node.replayed, SizeIs(1));
+}
+
+TEST(MissedExit, IsReplayedAfterARestartOfAContainerdThatDockerRunsItself) {
+  GhostNode node;
+  node.use_docker();
+  node.node().runtimes.pop_back();
+  RecordLook look = exited_with(0, always);
+  look.containerd = {401, 3};
+  node.show(2, look);
   node.run_for(1min);
   EXPECT_THAT(node.replayed, SizeIs(1));
 }

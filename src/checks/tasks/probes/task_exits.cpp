@@ -1,4 +1,6 @@
 // Reads how tasks ended, from containerd or from their shims, and tells Docker of an exit that it missed.
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
@@ -9,6 +11,8 @@
 #include "checks/tasks/probes/ttrpc.h"
 #include "clients/grpc_connection.h"
 #include "containerd_tasks.pb.h"
+#include "host/process.h"
+#include "host/unix_socket.h"
 
 namespace watchdog::tasks {
 namespace {
@@ -32,6 +36,14 @@ void read_task(const GrpcConnection& containerd, const TaskService& tasks, const
   if (!reply || static_cast<int>(reply->process().pid()) != look.pid) return;
   look.exit = exit_in(reply->process());
   look.task = look.exit ? TaskState::stopped : TaskState::running;
+}
+
+ProcessId server_of(const std::string& path, Deadline deadline) {
+  const Result<Fd> socket = connect_unix(path, deadline);
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (!socket || getsockopt(socket->get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return {};
+  return read_process_stat(peer.pid).value_or({}).id;
 }
 
 shim::PublishRequest exit_event(const std::string& id, const TaskExit& exit) {
@@ -61,6 +73,7 @@ void add_task_states(const StatusProbe& probe, std::vector<RecordLook>& looks, D
   for (std::size_t index = 0; containerd && index < looks.size(); ++index) {
     if (looks[index].state == RecordState::no_process)
       read_task(*containerd, probe.tasks, probe.records[index].id, looks[index], deadline);
+    if (looks[index].exit) looks[index].containerd = server_of(probe.tasks.socket, deadline);
   }
 }
 
