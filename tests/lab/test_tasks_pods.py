@@ -89,7 +89,8 @@ def test_slow_plugins_a_slow_unmount_and_a_long_grace_period_end_as_without_the_
 def test_a_hung_cni_plugin_is_killed_and_sooner_if_its_pod_is_deleted(k8s_pair, pace):
     watchdog = k8s_pair.watched.watchdog
     k8s_pair.each(lambda node: (node.pods("other"), wrap_cni(node)))
-    watchdog.start(pace.policy(QUICK_SWEEP + "[Rule CniHung]\nAfterSec=4s\nCancelAfterSec=8s\nKillAfterSec=20s\n"))
+    watchdog.start(pace.policy(QUICK_SWEEP + "[Rule CniHung]\nAfterSec=4s\nKillAfterSec=20s\n",
+                               always=f"[Rule CniHung]\nCancelAfterSec={pace(8, 95)}s\n"))
     watchdog.wait_until_healthy()
     deletion, start = Cure(k8s_pair, 120), Cure(k8s_pair, pace(120, 400))
 

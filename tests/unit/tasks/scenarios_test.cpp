@@ -13,6 +13,7 @@ using testing::IsEmpty;
 using testing::SizeIs;
 
 const std::string may_kill_shims = "[Rule ShimUnresponsive]\nDisruptiveAfterSec=0\n";
+const std::string cancels_adds = "[Rule CniHung]\nCancelAfterSec=95s\n";
 
 Outcome outcome(const BusyNode& node) {
   return node.incidents().at(0).outcome;
@@ -282,8 +283,18 @@ TEST(Cni, ADelIsLeftToTheRuntimeAndIsCriticalOnceItsRetryIsSlowToo) {
   EXPECT_THAT(node.killed, IsEmpty());
 }
 
-TEST(Cni, AnAddIsNotCancelledWhileDelIsSlowToo) {
+TEST(Cni, TheAddOfADeletedPodIsLeftToTheRuntimeUntilThatHasGivenUp) {
   BusyNode node(3);
+  node.pods[1].plugin_since = node.now();
+  node.delete_pod(node.pods[1], 0s);
+  node.run_for(299s);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.run_for(10s);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[1].plugin().pid));
+}
+
+TEST(Cni, AnAddIsNotCancelledWhileDelIsSlowToo) {
+  BusyNode node(3, cancels_adds);
   node.pods[1].plugin_command = "DEL";
   node.pods[1].plugin_since = node.pods[2].plugin_since = node.now();
   node.delete_pod(node.pods[2], 0s);
@@ -416,7 +427,7 @@ TEST(Cni, APluginThatHangsInStatusIsNamedAndTheListCheckIsTold) {
 }
 
 TEST(Cni, APluginIsKilledOnceItsPodIsDeletedOrAtFiveMinutes) {
-  BusyNode node(3);
+  BusyNode node(3, cancels_adds);
   node.pods[1].plugin_since = node.now();
   node.delete_pod(node.pods[1], 30s);
   node.run_for(94s);
@@ -472,7 +483,7 @@ TEST(Shortage, NothingIsKilledWhileOneIsKnownOrStillBeingLookedFor) {
 }
 
 TEST(CommonCause, APluginThatHangsForManyPodsIsKilledOnlyForTheDeletedOnes) {
-  BusyNode node(10);
+  BusyNode node(10, cancels_adds);
   for (const std::size_t index : {1U, 2U, 3U, 4U}) node.pods[index].plugin_since = node.now();
   node.delete_pod(node.pods[4], 30s);
   node.run_for(4min);
