@@ -27,6 +27,11 @@ std::string pod_uid_of(const NodeView& node, const CniCall& call) {
   return {};
 }
 
+std::pair<std::string, std::string> history_key(const NodeView& node, const CniCall& call) {
+  const std::string uid = pod_uid_of(node, call);
+  return {!uid.empty() ? uid : !call.pod.empty() ? call.pod : call.sandbox, call.command};
+}
+
 Finding common_cause(const std::vector<Finding>& victims) {
   const Finding& oldest = *std::ranges::min_element(victims, {}, &Finding::since);
   Finding finding = make_finding(reasons::CniHung, cat("cni/", oldest.runtime, '/', base_name(oldest.path)),
@@ -63,13 +68,11 @@ void CniWatch::advance(Context& context, const ShimSweep& sweep) {
     if (call.command == "DEL" && call.process.age >= slow_del) slow_del_at_ = context.now;
     const Duration timeout = (call.command == "ADD" ? 2 : 1) * request_timeout(context.node);
     if (call.process.age < std::max(timeout - margin, timeout * 3 / 4)) continue;
-    const auto entry =
-        timeouts_.try_emplace({pod_uid_of(context.node, call), call.command}, Timeouts{context.now});
+    const auto entry = timeouts_.try_emplace(history_key(context.node, call), Timeouts{context.now});
     entry.first->second.last = context.now;
   }
-  std::erase_if(timeouts_, [&](const auto& entry) {
-    return !context.node.pods.contains(entry.first.first) || context.now > entry.second.last + history_length;
-  });
+  std::erase_if(timeouts_,
+                [&](const auto& entry) { return context.now > entry.second.last + history_length; });
   if (slow_del_at_ && context.now > *slow_del_at_ + history_length) slow_del_at_.reset();
 }
 
@@ -123,7 +126,7 @@ Finding CniWatch::diagnose(const Context& context, const Runtime& runtime,
     finding.goal = Goal::pod_starts;
   }
 
-  const auto earlier = timeouts_.find({workload.pod_uid, call.command});
+  const auto earlier = timeouts_.find(history_key(context.node, call));
   if (earlier != timeouts_.end() && earlier->second.first < finding.since) {
     finding.evidence.push_back(cat("an earlier ", call.command, " for this pod timed out"));
   } else if (!kill.due && call.command != "STATUS") {

@@ -283,6 +283,19 @@ TEST(Cni, ADelIsLeftToTheRuntimeAndIsCriticalOnceItsRetryIsSlowToo) {
   EXPECT_THAT(node.killed, IsEmpty());
 }
 
+TEST(Cni, ASlowRetryIsCriticalForAPodThatTheApiServerDoesNotHave) {
+  BusyNode node(3);
+  node.node().pods.clear();
+  for (const Severity severity : {Severity::warning, Severity::critical}) {
+    node.pods[1].plugin_since = node.now();
+    node.run_for(4min);
+    EXPECT_EQ(node.finding().severity, severity);
+    node.pods[1].plugin_since.reset();
+    node.run_for(10s);
+  }
+  EXPECT_THAT(node.killed, IsEmpty());
+}
+
 TEST(Cni, TheAddOfADeletedPodIsLeftToTheRuntimeUntilThatHasGivenUp) {
   BusyNode node(3);
   node.pods[1].plugin_since = node.now();
