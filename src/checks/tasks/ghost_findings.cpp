@@ -99,7 +99,14 @@ struct GhostDiagnosis {
   Finding wait(std::string_view symptom, const std::string& waits_for) const {
     Finding finding = make(cat(symptom, ": ", runtime.name, " waits for ", waits_for), ghost.look.detail,
                            "let that end, or end it; nothing has to be repaired");
-    finding.severity = Severity::warning;
+    // The client that Docker seems to wait for may have nothing to do with this container.
+    if (is_docker && context.now - ghost.sightings.since >= context.policy.duration(max_wait)) {
+      finding.remedy =
+          cat("end that; if it does not help, dump the goroutines of ", runtime.name, " and restart it");
+      finding.escalate_now = "the wait has outlasted MaxWaitSec";
+    } else {
+      finding.severity = Severity::warning;
+    }
     return finding;
   }
 

@@ -22,13 +22,6 @@ bool has_silent_shim(const ShimSweep& sweep, const std::string& id) {
   return watched != nullptr && watched->look.answer == ShimAnswer::silent;
 }
 
-bool is_critical(const Context& context, const std::string& id) {
-  return std::ranges::any_of(context.previous.findings, [&id](const Finding& finding) {
-    return finding.reason == reasons::GhostContainer && finding.container == id &&
-           finding.severity == Severity::critical;
-  });
-}
-
 std::string describe(const mounts::Holder& holder) {
   if (holder.grip == mounts::Grip::submount) return cat("the mount at ", printable(holder.path));
   const mounts::Occupant& who = holder.occupant;
@@ -264,10 +257,6 @@ void GhostWatch::record(const Context& context, const Record& asked, RecordLook 
   // Another pid means that it was started again in between, and another task state that the runtime is at
   // work.
   if (ghost.look.state != look.state || ghost.look.pid != look.pid || ghost.look.task != look.task)
-    ghost.sightings = {};
-  // A slow reader has just caught up, so Docker is about to handle the exit.
-  if (look.state == RecordState::no_process && look.waits_for.empty() && !ghost.look.waits_for.empty() &&
-      !is_critical(context, asked.id))
     ghost.sightings = {};
   if (ghost.sightings.count == 0 || !look.waits_for.empty()) ghost.unexplained_since = asked_at;
   if (look.exit) exits_[asked.id] = *look.exit;

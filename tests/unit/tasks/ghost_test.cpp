@@ -226,7 +226,7 @@ TEST(MissedExit, WhoseCodeIsLostIsReplayedOnlyIfTheContainerRestartsWhateverItsC
 }
 
 TEST(MissedExit, IsNoneWhileTheEventMayBeQueuedBehindASlowReader) {
-  GhostNode node;
+  GhostNode node("[Check tasks]\nMaxWaitSec=2h\n");
   node.use_docker();
   node.run_for(5min);
   RecordLook look = exited_with(0, always);
@@ -297,7 +297,7 @@ TEST(DockerGhost, IsNotRepairedByDefaultWhereThatMayDeleteAWritableLayer) {
 }
 
 TEST(DockerGhost, WhoseLockIsHeldIsCriticalOnlyOnceNoHolderCanBeNamed) {
-  GhostNode node;
+  GhostNode node("[Check tasks]\nMaxWaitSec=2h\n");
   node.use_docker();
   node.show(2, {.state = RecordState::silent, .waits_for = "pid 77 (docker) to read"});
   node.run_for(1h);
@@ -307,6 +307,25 @@ TEST(DockerGhost, WhoseLockIsHeldIsCriticalOnlyOnceNoHolderCanBeNamed) {
   node.run_for(3min);
   EXPECT_EQ(node.finding().severity, Severity::critical);
   EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST(DockerGhost, IsCriticalAtMaxWaitThoughOtherClientsComeAndGo) {
+  for (RecordLook look : {RecordLook{RecordState::silent}, exited_with(0)}) {
+    GhostNode node;
+    node.use_docker();
+    node.containerd().process = {400, 1};
+    for (int minute = 0; minute < 12; ++minute) {
+      if (minute == 9) {
+        EXPECT_THAT(node.incidents(), IsEmpty());
+      }
+      look.waits_for = minute % 2 == 0 ? "a copy of files" : "";
+      node.show(2, look);
+      node.run_for(1min);
+    }
+    EXPECT_EQ(node.finding().severity, Severity::critical);
+    EXPECT_EQ(outcome(node), Outcome::escalated);
+    EXPECT_THAT(node.repairs(), IsEmpty());
+  }
 }
 
 TEST(Ghost, WhoseProcessStillRunsIsOnlyReported) {
