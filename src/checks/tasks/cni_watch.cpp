@@ -16,7 +16,6 @@ constexpr std::size_t pods_named = 10;
 constexpr Duration crio_extra_for_add =
     5min;  // CRI-O lets an ADD outlast the kubelet's request by this much.
 constexpr Duration slow_del = 50s;
-constexpr Duration history_length = 15min;
 
 // Older runtimes do not hand the plugin the pod's uid.
 std::string pod_uid_of(const NodeView& node, const CniCall& call) {
@@ -27,9 +26,9 @@ std::string pod_uid_of(const NodeView& node, const CniCall& call) {
   return {};
 }
 
-std::pair<std::string, std::string> history_key(const NodeView& node, const CniCall& call) {
+std::string history_key(const NodeView& node, const CniCall& call) {
   const std::string uid = pod_uid_of(node, call);
-  return {!uid.empty() ? uid : !call.pod.empty() ? call.pod : call.sandbox, call.command};
+  return cat(!uid.empty() ? uid : !call.pod.empty() ? call.pod : call.sandbox, '/', call.command);
 }
 
 Finding common_cause(const std::vector<Finding>& victims) {
@@ -62,18 +61,13 @@ void CniWatch::advance(Context& context, const ShimSweep& sweep) {
   for (Runtime& daemon : context.node.runtimes)
     daemon.runs_cni_plugin = std::ranges::count(sweep.cni_calls(), daemon.process.pid, &CniCall::caller) > 0;
 
-  // A slow call is seen once in each timeout of the check, so its last moments are not.
-  const Duration margin = 2 * context.settings(checks::tasks).timeout;
   for (const CniCall& call : sweep.cni_calls()) {
     if (call.command == "DEL" && call.process.age >= slow_del) slow_del_at_ = context.now;
     const Duration timeout = (call.command == "ADD" ? 2 : 1) * request_timeout(context.node);
-    if (call.process.age < std::max(timeout - margin, timeout * 3 / 4)) continue;
-    const auto entry = timeouts_.try_emplace(history_key(context.node, call), Timeouts{context.now});
-    entry.first->second.last = context.now;
+    timeouts_.observe(context, history_key(context.node, call), call.process.age, timeout);
   }
-  std::erase_if(timeouts_,
-                [&](const auto& entry) { return context.now > entry.second.last + history_length; });
-  if (slow_del_at_ && context.now > *slow_del_at_ + history_length) slow_del_at_.reset();
+  timeouts_.expire(context.now);
+  if (slow_del_at_ && context.now > *slow_del_at_ + TimeoutHistory::length) slow_del_at_.reset();
 }
 
 bool CniWatch::may_kill(const Context& context, const Runtime& runtime, const CniCall& call,
@@ -126,8 +120,7 @@ Finding CniWatch::diagnose(const Context& context, const Runtime& runtime,
     finding.goal = Goal::pod_starts;
   }
 
-  const auto earlier = timeouts_.find(history_key(context.node, call));
-  if (earlier != timeouts_.end() && earlier->second.first < finding.since) {
+  if (timeouts_.timed_out_before(history_key(context.node, call), *finding.since)) {
     finding.evidence.push_back(cat("an earlier ", call.command, " for this pod timed out"));
   } else if (!kill.due && call.command != "STATUS") {
     finding.severity = Severity::warning;

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "checks/tasks/shim_sweep.h"
+#include "checks/tasks/workload.h"
 
 namespace watchdog::tasks {
 
@@ -17,16 +17,11 @@ class CniWatch {
   void report(const Context& context, const ShimSweep& sweep, Report& report) const;
 
  private:
-  struct Timeouts {
-    Time first;
-    Time last;
-  };
-
   Finding diagnose(const Context& context, const Runtime& runtime,
                    const std::vector<const CniCall*>& calls) const;
   bool may_kill(const Context& context, const Runtime& runtime, const CniCall& call, bool deleted) const;
 
-  std::map<std::pair<std::string, std::string>, Timeouts> timeouts_;  // By pod uid and CNI command.
+  TimeoutHistory timeouts_;
   std::optional<Time> slow_del_at_;
 };
 

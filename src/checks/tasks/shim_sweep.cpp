@@ -170,6 +170,27 @@ void ShimSweep::adopt(Context& context, Census census) {
   oci_calls_ = std::move(census.oci_calls);
   cni_calls_ = std::move(census.cni_calls);
   counted_at_ = census_started_;
+
+  start_timeouts_.expire(context.now);
+  for (const OciCall& call : oci_calls_) {
+    const std::string key = call.starts() ? history_key(context.node, call) : "";
+    const Duration timeout = (key.ends_with('/') ? 2 : 1) * request_timeout(context.node);
+    if (!key.empty()) start_timeouts_.observe(context, key, call.process.age, timeout);
+  }
+}
+
+// "VERB/POD/CONTAINER", with no container for a sandbox, since each try has a new id. Empty outside a pod.
+std::string ShimSweep::history_key(const NodeView& node, const OciCall& call) const {
+  const auto shim = shims_.find(call.caller);
+  const Runtime* runtime =
+      shim != shims_.end() ? node.find_runtime(shim->second.runtime) : find_daemon(node, call.caller);
+  Workload workload = runtime != nullptr ? identify(*runtime, call.container) : Workload{};
+  if (workload.pod_uid.empty() && shim != shims_.end()) workload.pod_uid = shim->second.look.pod_uid;
+  return workload.pod_uid.empty() ? "" : cat(call.verb, '/', workload.pod_uid, '/', workload.name);
+}
+
+bool ShimSweep::is_retry(const Context& context, const OciCall& call) const {
+  return start_timeouts_.timed_out_before(history_key(context.node, call), context.now - call.process.age);
 }
 
 // A helper is judged only by an age that was measured, so the next census comes when one reaches its limit.

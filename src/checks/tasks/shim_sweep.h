@@ -6,6 +6,7 @@
 #include <string>
 
 #include "checks/tasks/processes.h"
+#include "checks/tasks/workload.h"
 #include "engine/check.h"
 
 namespace watchdog::tasks {
@@ -59,6 +60,8 @@ class ShimSweep {
   std::optional<Time> counted_at() const { return counted_at_; }  // When the last good census began.
   std::string error() const { return census_error_.empty() ? probe_error_ : census_error_; }
 
+  // Whether this `create` or `start` follows one for the same container that timed out.
+  bool is_retry(const Context& context, const OciCall& call) const;
   bool has_looked_since(Time time) const;
   // Whether a shim of this daemon, which has been failing since then, may yet turn out to be stuck.
   bool is_pending(const Context& context, const std::string& daemon, Time since) const;
@@ -68,6 +71,7 @@ class ShimSweep {
   const WatchedShim* find_by_task(std::string_view id) const;
 
  private:
+  std::string history_key(const NodeView& node, const OciCall& call) const;
   void look_at_all(Time now);
   void take_census(Context& context, const CheckPolicy& settings);
   void adopt(Context& context, Census census);
@@ -79,6 +83,7 @@ class ShimSweep {
   std::map<int, WatchedShim> shims_;
   std::vector<OciCall> oci_calls_;
   std::vector<CniCall> cni_calls_;
+  TimeoutHistory start_timeouts_;
   bool counting_ = false;
   bool census_wanted_ = false;
   Time census_due_;

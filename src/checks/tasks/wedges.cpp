@@ -112,7 +112,8 @@ Finding hung_oci_call(const Context& context, const Wedge& wedge, const OciCall&
   return finding;
 }
 
-Finding slow_oci_call(const Context& context, const Wedge& wedge, const OciCall& call) {
+Finding slow_oci_call(const Context& context, const ShimSweep& sweep, const Wedge& wedge,
+                      const OciCall& call) {
   Finding finding = hung_oci_call(context, wedge, call);
   if (call.hook.empty()) {
     finding.severity = Severity::warning;
@@ -123,6 +124,12 @@ Finding slow_oci_call(const Context& context, const Wedge& wedge, const OciCall&
     finding.cause = call.hook;
     finding.remedy = "let the hook finish; if it does not, end it and give it a timeout";
     mark_as_waiting(context, finding);
+  }
+  if (sweep.is_retry(context, call)) {
+    finding.severity = Severity::critical;
+    finding.evidence.push_back(cat("an earlier ", call.verb, " for this pod timed out"));
+    finding.escalate_now = "the start times out on every try, so a kill would not help";
+    if (call.hook.empty()) finding.remedy = "find out what the OCI runtime waits for, such as a dead mount";
   }
   return finding;
 }
@@ -136,7 +143,7 @@ std::optional<Finding> diagnose(const Context& context, const ShimSweep& sweep, 
     const bool slow = call.process.age >= std::min(usual_transition, context.policy.duration(oci_call_limit));
     const bool missed_once = context.once && wedge.watched != nullptr && wedge.watched->blocked;
     if (call.starts() || !call.hook.empty()) {
-      if (slow) return slow_oci_call(context, wedge, call);
+      if (slow) return slow_oci_call(context, sweep, wedge, call);
     } else if (missed_once && (slow || call.verb != "delete")) {
       return hung_oci_call(context, wedge, call);
     }

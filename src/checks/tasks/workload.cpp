@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "checks/tasks/keys.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::tasks {
 namespace {
@@ -88,6 +89,22 @@ Duration request_timeout(const NodeView& node) {
 Duration after_kubelet_timeout(const Context& context, const Key& limit) {
   return context.policy.duration(limit) +
          2 * std::max<Duration>(request_timeout(context.node) - default_request_timeout, 0s);
+}
+
+void TimeoutHistory::observe(const Context& context, const std::string& key, Duration age, Duration timeout) {
+  // A slow call is seen once in each timeout of the check, so its last moments are not.
+  const Duration margin = 2 * context.settings(checks::tasks).timeout;
+  if (age < std::max(timeout - margin, timeout * 3 / 4)) return;
+  timeouts_.try_emplace(key, Timeouts{context.now}).first->second.last = context.now;
+}
+
+void TimeoutHistory::expire(Time now) {
+  std::erase_if(timeouts_, [now](const auto& entry) { return now > entry.second.last + length; });
+}
+
+bool TimeoutHistory::timed_out_before(const std::string& key, Time time) const {
+  const auto found = timeouts_.find(key);
+  return found != timeouts_.end() && found->second.first < time;
 }
 
 bool is_risky(const Runtime& runtime, bool sandboxed) {

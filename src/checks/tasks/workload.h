@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -36,6 +37,25 @@ Duration request_timeout(const NodeView& node);
 // A limit that was chosen to outlast the kubelet's default timeouts, moved so that it outlasts this
 // kubelet's.
 Duration after_kubelet_timeout(const Context& context, const Key& limit);
+
+// The runtime kills a helper when the kubelet's request times out, and the kubelet tries again. So one that
+// hangs on every try never gets old, and can only be known by its earlier tries.
+class TimeoutHistory {
+ public:
+  // `key` is the same for each try. Only a call that is about to reach `timeout` is remembered.
+  void observe(const Context& context, const std::string& key, Duration age, Duration timeout);
+  void expire(Time now);
+  bool timed_out_before(const std::string& key, Time time) const;
+
+  static constexpr Duration length = 15min;
+
+ private:
+  struct Timeouts {
+    Time first;
+    Time last;
+  };
+  std::map<std::string, Timeouts> timeouts_;
+};
 
 // Whether `kill` and `remove` need AllowRisky=yes.
 bool is_risky(const Runtime& runtime, bool sandboxed);

@@ -402,6 +402,22 @@ TEST(HungRunc, IsKilledAtTwoMinutesAndItsShimIsNeverBlamed) {
   }
 }
 
+TEST(HungRunc, AStartThatTimesOutIsCriticalOnceItsRetryIsSlowToo) {
+  for (const char* hook : {"", "pid 7 (hook) sleeps"}) {
+    BusyNode node(5);
+    node.pods[1].runc_verb = "create";
+    node.pods[1].hook = hook;
+    for (const Severity severity : {Severity::warning, Severity::critical}) {
+      node.pods[1].runc_since = node.now();
+      node.run_for(2min);
+      EXPECT_EQ(node.finding().severity, severity);
+      node.pods[1].runc_since.reset();
+      node.run_for(10s);
+    }
+    EXPECT_THAT(node.killed, IsEmpty());
+  }
+}
+
 TEST(HungRunc, InStateDIsSaidToBeUnkillableAndEscalates) {
   BusyNode node(20);
   node.pods[7].runc_since = node.now();
