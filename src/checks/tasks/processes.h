@@ -49,6 +49,7 @@ struct OciCall {
   std::string container;
   bool may_last = false;  // Such as `run`, `checkpoint` or an attached `exec`.
   std::string hook;       // Describes the OCI hook that it waits for, if any.
+  std::string bundle;     // The folder of its log, which under a shim is the bundle.
 
   bool starts() const { return verb == "create" || verb == "start"; }
 };

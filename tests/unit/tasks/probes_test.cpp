@@ -3,13 +3,17 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <memory>
 #include <random>
+#include <thread>
 
 #include "base/text.h"
 #include "checks/tasks/probes/bundles.h"
 #include "checks/tasks/probes/command_lines.h"
+#include "checks/tasks/probes/culprits.h"
 #include "checks/tasks/probes/ttrpc.h"
 #include "host/fd.h"
 
@@ -58,6 +62,13 @@ TEST(CommandLines, OnlyCallsThatShouldReturnAtOnceCanHang) {
             "/usr/bin/crun");
 }
 
+TEST(CommandLines, TheRuntimesOwnInitIsNoHook) {
+  EXPECT_TRUE(is_oci_init(words("/usr/sbin/runc init"), "runc"));
+  EXPECT_TRUE(is_oci_init(words("/proc/self/exe init"), "/usr/sbin/runc"));
+  EXPECT_FALSE(is_oci_init(words("/usr/bin/hook init"), "runc"));
+  EXPECT_FALSE(is_oci_init({}, "runc"));
+}
+
 TEST(CommandLines, ACniPluginIsKnownByItsEnvironment) {
   const Words environment = words(
       "CNI_COMMAND=ADD CNI_CONTAINERID=abc CNI_PATH=/a:/opt/cni/bin "
@@ -69,6 +80,38 @@ TEST(CommandLines, ACniPluginIsKnownByItsEnvironment) {
   EXPECT_FALSE(parse_cni_call(words("/opt/cni/bin/dhcp daemon"), words("CNI_PATH=/opt/cni/bin")));
   EXPECT_TRUE(parse_cni_call(words("/opt/cni/bin/calico"), words("CNI_COMMAND=STATUS CNI_CONTAINERID=")));
   EXPECT_FALSE(parse_cni_call(words("/opt/cni/bin/calico"), words("CNI_COMMAND=ADD CNI_CONTAINERID=")));
+}
+
+// A shell script whose process has the script's name and one child. Both end with the object.
+class Script {
+ public:
+  Script(const std::string& path, const std::string& arguments) {
+    std::ofstream(path) << "#!/bin/sh\ncat\nexit\n";
+    std::filesystem::permissions(path, std::filesystem::perms::owner_all);
+    input_.reset(popen(cat("exec '", path, "' ", arguments).c_str(), "w"));
+    for (const Deadline deadline(60s); process.id.pid == 0 && !deadline.passed();
+         std::this_thread::sleep_for(10ms)) {
+      for (const ProcessStat& child : living_children(getpid())) {
+        if (child.name == base_name(path) && !living_children(child.id.pid).empty()) process = child;
+      }
+    }
+  }
+
+  ProcessStat process;
+
+ private:
+  std::unique_ptr<FILE, int (*)(FILE*)> input_{nullptr, pclose};
+};
+
+TEST(Hooks, AreLookedForOnlyUnderTheContainerThatIsBeingStarted) {
+  const std::string bundle = cat(testing::TempDir(), "hooks-", getpid());
+  std::filesystem::create_directories(bundle);
+  const Script start(bundle + "/runc", cat("--root /r --log ", bundle, "/log.json start abc"));
+  const Script sibling(bundle + "/runc:[2:INIT]", "");
+  EXPECT_EQ(as_oci_call(start.process, getpid()).value().hook, "");
+  std::ofstream(bundle + "/init.pid") << sibling.process.id.pid;
+  EXPECT_NE(as_oci_call(start.process, getpid()).value().hook, "");
+  std::filesystem::remove_all(bundle);
 }
 
 Bundle bundle_with(const std::map<std::string, std::string>& files) {

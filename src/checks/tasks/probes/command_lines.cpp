@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/path.h"
 #include "base/text.h"
 
 namespace watchdog::tasks {
@@ -50,7 +51,7 @@ std::optional<OciCall> parse_oci_call(const Words& arguments) {
   // A wrapper script has its interpreter in front, so the program is the word before the first long flag.
   auto word = std::ranges::find_if(arguments, [](const std::string& each) { return each.starts_with("--"); });
   if (word == arguments.begin() || word == arguments.end()) return std::nullopt;
-  OciCall call{.program = word[-1]};
+  OciCall call{.program = word[-1], .bundle = folder_of(word_after(arguments, "--log"))};
   bool has_root = false;
   for (; word != arguments.end() && is_flag(*word); ++word) {
     has_root = has_root || word->starts_with("--root");
@@ -70,6 +71,11 @@ std::optional<OciCall> parse_oci_call(const Words& arguments) {
   const auto operand = std::ranges::find_if_not(rest, is_flag);
   call.container = call.verb == "kill" && operand != rest.end() ? *operand : rest.back();
   return call;
+}
+
+bool is_oci_init(const Words& arguments, const std::string& program) {
+  return arguments.size() == 2 && arguments[1] == "init" &&
+         (arguments[0] == "/proc/self/exe" || base_name(arguments[0]) == base_name(program));
 }
 
 std::optional<CniCall> parse_cni_call(const Words& arguments, const Words& environment) {

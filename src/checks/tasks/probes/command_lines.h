@@ -16,6 +16,9 @@ std::optional<Shim> parse_shim(const Words& arguments);
 
 std::optional<OciCall> parse_oci_call(const Words& arguments);
 
+// The copy of itself that this OCI runtime starts, which becomes the container.
+bool is_oci_init(const Words& arguments, const std::string& program);
+
 std::optional<CniCall> parse_cni_call(const Words& arguments, const Words& environment);
 
 }  // namespace watchdog::tasks

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "checks/tasks/probes/bundles.h"
 #include "host/file.h"
 
 namespace watchdog::tasks {
@@ -53,15 +54,18 @@ bool is_on_host(int pid) {
 }
 
 // What runc and crun start is a copy of themselves or a hook. What a wrapper script starts is no hook.
-std::string find_hook(const ProcessStat& process, bool under_runtime, int depth = 0) {
+// `runtime` is the program of the OCI runtime above this process, if there is one.
+std::string find_hook(const ProcessStat& process, const std::string& runtime = "", int depth = 0) {
   constexpr int max_depth = 6;
   const Words words = read_words(process, "cmdline");
   const std::optional<OciCall> call = parse_oci_call(words);
-  const bool is_runtime = call ? call->program == words[0] : process.name.starts_with("runc:[");
-  if (under_runtime && !is_runtime) return describe_process(process.id.pid);
+  const bool is_runtime =
+      call ? call->program == words[0] : process.name.starts_with("runc:[") || is_oci_init(words, runtime);
+  if (!runtime.empty() && !is_runtime) return describe_process(process.id.pid);
+  const std::string program = is_runtime && call ? call->program : runtime;
   if (depth == max_depth) return "";
   for (const ProcessStat& child : living_children(process.id.pid)) {
-    if (std::string hook = find_hook(child, is_runtime, depth + 1); !hook.empty()) return hook;
+    if (std::string hook = find_hook(child, program, depth + 1); !hook.empty()) return hook;
   }
   return "";
 }
@@ -141,11 +145,13 @@ std::optional<OciCall> as_oci_call(const ProcessStat& process, int caller) {
   if (!call) return call;
   call->process = examine(process);
   call->caller = caller;
-  if (call->starts() || call->verb == "delete") call->hook = find_hook(process, false);
-  if (call->verb != "start") return call;
+  if (call->starts() || call->verb == "delete") call->hook = find_hook(process);
+  if (call->verb != "start" || !call->hook.empty()) return call;
   // A startContainer hook runs under the container's first process, which `create` has left to the shim.
-  for (const ProcessStat& sibling : living_children(process.parent)) {
-    if (call->hook.empty() && sibling.name.starts_with("runc:[")) call->hook = find_hook(sibling, false);
+  const Result<ProcessStat> init = read_process_stat(read_bundle(call->bundle).init_pid);
+  if (init && init->parent == process.parent && init->name.starts_with("runc:[")) {
+    const std::vector<ProcessStat> hooks = living_children(init->id.pid);
+    if (!hooks.empty()) call->hook = describe_process(hooks[0].id.pid);
   }
   return call;
 }
