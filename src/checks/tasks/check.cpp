@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "checks/list/reasons.h"
-#include "checks/tasks/cni_watch.h"
-#include "checks/tasks/findings.h"
+#include "checks/tasks/cni_monitor.h"
+#include "checks/tasks/ghost_monitor.h"
 #include "checks/tasks/keys.h"
 #include "checks/tasks/reasons.h"
 #include "engine/modules.h"
@@ -30,24 +31,25 @@ class TasksCheck : public Check {
     follow_daemons(context);
     std::set<std::string> suspects = std::exchange(context.node.suspects, {});
     suspected_.insert(suspects.begin(), suspects.end());
-    if (!context.once) {
-      for (const Runtime& runtime : context.node.runtimes) ghosts_[runtime.name].look_at(suspects, runtime);
-      add_deleted_pods(context, settings, suspects);
-      if (!suspects.empty()) sweep_.look_at(suspects, context.now, settings);
-    }
-    sweep_.advance(context, settings);
     for (const Runtime& runtime : context.node.runtimes) {
-      const bool counted = sweep_.counted_at() || !sweep_.error().empty();
-      if (counted && keeps_records(runtime))
-        ghosts_[runtime.name].advance(context, settings, runtime, sweep_);
+      if (!keeps_records(runtime)) continue;
+      GhostMonitor& ghosts = ghosts_.try_emplace(runtime.name, runtime.name, shims_).first->second;
+      ghosts.add_suspects(suspects, runtime);
+      if (shims_.scanned_at() || !shims_.error().empty()) ghosts.advance(context, runtime);
     }
-    publish_stuck_shims(context, sweep_);
+    add_deleted_pods(context, settings.timeout, suspects);
+    shims_.probe_soon(context, suspects);
+    shims_.advance(context);
+    publish_stuck_shims(context, shims_);
     publish_answers(context);
-    cni_.advance(context, sweep_);
+    cni_.advance(context, shims_);
 
     // After our own restart, an incident must not look cleared just because its streak is being rebuilt.
     const Duration longest_streak = 2 * (settings.failure_threshold + 1) * settings.timeout;
-    warm_ = warm_ || !undecided(context) || (!context.once && context.now >= *began_ + longest_streak);
+    const bool all_listed = std::ranges::none_of(context.node.runtimes, [](const Runtime& runtime) {
+      return keeps_records(runtime) && runtime.health == Health::unknown;
+    });
+    warm_ = warm_ || (all_listed && !undecided(context)) || context.now >= *began_ + longest_streak;
   }
 
   void withdraw(NodeView& node) const override {
@@ -62,13 +64,13 @@ class TasksCheck : public Check {
 
   void report(const Context& context, Report& report) const override {
     if (!began_) return;
-    report_wedges(context, sweep_, report);
-    report_frozen_and_leaked(context, sweep_, report);
-    cni_.report(context, sweep_, report);
+    report_stuck_tasks(context, shims_, report);
+    report_frozen_and_leaked(context, shims_, report);
+    cni_.report(context, shims_, report);
     for (const Runtime& runtime : context.node.runtimes) {
       const auto ghosts = ghosts_.find(runtime.name);
-      if (ghosts != ghosts_.end()) report_ghosts(context, runtime, ghosts->second, sweep_, report);
-      report_status(context, runtime, ghosts != ghosts_.end() ? ghosts->second.error() : "", report);
+      if (ghosts != ghosts_.end()) ghosts->second.report(context, runtime, report);
+      report_status(runtime, ghosts != ghosts_.end() ? ghosts->second.error() : "", report);
     }
   }
 
@@ -83,24 +85,27 @@ class TasksCheck : public Check {
     for (const Runtime& runtime : context.node.runtimes) {
       auto& [health, process, troubled_since] = daemons_[runtime.name];
       const bool troubled = runtime.health == Health::failing || runtime.health == Health::starting;
-      if (troubled && health != runtime.health && !context.once) {
-        sweep_.start_over(context.now);
+      if (troubled && health != runtime.health) {
+        shims_.rescan_now();
+        shims_.probe_all(context.now);
         troubled_since = context.now;
       }
       if (!troubled) troubled_since.reset();
-      if (process != runtime.process) sweep_.hurry_census();
+      if (process != runtime.process) shims_.rescan_now();
       health = runtime.health;
       process = runtime.process;
     }
   }
 
+  // Tells other checks whether a restart must wait, and which shims of suspects and deleted pods have
+  // answered.
   void publish_answers(Context& context) {
     const auto is_deleted = [](const auto& pod) { return pod.second.deleted_at.has_value(); };
     const bool wanted = !suspected_.empty() || std::ranges::any_of(context.node.pods, is_deleted);
     std::set<std::string> listed_suspects;
     for (Runtime& runtime : context.node.runtimes) {
       const std::optional<Time> since = daemons_[runtime.name].troubled_since;
-      runtime.shims_pending = since && sweep_.is_pending(context, runtime.name, *since);
+      runtime.shims_pending = since && shims_.is_pending(context, runtime.name, *since);
       runtime.shim_answered_at.clear();
       if (!wanted) continue;
       const auto publish = [&](const std::string& id, const std::string& sandbox,
@@ -110,10 +115,10 @@ class TasksCheck : public Check {
         } else if (!deletion_of(context.node, pod_uid)) {
           return;
         }
-        const WatchedShim* watched = sweep_.find_by_task(id);
-        if (watched == nullptr) watched = sweep_.find_by_task(sandbox);
-        if (watched != nullptr && watched->look_began && watched->look.answer == ShimAnswer::answered)
-          runtime.shim_answered_at[id] = *watched->look_began;
+        const TrackedShim* tracked = shims_.find_by_task(id);
+        if (tracked == nullptr) tracked = shims_.find_by_task(sandbox);
+        if (tracked != nullptr && tracked->status_asked_at && tracked->status.answer == ShimAnswer::answered)
+          runtime.shim_answered_at[id] = *tracked->status_asked_at;
       };
       for (const Sandbox& each : runtime.inventory.sandboxes) publish(each.id, each.id, each.pod_uid);
       for (const Container& each : runtime.inventory.containers)
@@ -122,13 +127,12 @@ class TasksCheck : public Check {
     suspected_ = std::move(listed_suspects);
   }
 
-  // A deleted pod is looked at once at first, and then again and again once it should have gone.
-  void add_deleted_pods(const Context& context, const CheckPolicy& settings,
-                        std::set<std::string>& suspects) {
+  // A deleted pod is probed at once, and then again and again once it should have gone.
+  void add_deleted_pods(const Context& context, Duration interval, std::set<std::string>& suspects) {
     std::erase_if(deleted_, [&](const auto& entry) { return !context.node.pods.contains(entry.first); });
     for (const auto& [uid, pod] : context.node.pods) {
       if (!pod.deleted_at || context.now < deleted_[uid]) continue;
-      deleted_[uid] = std::max(*pod.deleted_at, context.now) + settings.timeout;
+      deleted_[uid] = std::max(*pod.deleted_at, context.now) + interval;
       // Its CNI plugin may hang, and then no sandbox is listed.
       bool listed = false;
       for (const Runtime& runtime : context.node.runtimes) {
@@ -142,59 +146,52 @@ class TasksCheck : public Check {
             suspects.insert(container.id);
         }
       }
-      const bool counted_since = sweep_.counted_at() > *pod.deleted_at;
-      if (!listed && !counted_since) sweep_.hurry_census();
+      if (!listed && shims_.scanned_at() <= *pod.deleted_at) shims_.rescan_soon();
     }
   }
 
   bool undecided(const Context& context) const {
-    if (sweep_.undecided(context.settings(info()))) return true;
-    return std::ranges::any_of(context.node.runtimes, [&](const Runtime& runtime) {
-      if (!keeps_records(runtime)) return false;
-      if (runtime.health != Health::answering) return runtime.health == Health::unknown && !context.once;
-      const auto ghosts = ghosts_.find(runtime.name);
-      return ghosts == ghosts_.end() || ghosts->second.undecided(context);
-    });
+    return shims_.undecided(context) ||
+           std::ranges::any_of(context.node.runtimes, [&](const Runtime& runtime) {
+             if (!keeps_records(runtime) || runtime.health != Health::answering) return false;
+             const auto ghosts = ghosts_.find(runtime.name);
+             return ghosts == ghosts_.end() || ghosts->second.undecided(context);
+           });
   }
 
-  void report_status(const Context& context, const Runtime& runtime, const std::string& status_error,
-                     Report& report) const {
+  void report_status(const Runtime& runtime, const std::string& status_error, Report& report) const {
     CheckStatus status{.check = info(), .runtime = runtime.name};
     std::size_t shims = 0;
     std::size_t silent = 0;
     std::string remark;
-    bool inconclusive = false;
-    bool unconfirmed = false;
-    for (const auto& [pid, watched] : sweep_.shims()) {
-      if (watched.runtime != runtime.name) continue;
+    bool lost = false;      // A shim that was unresponsive now refuses connections.
+    bool in_doubt = false;  // A shim has missed, or is silent with a runc too young to judge.
+    for (const auto& [pid, tracked] : shims_.by_pid()) {
+      if (tracked.runtime != runtime.name) continue;
       ++shims;
-      silent += watched.look.answer == ShimAnswer::silent ? 1 : 0;
-      status.streak = std::max(status.streak, watched.misses.count);
-      if (watched.look.oci_call) remark = cat("; pid ", pid, " waits for its OCI runtime");
-      if (!watched.look.error.empty()) remark = cat("; pid ", pid, " cannot be asked: ", watched.look.error);
-      if (watched.waits.count > 0) remark = cat("; pid ", pid, " waits for ", watched.waits_for);
-      const std::optional<OciCall>& call = watched.look.oci_call;
+      silent += tracked.is_silent() ? 1 : 0;
+      status.streak = std::max(status.streak, tracked.misses.count);
+      const std::optional<OciCall>& call = tracked.status.oci_call;
+      if (call) remark = cat("; pid ", pid, " waits for its OCI runtime");
+      if (!tracked.status.error.empty())
+        remark = cat("; pid ", pid, " cannot be asked: ", tracked.status.error);
+      if (tracked.waits.count > 0) remark = cat("; pid ", pid, " waits for ", tracked.waits_for);
       const bool young_runc =
-          call && !watched.blocked && watched.waits.count == 0 && watched.misses.count == 0;
-      inconclusive =
-          inconclusive || (context.once && young_runc && !call->starts() && call->verb != "delete");
-      unconfirmed = unconfirmed || watched.misses.count > 0;
-      inconclusive =
-          inconclusive || (watched.look.answer == ShimAnswer::unreachable && watched.misses.count > 0);
+          call && !call->may_last && !tracked.blocked && !call->starts() && call->verb != "delete";
+      in_doubt = in_doubt || tracked.misses.count > 0 || young_runc;
+      lost = lost || (tracked.status.answer == ShimAnswer::unreachable && tracked.misses.count > 0);
     }
-    // A shim that has begun to miss is not healthy, but must not hold up the repair of another.
-    inconclusive =
-        inconclusive ||
-        (unconfirmed && std::ranges::none_of(report.findings, [&](const Finding& finding) {
-           return finding.severity == Severity::critical && covers(status, finding.reason, finding.runtime);
-         }));
-    const std::string error = sweep_.error().empty() ? status_error : sweep_.error();
-    const bool decided = context.once ? !undecided(context) : warm_;
-    status.verdict = error.empty() && decided && !inconclusive ? Verdict::healthy : Verdict::unknown;
+    // A shim in doubt is not healthy, but must not hold up the repair of another.
+    in_doubt =
+        in_doubt && std::ranges::none_of(report.findings, [&](const Finding& finding) {
+          return finding.severity == Severity::critical && covers(status, finding.reason, finding.runtime);
+        });
+    const std::string error = shims_.error().empty() ? status_error : shims_.error();
+    status.verdict = error.empty() && warm_ && !lost && !in_doubt ? Verdict::healthy : Verdict::unknown;
     status.idle = runtime.health == Health::stopped && shims == 0;
     if (!error.empty()) {
       status.detail = error;
-    } else if (!decided) {
+    } else if (!warm_) {
       status.detail = "the first sweep has not ended";
     } else if (shims > 0) {
       status.detail = cat(count_of(shims, "shim"), silent > 0 ? cat(", ", silent, " silent") : "", remark);
@@ -210,14 +207,14 @@ class TasksCheck : public Check {
     std::optional<Time> troubled_since;
   };
 
-  ShimSweep sweep_;
-  CniWatch cni_;
-  std::set<std::string> suspected_;           // Kept for as long as the runtime lists them.
-  std::map<std::string, GhostWatch> ghosts_;  // By runtime.
-  std::map<std::string, Daemon> daemons_;     // As of the last step.
-  std::map<std::string, Time> deleted_;       // When to look again, by pod uid.
+  ShimMonitor shims_;
+  CniMonitor cni_;
+  std::set<std::string> suspected_;             // Kept for as long as the runtime lists them.
+  std::map<std::string, GhostMonitor> ghosts_;  // By runtime.
+  std::map<std::string, Daemon> daemons_;       // As of the last step.
+  std::map<std::string, Time> deleted_;         // When to probe again, by pod uid.
   std::optional<Time> began_;
-  bool warm_ = false;
+  bool warm_ = false;  // Everything has been probed often enough for a verdict.
 };
 
 }  // namespace

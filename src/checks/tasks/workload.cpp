@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/common_cause.h"
 #include "checks/tasks/keys.h"
 #include "checks/tasks/reasons.h"
 
@@ -32,6 +33,10 @@ const Container* find_container(const Runtime& runtime, std::string_view id) {
 
 const Sandbox* find_sandbox(const Runtime& runtime, std::string_view id) {
   return find_by_id(runtime.inventory.sandboxes, id);
+}
+
+bool is_listed(const Runtime& runtime, std::string_view id) {
+  return find_container(runtime, id) != nullptr || find_sandbox(runtime, id) != nullptr;
 }
 
 const Runtime* find_daemon(const NodeView& node, int pid) {
@@ -82,6 +87,10 @@ std::optional<Time> deletion_of(const NodeView& node, const std::string& pod_uid
   return node.pods_current && pod != node.pods.end() ? pod->second.deleted_at : std::nullopt;
 }
 
+bool is_past_grace_period(const Context& context, const std::string& pod_uid) {
+  return deletion_of(context.node, pod_uid).value_or(Time::max()) <= context.now;
+}
+
 Duration request_timeout(const NodeView& node) {
   return node.kubelet ? node.kubelet->settings.runtime_request_timeout : default_request_timeout;
 }
@@ -111,23 +120,23 @@ bool is_risky(const Runtime& runtime, bool sandboxed) {
   return sandboxed || runtime.endpoint.kind == RuntimeKind::crio;
 }
 
-bool is_most(const Policy& policy, std::size_t victims, std::size_t total) {
-  return victims >= 2 && victims * 100 > total * static_cast<std::size_t>(policy.number(common_cause_share));
+bool is_most_of(const Policy& policy, std::size_t victims, std::size_t total) {
+  return is_common_cause(victims, 2, total, policy.number(common_cause_share));
 }
 
-void blame(Finding& finding, const Culprit& culprit, ProposedAction dump, ProposedAction kill) {
-  finding.pid = culprit.id.pid;
-  finding.cause = culprit.description;
-  if (culprit.traced) {
-    dump.hold = kill.hold = cat("pid ", culprit.id.pid, " is under a debugger");
+void name_process(Finding& finding, const ProcessInfo& process, ProposedAction dump, ProposedAction kill) {
+  finding.pid = process.id.pid;
+  finding.cause = process.description;
+  if (process.traced) {
+    dump.hold = kill.hold = cat("pid ", process.id.pid, " is under a debugger");
     finding.cause += "; a debugger is attached";
-  } else if (culprit.state == 'D') {
+  } else if (process.state == 'D') {
     // Many waits that show as D do end at SIGKILL, so only a signal that stays pending settles it.
     finding.cause += "; a process in state D cannot be killed until its wait in the kernel ends";
     finding.remedy =
         "find the mount, device or frozen cgroup that it waits for; failing that, reboot the node";
-    if (culprit.kill_pending) {
-      finding.escalate_now = kill.hold = cat("pid ", culprit.id.pid, " is in state D and cannot be killed");
+    if (process.kill_pending) {
+      finding.escalate_now = kill.hold = cat("pid ", process.id.pid, " is in state D and cannot be killed");
     }
   }
   finding.proposals = {std::move(dump), std::move(kill)};

@@ -3,12 +3,15 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "checks/tasks/processes.h"
+#include "checks/tasks/jobs.h"
 #include "engine/check.h"
 
-// What the findings of this module have in common: whose process it is, and whether it may be killed.
+// What the findings of the tasks check have in common: whose process it is, and whether it may be killed.
 namespace watchdog::tasks {
+
+inline constexpr std::size_t max_evidence = 10;
 
 struct Workload {
   std::string id;
@@ -22,6 +25,7 @@ struct Workload {
 
 const Container* find_container(const Runtime& runtime, std::string_view id);
 const Sandbox* find_sandbox(const Runtime& runtime, std::string_view id);
+bool is_listed(const Runtime& runtime, std::string_view id);
 const Runtime* find_daemon(const NodeView& node, int pid);
 
 // Only the id is set for one that the runtime does not list.
@@ -31,6 +35,7 @@ void attribute(Finding& finding, const Runtime& runtime, const Workload& workloa
 
 // The pod's deletionTimestamp, but only while the API server's word is current.
 std::optional<Time> deletion_of(const NodeView& node, const std::string& pod_uid);
+bool is_past_grace_period(const Context& context, const std::string& pod_uid);
 
 // The kubelet's runtimeRequestTimeout. It allows twice that for the start of a sandbox.
 Duration request_timeout(const NodeView& node);
@@ -60,11 +65,14 @@ class TimeoutHistory {
 // Whether `kill` and `remove` need AllowRisky=yes.
 bool is_risky(const Runtime& runtime, bool sandboxed);
 
-bool is_most(const Policy& policy, std::size_t victims, std::size_t total);
+// Whether so many are affected that they must have a common cause.
+bool is_most_of(const Policy& policy, std::size_t victims, std::size_t total);
 
-// Adds the culprit's pid and state, and both offers with whatever speaks against touching it.
-void blame(Finding& finding, const Culprit& culprit, ProposedAction dump, ProposedAction kill);
-// For a wait that a kill would only spoil: a warning, which turns critical at MaxWaitSec. It offers no kill.
+// Puts the stuck process into the finding, and proposes to dump and kill it unless something speaks against
+// that.
+void name_process(Finding& finding, const ProcessInfo& process, ProposedAction dump, ProposedAction kill);
+// For a wait that a kill would only spoil: a warning, which turns critical at MaxWaitSec. It proposes no
+// kill.
 void mark_as_waiting(const Context& context, Finding& finding);
 ProposedAction propose_kill_helpers(std::vector<ProcessId> processes);
 

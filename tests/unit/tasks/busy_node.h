@@ -4,8 +4,7 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
-#include "checks/tasks/processes.h"
-#include "checks/tasks/records.h"
+#include "checks/tasks/jobs.h"
 #include "checks/tasks/workload.h"
 #include "engine/repairs.h"
 
@@ -34,7 +33,7 @@ struct FakePod {
   bool exit_unreported = false;
   std::optional<Time> plugin_since;
   std::string plugin_command = "ADD";
-  RecordState record = RecordState::sound;
+  RecordState record = RecordState::ok;
   std::vector<Time> asked;
 
   std::string name() const { return cat("default/pod-", number); }
@@ -59,16 +58,14 @@ class BusyNode : public Simulation {
         kind_(kind) {
     for (FakePod& each : pods) each.number = static_cast<int>(&each - pods.data());
     discover();
-    on<CensusProbe>([this](const CensusProbe&) { return census(); });
-    on<ShimProbe>([this](const ShimProbe& probe) { return looks(probe); });
+    on<ProcessScanRequest>([this](const ProcessScanRequest&) { return scan(); });
+    on<ShimProbe>([this](const ShimProbe& probe) { return shim_statuses(probe); });
     on<StatusProbe>([this](const StatusProbe& probe) { return statuses(probe); });
     on<KillRequest>([this](const KillRequest& request) { return kill({request.process}); });
-    on<KillLeakedShimRequest>(
-        [this](const KillLeakedShimRequest& request) { return kill({request.process}); });
     on<KillHelpersRequest>([this](const KillHelpersRequest& request) { return kill(request.processes); });
     on<RemoveRequest>([this](const RemoveRequest& request) -> Result<ActionReply> {
       removed.push_back(request.record.id);
-      pod_with(request.record.id).record = RecordState::sound;
+      pod_with(request.record.id).record = RecordState::ok;
       return ActionReply{};
     });
   }
@@ -109,13 +106,13 @@ class BusyNode : public Simulation {
                   [&](const Container& each) { return each.pod_uid == pod.uid(); });
   }
 
-  Culprit culprit(const FakePod& pod, ProcessId id, Time since) const {
+  ProcessInfo process_info(const FakePod& pod, ProcessId id, Time since) const {
     return {id,         now() - since, pod.unkillable ? 'D' : 'S',
             pod.traced, pod.signalled, cat("pid ", id.pid, " sleeps")};
   }
 
   OciCall oci_call(const FakePod& pod, Time since) const {
-    return {.process = culprit(pod, pod.runc(), since),
+    return {.process = process_info(pod, pod.runc(), since),
             .caller = kind_ == RuntimeKind::crio ? daemon.pid : pod.shim().pid,
             .program = "/usr/sbin/runc",
             .verb = pod.runc_verb,
@@ -124,9 +121,9 @@ class BusyNode : public Simulation {
             .hook = pod.hook};
   }
 
-  Result<Census> census() const {
+  Result<ProcessScan> scan() const {
     if (!proc_is_readable) return Error{ErrorKind::denied, "/proc/1/root: Permission denied"};
-    Census result;
+    ProcessScan result;
     const bool has_shims = kind_ != RuntimeKind::crio;
     for (const FakePod& pod : pods) {
       if (pod.shim_alive && has_shims) {
@@ -142,10 +139,10 @@ class BusyNode : public Simulation {
       if (pod.runc_since && pod.runc_verb != "checkpoint")
         result.oci_calls.push_back(oci_call(pod, *pod.runc_since));
       if (pod.plugin_since && pod.plugin_command == "STATUS") {
-        result.cni_calls.push_back({culprit(pod, pod.plugin(), *pod.plugin_since), daemon.pid, false,
+        result.cni_calls.push_back({process_info(pod, pod.plugin(), *pod.plugin_since), daemon.pid, false,
                                     "/opt/cni/bin/calico", "STATUS"});
       } else if (pod.plugin_since) {
-        result.cni_calls.push_back({culprit(pod, pod.plugin(), *pod.plugin_since), daemon.pid, false,
+        result.cni_calls.push_back({process_info(pod, pod.plugin(), *pod.plugin_since), daemon.pid, false,
                                     "/opt/cni/bin/calico", pod.plugin_command, cat("unlisted-", pod.number),
                                     pod.name(), pod.uid()});
       }
@@ -153,39 +150,40 @@ class BusyNode : public Simulation {
     return result;
   }
 
-  Result<std::vector<ShimLook>> looks(const ShimProbe& probe) {
-    std::vector<ShimLook> result;
+  Result<std::vector<ShimStatus>> shim_statuses(const ShimProbe& probe) {
+    std::vector<ShimStatus> result;
     for (const Shim& shim : probe.shims) {
       FakePod& pod = pod_with(shim.id);
       pod.asked.push_back(now());
-      ShimLook& look = result.emplace_back(ShimLook{.empty = !pod.has_tasks, .has_child = pod.has_child});
-      if (pod.cgroup_frozen) look.frozen = {pod.container()};
+      ShimStatus& status =
+          result.emplace_back(ShimStatus{.empty = !pod.has_tasks, .has_child = pod.has_child});
+      if (pod.cgroup_frozen) status.frozen = {pod.container()};
       if (!pod.shim_alive) {
-        look = {.answer = ShimAnswer::gone};
+        status = {.answer = ShimAnswer::gone};
       } else if (pod.shim_unreachable) {
-        look = {.answer = ShimAnswer::unreachable, .error = "Connection refused"};
+        status = {.answer = ShimAnswer::unreachable, .error = "Connection refused"};
       } else if (pod.shim_frozen || pod.unmounting || pod.cleaning_up ||
                  (pod.runc_since && pod.runc_holds_lock)) {
-        reply_after(probe.patience);
-        look.answer = ShimAnswer::silent;
-        look.unanswered = {pod.sandbox(), pod.container()};
-        look.process = culprit(pod, pod.shim(), Time{});
-        if (pod.runc_since) look.oci_call = oci_call(pod, *pod.runc_since - probe.patience);
-        if (pod.unmounting) look.mount_call = "an unmount";
-        if (pod.exit_unreported) look.exited = {pod.container()};
-        look.starting_or_ending = pod.cleaning_up;
-        look.manifests = manifests;
+        reply_after(probe.timeout);
+        status.answer = ShimAnswer::silent;
+        status.unanswered = {pod.sandbox(), pod.container()};
+        status.process = process_info(pod, pod.shim(), Time{});
+        if (pod.runc_since) status.oci_call = oci_call(pod, *pod.runc_since - probe.timeout);
+        if (pod.unmounting) status.mount_call = "an unmount";
+        if (pod.exit_unreported) status.exited = {pod.container()};
+        status.starting_or_ending = pod.cleaning_up;
+        status.manifests = manifests;
       }
     }
     return result;
   }
 
-  Result<std::vector<RecordLook>> statuses(const StatusProbe& probe) {
-    std::vector<RecordLook> result;
+  Result<std::vector<RecordStatus>> statuses(const StatusProbe& probe) {
+    std::vector<RecordStatus> result;
     for (const Record& record : probe.records) {
-      const RecordState state = record.sandbox ? RecordState::sound : pod_with(record.id).record;
-      if (state == RecordState::silent) reply_after(probe.patience);
-      result.push_back({state == RecordState::no_process && !record.thorough ? RecordState::sound : state});
+      const RecordState state = record.sandbox ? RecordState::ok : pod_with(record.id).record;
+      if (state == RecordState::silent) reply_after(probe.timeout);
+      result.push_back({state == RecordState::no_process && !record.thorough ? RecordState::ok : state});
     }
     return result;
   }

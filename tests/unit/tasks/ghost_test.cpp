@@ -35,19 +35,19 @@ class GhostNode : public BusyNode {
     on<StatusProbe>([this](const StatusProbe& probe) -> Result<StatusProbe::Reply> {
       StatusProbe::Reply reply;
       for (const Record& record : probe.records)
-        reply.push_back(looks.contains(record.id) ? looks[record.id] : RecordLook{RecordState::sound});
+        reply.push_back(shown.contains(record.id) ? shown[record.id] : RecordStatus{RecordState::ok});
       return reply;
     });
     on<RemoveRequest>([](const RemoveRequest&) -> Result<ActionReply> {
       return Error{ErrorKind::not_found, "get container info: not found"};
     });
     on<RestartRequest>([this](const RestartRequest&) -> Result<ActionReply> {
-      looks.clear();
+      shown.clear();
       return ActionReply{};
     });
     on<ReplayExitRequest>([this](const ReplayExitRequest& request) -> Result<ActionReply> {
       replayed.push_back(request);
-      looks.erase(request.id);
+      shown.erase(request.id);
       if (!docker_restarts)
         std::ranges::find(runtime().inventory.containers, request.id, &Container::id)->state =
             ContainerState::exited;
@@ -72,18 +72,18 @@ class GhostNode : public BusyNode {
   }
   Runtime& containerd() { return node().runtimes.back(); }
 
-  void show(std::size_t pod, RecordLook look) {
+  void show(std::size_t pod, RecordStatus status) {
     pods[pod].process_alive = false;
-    looks[pods[pod].container()] = std::move(look);
+    shown[pods[pod].container()] = std::move(status);
   }
 
-  std::map<std::string, RecordLook> looks;
+  std::map<std::string, RecordStatus> shown;
   std::vector<ReplayExitRequest> replayed;
   std::string busy_rootfs;
   bool docker_restarts = true;
 };
 
-RecordLook exited_with(std::uint32_t code, ExitPolicy on_exit = {}) {
+RecordStatus exited_with(std::uint32_t code, ExitPolicy on_exit = {}) {
   return {.state = RecordState::no_process,
           .pid = 42,
           .task = TaskState::stopped,
@@ -119,8 +119,8 @@ TEST(Ghost, ThatCannotBeRemovedIsClearedByARestartUnlessThePolicyLeavesThatOut) 
 }
 
 TEST(Ghost, IsNotClearedByARestartThatWouldLoseAnotherExitCode) {
-  for (const RecordLook& other :
-       {exited_with(0), RecordLook{.state = RecordState::no_status, .plain_status_works = true}}) {
+  for (const RecordStatus& other :
+       {exited_with(0), RecordStatus{.state = RecordState::no_status, .plain_status_works = true}}) {
     GhostNode node;
     node.runtime().inventory.containers[2].state = ContainerState::exited;
     node.show(2, {RecordState::no_status});
@@ -229,14 +229,14 @@ TEST(MissedExit, IsNoneWhileTheEventMayBeQueuedBehindASlowReader) {
   GhostNode node("[Check tasks]\nMaxWaitSec=2h\n");
   node.use_docker();
   node.run_for(5min);
-  RecordLook look = exited_with(0, always);
-  look.exit.value().time = node.wall();
-  look.waits_for = "pid 77 (docker) to read";
-  node.show(2, look);
+  RecordStatus status = exited_with(0, always);
+  status.exit.value().time = node.wall();
+  status.waits_for = "pid 77 (docker) to read";
+  node.show(2, status);
   node.run_for(30min);
-  node.looks.begin()->second.waits_for.clear();
+  node.shown.begin()->second.waits_for.clear();
   node.run_for(8s);
-  node.show(2, look);
+  node.show(2, status);
   node.run_for(1min);
   EXPECT_THAT(node.incidents(), IsEmpty());
   node.containerd().process = {401, 3};
@@ -264,9 +264,9 @@ TEST(MissedExit, IsReplayedIfDockerWasStalledFromContainerdsRestartUntilTheExit)
   node.runtime().health = Health::failing;
   node.containerd().process = {401, 3};
   node.run_for(2min);
-  RecordLook look = exited_with(0, always);
-  look.exit.value().time = node.wall();
-  node.show(2, look);
+  RecordStatus status = exited_with(0, always);
+  status.exit.value().time = node.wall();
+  node.show(2, status);
   node.runtime().health = Health::answering;
   node.run_for(1min);
   EXPECT_THAT(node.replayed, SizeIs(1));
@@ -276,19 +276,20 @@ TEST(MissedExit, IsReplayedAfterARestartOfAContainerdThatDockerRunsItself) {
   GhostNode node;
   node.use_docker();
   node.node().runtimes.pop_back();
-  RecordLook look = exited_with(0, always);
-  look.containerd = {401, 3};
-  node.show(2, look);
+  RecordStatus status = exited_with(0, always);
+  status.containerd = {401, 3};
+  node.show(2, status);
   node.run_for(1min);
   EXPECT_THAT(node.replayed, SizeIs(1));
 }
 
 TEST(DockerGhost, IsNotRepairedByDefaultWhereThatMayDeleteAWritableLayer) {
-  for (const RecordLook& look : {exited_with(0, {.auto_remove = true}), RecordLook{RecordState::no_status},
-                                 RecordLook{RecordState::exited}}) {
+  for (const RecordStatus& status :
+       {exited_with(0, {.auto_remove = true}), RecordStatus{RecordState::no_status},
+        RecordStatus{RecordState::exited}}) {
     GhostNode node;
     node.use_docker();
-    node.show(2, look);
+    node.show(2, status);
     node.run_for(30min);
     EXPECT_THAT(node.records(), Contains(testing::EndsWith(":observed")));
     EXPECT_THAT(node.repairs(), IsEmpty());
@@ -310,7 +311,7 @@ TEST(DockerGhost, WhoseLockIsHeldIsCriticalOnlyOnceNoHolderCanBeNamed) {
 }
 
 TEST(DockerGhost, IsCriticalAtMaxWaitThoughOtherClientsComeAndGo) {
-  for (RecordLook look : {RecordLook{RecordState::silent}, exited_with(0)}) {
+  for (RecordStatus status : {RecordStatus{RecordState::silent}, exited_with(0)}) {
     GhostNode node;
     node.use_docker();
     node.containerd().process = {400, 1};
@@ -318,8 +319,8 @@ TEST(DockerGhost, IsCriticalAtMaxWaitThoughOtherClientsComeAndGo) {
       if (minute == 9) {
         EXPECT_THAT(node.incidents(), IsEmpty());
       }
-      look.waits_for = minute % 2 == 0 ? "a copy of files" : "";
-      node.show(2, look);
+      status.waits_for = minute % 2 == 0 ? "a copy of files" : "";
+      node.show(2, status);
       node.run_for(1min);
     }
     EXPECT_EQ(node.finding().severity, Severity::critical);
@@ -339,7 +340,7 @@ TEST(Ghost, AContainerOnItsWayOutIsNone) {
   BusyNode node(5);
   node.pods[2].record = RecordState::no_status;
   node.run_for(8s);
-  node.pods[2].record = RecordState::sound;
+  node.pods[2].record = RecordState::ok;
   node.run_for(5min);
   EXPECT_THAT(node.incidents(), IsEmpty());
 }
@@ -431,7 +432,7 @@ TEST(Ghost, AnotherErrorNeitherMakesNorClearsOne) {
   node.run_for(5min);
   ASSERT_THAT(node.reasons(), ElementsAre(reasons::GhostContainer));
   EXPECT_EQ(node.finding().container, node.pods[2].container());
-  node.pods[2].record = RecordState::sound;
+  node.pods[2].record = RecordState::ok;
   node.run_for(10s);
   EXPECT_THAT(node.reasons(), IsEmpty());
 }

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "checks/tasks/probes/bundles.h"
 #include "checks/tasks/probes/command_lines.h"
-#include "checks/tasks/probes/culprits.h"
+#include "checks/tasks/probes/processes.h"
 #include "checks/tasks/probes/ttrpc.h"
 #include "host/fd.h"
 

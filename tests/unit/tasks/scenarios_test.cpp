@@ -19,7 +19,7 @@ Outcome outcome(const BusyNode& node) {
   return node.incidents().at(0).outcome;
 }
 
-TEST(Sweep, ReachesEveryShimEachMinuteAFewAtATimeWhileSomeAreStuck) {
+TEST(ShimMonitor, ReachesEveryShimEachMinuteAFewAtATimeWhileSomeAreStuck) {
   BusyNode node(110);
   for (const std::size_t stuck : {3U, 40U, 77U}) node.pods[stuck].shim_frozen = true;
   node.run_for(1min);
@@ -36,7 +36,7 @@ TEST(Sweep, ReachesEveryShimEachMinuteAFewAtATimeWhileSomeAreStuck) {
   }
 }
 
-TEST(Sweep, LooksAtASuspectAtOnce) {
+TEST(ShimMonitor, ProbesASuspectAtOnce) {
   BusyNode node(20, "[Check tasks]\nPeriodSec=10h");
   node.run_for(10s);
   node.pods[7].shim_frozen = true;
@@ -45,7 +45,7 @@ TEST(Sweep, LooksAtASuspectAtOnce) {
   EXPECT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
 }
 
-TEST(Sweep, IsUnknownAndRepairsNothingWhileItCannotReadProc) {
+TEST(ShimMonitor, IsUnknownAndRepairsNothingWhileItCannotReadProc) {
   BusyNode node(5, may_kill_shims);
   node.proc_is_readable = false;
   node.pods[0].record = RecordState::no_status;
@@ -54,7 +54,7 @@ TEST(Sweep, IsUnknownAndRepairsNothingWhileItCannotReadProc) {
   EXPECT_THAT(node.removed, IsEmpty());
 }
 
-TEST(Sweep, TellsWhichShimsWouldBlockAFailingDaemonsStart) {
+TEST(ShimMonitor, TellsWhichShimsWouldBlockAFailingDaemonsStart) {
   BusyNode node(20, "[Check tasks]\nPeriodSec=10h");
   node.run_for(10s);
   node.pods[4].shim_frozen = true;
@@ -78,7 +78,7 @@ TEST(Sweep, TellsWhichShimsWouldBlockAFailingDaemonsStart) {
   EXPECT_THAT(node.runtime().stuck_shims, IsEmpty());
 }
 
-TEST(Sweep, HoldsARestartOnlyUntilEveryShimHasAnsweredOrBeenJudged) {
+TEST(ShimMonitor, HoldsARestartOnlyUntilEveryShimHasAnsweredOrBeenJudged) {
   for (const Duration timeout : {1s, 5s, 60s}) {
     const std::string policy = cat("[Check tasks]\nPeriodSec=10h\nTimeoutSec=", timeout / 1s);
     BusyNode well(20, policy);
@@ -98,10 +98,10 @@ TEST(Sweep, HoldsARestartOnlyUntilEveryShimHasAnsweredOrBeenJudged) {
   }
 }
 
-TEST(Sweep, HoldsARestartForABoundedTimeIfTheShimsCannotBeAsked) {
+TEST(ShimMonitor, HoldsARestartForABoundedTimeIfTheShimsCannotBeAsked) {
   BusyNode node(5);
   node.run_for(10s);
-  node.on<ShimProbe>([](const ShimProbe&) -> Result<std::vector<ShimLook>> {
+  node.on<ShimProbe>([](const ShimProbe&) -> Result<std::vector<ShimStatus>> {
     return Error{ErrorKind::local, "no fds"};
   });
   node.runtime().health = Health::failing;
@@ -111,7 +111,7 @@ TEST(Sweep, HoldsARestartForABoundedTimeIfTheShimsCannotBeAsked) {
   EXPECT_FALSE(node.runtime().shims_pending);
 }
 
-TEST(Sweep, VouchesOnlyForShimsThatAnsweredAndIsNotHealthyAfterAMiss) {
+TEST(ShimMonitor, VouchesOnlyForShimsThatAnsweredAndIsNotHealthyAfterAMiss) {
   BusyNode node(5);
   node.run_for(10s);
   const Time deleted_at = node.now();
@@ -485,7 +485,7 @@ TEST(FrozenShim, HasNotRecoveredWhileItCannotBeReached) {
   EXPECT_TRUE(node.incidents().at(0).ended);
 }
 
-TEST(Sweep, OffersNeitherASandboxedShimNorAHarmlessWaitToBeKilledForARestart) {
+TEST(ShimMonitor, ProposesNeitherASandboxedShimNorAHarmlessWaitToBeKilledForARestart) {
   BusyNode node(20);
   node.pods[4].shim_frozen = node.pods[4].sandboxed = node.pods[6].unmounting = true;
   node.pods[5].runc_verb = "checkpoint";

@@ -1,22 +1,18 @@
 #include "checks/tasks/probes/bundles.h"
 
-#include <dirent.h>
-
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "host/fd.h"
-#include "host/file.h"
+#include "host/proc.h"
 
 namespace watchdog::tasks {
 namespace {
 
 std::string read_in(const std::string& folder, std::string_view name) {
-  return std::string(trim(read_file(cat(folder, '/', name)).value_or("")));
+  return std::string(trim(read_or_empty(cat(folder, '/', name))));
 }
 
 // An address with no scheme is an abstract socket, as before containerd 1.4.3.
@@ -26,16 +22,6 @@ std::string socket_at(std::string_view address) {
 }
 
 }  // namespace
-
-Result<std::map<std::string, std::uint64_t>> list_inodes(const std::string& folder) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(folder.c_str()), closedir);
-  if (!stream) return errno_error(folder);
-  std::map<std::string, std::uint64_t> entries;
-  while (const dirent* entry = readdir(stream.get())) {
-    if (entry->d_name[0] != '.') entries.emplace(entry->d_name, entry->d_ino);
-  }
-  return entries;
-}
 
 Bundle read_bundle(const std::string& folder) {
   Bundle bundle;
@@ -81,7 +67,7 @@ std::vector<std::string> freezer_files(std::string_view proc_cgroup, CgroupLayou
 
 bool is_frozen(const std::vector<std::string>& freezers) {
   return std::ranges::any_of(freezers, [](const std::string& file) {
-    const std::string text = read_file(file).value_or("");
+    const std::string text = read_or_empty(file);
     return text.starts_with("FROZEN") || text.starts_with("FREEZING") || contains(text, "frozen 1");
   });
 }

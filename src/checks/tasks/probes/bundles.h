@@ -1,19 +1,13 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
 #include <string>
 #include <vector>
 
-#include "base/result.h"
-#include "checks/tasks/processes.h"
+#include "checks/tasks/jobs.h"
 #include "host/cgroup.h"
 
 // The folders in which containerd keeps its tasks, and the cgroups that those run in.
 namespace watchdog::tasks {
-
-// By name. A name that is used again gets another inode, so the two together are a key for a cache.
-Result<std::map<std::string, std::uint64_t>> list_inodes(const std::string& folder);
 
 struct Bundle {
   std::string socket;  // Its shim's; empty unless that is a local one that speaks ttrpc.

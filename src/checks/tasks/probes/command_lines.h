@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "checks/tasks/processes.h"
+#include "checks/tasks/jobs.h"
 
 // What a command line claims to be. Callers first make sure that it is a host process's.
 namespace watchdog::tasks {

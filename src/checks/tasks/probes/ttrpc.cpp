@@ -13,16 +13,16 @@ namespace {
 
 // A frame starts with its length and its stream, each four bytes and big-endian, then its type and its flags.
 constexpr std::size_t header_size = 10;
-constexpr std::size_t frame_limit = std::size_t{64} * 1024;
+constexpr std::size_t max_frame_size = std::size_t{64} * 1024;
 constexpr char request_type = 1;
 constexpr char response_type = 2;
 constexpr int not_found_code = 5;
 
-void append_number(std::string& out, std::size_t number) {
+void append_uint32(std::string& out, std::size_t number) {
   for (const unsigned shift : {24U, 16U, 8U, 0U}) out += static_cast<char>(number >> shift);
 }
 
-std::size_t number_at(std::string_view in, std::size_t offset) {
+std::size_t read_uint32(std::string_view in, std::size_t offset) {
   std::size_t number = 0;
   for (const char byte : in.substr(offset, 4)) number = number << 8U | static_cast<unsigned char>(byte);
   return number;
@@ -39,8 +39,8 @@ std::string state_requests(const Shim& target) {
     task.set_id(target.tasks[index].id);
     request.set_payload(task.SerializeAsString());
     const std::string body = request.SerializeAsString();
-    append_number(frames, body.size());
-    append_number(frames, 2 * index + 1);
+    append_uint32(frames, body.size());
+    append_uint32(frames, 2 * index + 1);
     frames += cat(request_type, '\0', body);
   }
   return frames;
@@ -53,7 +53,7 @@ TaskAnswer answer_in(const shim::Response& response) {
   return running ? TaskAnswer::running : TaskAnswer::other;
 }
 
-struct OpenLine {
+struct Connection {
   Fd socket;
   Conversation* conversation;
   std::string buffer;
@@ -71,16 +71,16 @@ Result<Fd> send_requests(const Shim& target) {
 }
 
 // Returns whether more is to come.
-bool read_line(OpenLine& line) {
-  Conversation& conversation = *line.conversation;
-  const Result<std::string> bytes = receive_some(line.socket.get(), 4096, Deadline(0s));
+bool receive(Connection& each) {
+  Conversation& conversation = *each.conversation;
+  const Result<std::string> bytes = receive_some(each.socket.get(), 4096, Deadline(0s));
   if (bytes.failed_with(ErrorKind::timeout)) return true;
   if (!bytes || bytes->empty()) {
     conversation.error = bytes ? Error{ErrorKind::refused, "it closed the connection"} : bytes.error();
     return false;
   }
-  line.buffer += *bytes;
-  if (!take_task_answers(line.buffer, conversation.answers, &conversation.states)) {
+  each.buffer += *bytes;
+  if (!take_task_answers(each.buffer, conversation.answers, &conversation.states)) {
     conversation.error = Error{ErrorKind::invalid, "its reply is not ttrpc"};
     return false;
   }
@@ -92,9 +92,9 @@ bool read_line(OpenLine& line) {
 bool take_task_answers(std::string& buffer, std::vector<TaskAnswer>& answers,
                        std::map<std::size_t, std::string>* states) {
   while (buffer.size() >= header_size) {
-    const std::size_t length = number_at(buffer, 0);
-    const std::size_t index = number_at(buffer, 4) / 2;
-    if (length > frame_limit || index >= answers.size() || buffer[8] != response_type) return false;
+    const std::size_t length = read_uint32(buffer, 0);
+    const std::size_t index = read_uint32(buffer, 4) / 2;
+    if (length > max_frame_size || index >= answers.size() || buffer[8] != response_type) return false;
     if (buffer.size() < header_size + length) break;
     shim::Response response;
     if (!response.ParseFromString(buffer.substr(header_size, length))) return false;
@@ -107,30 +107,30 @@ bool take_task_answers(std::string& buffer, std::vector<TaskAnswer>& answers,
 
 std::vector<Conversation> ask_task_states(const std::vector<Shim>& shims, Deadline deadline) {
   std::vector<Conversation> conversations(shims.size());
-  std::vector<OpenLine> lines;
+  std::vector<Connection> open;
   for (std::size_t index = 0; index < shims.size(); ++index) {
     if (shims[index].tasks.empty()) continue;
     conversations[index].answers.resize(shims[index].tasks.size(), TaskAnswer::none);
     if (Result<Fd> socket = send_requests(shims[index])) {
-      lines.push_back({std::move(*socket), &conversations[index]});
+      open.push_back({std::move(*socket), &conversations[index]});
     } else if (!socket.failed_with(ErrorKind::timeout)) {
       conversations[index].error = socket.error();
     }
   }
-  // One more look after the deadline, so that our own delay is not taken for their silence.
-  for (bool last = false; !lines.empty() && !last;) {
+  // One more poll after the deadline, so that our own delay is not taken for their silence.
+  for (bool last = false; !open.empty() && !last;) {
     last = deadline.passed();
     std::vector<pollfd> waited;
-    waited.reserve(lines.size());
-    for (const OpenLine& line : lines) waited.push_back({line.socket.get(), POLLIN, 0});
+    waited.reserve(open.size());
+    for (const Connection& each : open) waited.push_back({each.socket.get(), POLLIN, 0});
     if (poll(waited.data(), waited.size(), deadline.left_ms()) < 0 && errno != EINTR) {
-      for (const OpenLine& line : lines) line.conversation->error = Error{ErrorKind::local, "poll failed"};
+      for (const Connection& each : open) each.conversation->error = Error{ErrorKind::local, "poll failed"};
       break;
     }
-    for (std::size_t index = 0; index < lines.size(); ++index) {
-      if (waited[index].revents != 0 && !read_line(lines[index])) lines[index].socket = Fd();
+    for (std::size_t index = 0; index < open.size(); ++index) {
+      if (waited[index].revents != 0 && !receive(open[index])) open[index].socket = Fd();
     }
-    std::erase_if(lines, [](const OpenLine& line) { return !line.socket; });
+    std::erase_if(open, [](const Connection& each) { return !each.socket; });
   }
   return conversations;
 }

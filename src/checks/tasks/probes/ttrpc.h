@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "checks/tasks/processes.h"
+#include "checks/tasks/jobs.h"
 #include "host/deadline.h"
 
 namespace watchdog::tasks {

@@ -1,7 +1,14 @@
-#include "checks/tasks/probes/culprits.h"
+#include "checks/tasks/probes/processes.h"
 
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <future>
 #include <mutex>
@@ -11,12 +18,13 @@
 
 #include "base/text.h"
 #include "checks/tasks/probes/bundles.h"
-#include "host/file.h"
+#include "host/fd.h"
+#include "host/proc.h"
 
 namespace watchdog::tasks {
 namespace {
 
-constexpr std::size_t family_limit = 1024;
+constexpr std::size_t max_family = 1024;
 constexpr Duration exit_wait = 2s;
 
 // A reader that blocks is left behind on its thread, and that file is not tried again until it returns.
@@ -29,7 +37,7 @@ std::string read_or_abandon(const std::string& path) {
     pending.erase(path);
   };
   std::packaged_task<std::string()> task([path, release] {
-    std::string text = read_file(path).value_or("");
+    std::string text = read_or_empty(path);
     release();
     return text;
   });
@@ -46,7 +54,7 @@ std::string read_or_abandon(const std::string& path) {
 // CRI-O moves conmon to a cgroup of its own among the pod's, which is named like a container's.
 bool is_in_conmon_cgroup(int pid) {
   return base_name(read_systemd_cgroup(pid)).starts_with("crio-conmon-") &&
-         split(read_status_field(pid, "NSpid")).size() == 1;
+         read_namespace_pids(pid).size() == 1;
 }
 
 bool is_on_host(int pid) {
@@ -73,7 +81,7 @@ std::string find_hook(const ProcessStat& process, const std::string& runtime = "
 // The process and those below it that are helpers too, parents first.
 std::vector<ProcessId> family_of(ProcessId process) {
   std::vector<ProcessId> family{process};
-  for (std::size_t index = 0; index < family.size() && family.size() < family_limit; ++index) {
+  for (std::size_t index = 0; index < family.size() && family.size() < max_family; ++index) {
     for (const ProcessStat& child : living_children(family[index].pid)) {
       if (is_helper_of(child.id.pid, process.pid)) family.push_back(child.id);
     }
@@ -81,23 +89,37 @@ std::vector<ProcessId> family_of(ProcessId process) {
   return family;
 }
 
-Result<ActionReply> kill_all(const std::vector<ProcessId>& processes, Deadline deadline) {
-  std::vector<std::string> pids;
-  for (const ProcessId process : processes) {
-    if (is_traced(process.pid))
-      return Error{ErrorKind::failed, cat("pid ", process.pid, " is under a debugger")};
+// The peer of a socket whose send buffer is full. Borrowing the socket needs Linux 5.6, and changes nothing.
+std::string slow_reader(int dockerd) {
+  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, dockerd, 0)));
+  std::string reader;
+  for (const int fd : list_fds(dockerd)) {
+    if (!read_fd_link(dockerd, fd).starts_with("socket:")) continue;
+    const Fd socket(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), fd, 0)));
+    int unsent = 0;
+    pollfd writable{socket.get(), POLLOUT, 0};
+    if (!socket || ioctl(socket.get(), SIOCOUTQ, &unsent) != 0 || unsent == 0 || poll(&writable, 1, 0) != 0)
+      continue;
+    if (const Result<ProcessStat> client = peer_of(socket.get()))
+      return cat("pid ", client->id.pid, " (", printable(client->name), ") to read what it has asked for");
+    reader = "a remote client or a log server to read what it is sent";
   }
-  for (const ProcessId process : processes) {
-    const Result<Done> sent = send_signal(process, SIGKILL);
-    if (!sent && !sent.failed_with(ErrorKind::not_found)) return sent.error();
-    if (sent) pids.push_back(cat(process.pid));
-  }
-  const Deadline wait = deadline.at_most(exit_wait);
-  for (const ProcessId process : processes) {
-    if (wait_for_exit(process, wait)) continue;
-    return Error{ErrorKind::failed, cat(describe_process(process.pid), ", and cannot be killed")};
-  }
-  return ActionReply{pids.empty() ? "it had already ended" : cat("killed pid ", join(pids, ", "))};
+  return reader;
+}
+
+// Docker 20.10 copies in a child process, and later versions on a thread with a mount namespace of its own.
+bool is_copying(int dockerd) {
+  const std::string own = read_proc_link(dockerd, "ns/mnt");
+  const auto is_copy_thread = [&](int thread) {
+    const std::string other = read_proc_link(dockerd, cat("task/", thread, "/ns/mnt"));
+    return !other.empty() && other != own;
+  };
+  const auto is_copy_process = [](const ProcessStat& child) {
+    const Words words = read_words(child, "cmdline");
+    return !words.empty() && (words[0] == "docker-tar" || words[0] == "docker-untar");
+  };
+  return std::ranges::any_of(list_threads(dockerd), is_copy_thread) ||
+         std::ranges::any_of(living_children(dockerd), is_copy_process);
 }
 
 }  // namespace
@@ -125,12 +147,12 @@ bool is_helper_of(int pid, int owner) {
 
 Words read_words(const ProcessStat& process, std::string_view entry) {
   const std::string path = proc_path(process.id.pid, entry);
-  const std::string text = process.state == 'D' ? read_or_abandon(path) : read_file(path).value_or("");
-  const std::vector<std::string_view> words = split(text, std::string_view("\0", 1));
-  return {words.begin(), words.end()};
+  Words words = split_at_nul(process.state == 'D' ? read_or_abandon(path) : read_or_empty(path));
+  std::erase(words, "");
+  return words;
 }
 
-Culprit examine(const ProcessStat& process) {
+ProcessInfo inspect_process(const ProcessStat& process) {
   const int pid = process.id.pid;
   return {.id = process.id,
           .age = age_of(process),
@@ -143,7 +165,7 @@ Culprit examine(const ProcessStat& process) {
 std::optional<OciCall> as_oci_call(const ProcessStat& process, int caller) {
   std::optional<OciCall> call = parse_oci_call(read_words(process, "cmdline"));
   if (!call) return call;
-  call->process = examine(process);
+  call->process = inspect_process(process);
   call->caller = caller;
   if (call->starts() || call->verb == "delete") call->hook = find_hook(process);
   if (call->verb != "start" || !call->hook.empty()) return call;
@@ -165,23 +187,51 @@ std::vector<ProcessStat> living_children(int pid) {
   return children;
 }
 
+Result<ProcessStat> peer_of(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return errno_error("SO_PEERCRED");
+  return read_process_stat(peer.pid);
+}
+
+// dockerd holds a container's lock for the whole of a `docker cp`, and at its exit until the output is read.
+// It does not say for whom, so this looks for the signs of both in /proc.
+std::string docker_waits_for(int dockerd) {
+  if (dockerd <= 0) return "";
+  if (std::string reader = slow_reader(dockerd); !reader.empty()) return reader;
+  return is_copying(dockerd) ? "a copy of files into or out of a container" : "";
+}
+
 Result<ActionReply> kill_helpers(const KillHelpersRequest& request, Deadline deadline) {
   std::vector<ProcessId> victims;
   for (const ProcessId process : request.processes) {
     if (!is_alive(process)) continue;
-    if (!is_on_host(process.pid)) {
+    if (!is_on_host(process.pid))
       return Error{ErrorKind::failed, cat("pid ", process.pid, " is not a process of the host")};
+    if (!request.only_if_childless) {
+      for (const ProcessId member : family_of(process)) victims.push_back(member);
+    } else if (living_children(process.pid).empty()) {
+      victims.push_back(process);
+    } else {
+      return Error{ErrorKind::failed, cat("pid ", process.pid, " has a living child")};
     }
-    for (const ProcessId member : family_of(process)) victims.push_back(member);
   }
-  return kill_all(victims, deadline);
-}
-
-Result<ActionReply> kill_leaked_shim(const KillLeakedShimRequest& request, Deadline deadline) {
-  if (is_alive(request.process) && !living_children(request.process.pid).empty()) {
-    return Error{ErrorKind::failed, cat("pid ", request.process.pid, " has a living child")};
+  std::vector<std::string> pids;
+  for (const ProcessId process : victims) {
+    if (is_traced(process.pid))
+      return Error{ErrorKind::failed, cat("pid ", process.pid, " is under a debugger")};
   }
-  return kill_all({request.process}, deadline);
+  for (const ProcessId process : victims) {
+    const Result<Done> sent = send_signal(process, SIGKILL);
+    if (!sent && !sent.failed_with(ErrorKind::not_found)) return sent.error();
+    if (sent) pids.push_back(cat(process.pid));
+  }
+  const Deadline wait = deadline.at_most(exit_wait);
+  for (const ProcessId process : victims) {
+    if (wait_for_exit(process, wait)) continue;
+    return Error{ErrorKind::failed, cat(describe_process(process.pid), ", and cannot be killed")};
+  }
+  return ActionReply{pids.empty() ? "it had already ended" : cat("killed pid ", join(pids, ", "))};
 }
 
 }  // namespace watchdog::tasks

@@ -1,20 +1,21 @@
-#include "checks/tasks/cni_watch.h"
+#include "checks/tasks/cni_monitor.h"
 
 #include <algorithm>
+#include <iterator>
+#include <map>
 
 #include "base/text.h"
+#include "checks/common_cause.h"
 #include "checks/tasks/keys.h"
 #include "checks/tasks/reasons.h"
-#include "checks/tasks/workload.h"
 #include "engine/repairs.h"
 
 namespace watchdog::tasks {
 namespace {
 
-constexpr std::size_t pods_for_common_cause = 3;
-constexpr std::size_t pods_named = 10;
-constexpr Duration crio_extra_for_add =
-    5min;  // CRI-O lets an ADD outlast the kubelet's request by this much.
+constexpr int pods_for_common_cause = 3;
+// CRI-O lets an ADD outlast the kubelet's request by this much.
+constexpr Duration crio_extra_for_add = 5min;
 constexpr Duration slow_del = 50s;
 
 // Older runtimes do not hand the plugin the pod's uid.
@@ -32,36 +33,29 @@ std::string history_key(const NodeView& node, const CniCall& call) {
 }
 
 Finding common_cause(const std::vector<Finding>& victims) {
-  const Finding& oldest = *std::ranges::min_element(victims, {}, &Finding::since);
-  Finding finding = make_finding(reasons::CniHung, cat("cni/", oldest.runtime, '/', base_name(oldest.path)),
-                                 cat("the CNI plugin ", base_name(oldest.path), " does not return for ",
-                                     victims.size(), " pods at once"),
-                                 "mend the network agent that it waits for");
-  finding.runtime = oldest.runtime;
-  finding.path = oldest.path;
-  finding.since = oldest.since;
-  finding.cause = cat("they have one common cause; for example, ", oldest.cause);
-  for (std::size_t index = 0; index < std::min(victims.size(), pods_named); ++index) {
-    finding.evidence.push_back(victims[index].message);
+  const Finding& first = victims.front();
+  Finding finding = make_finding(
+      reasons::CniHung, cat("cni/", first.runtime, '/', base_name(first.path)),
+      cat("the CNI plugin ", base_name(first.path), " does not return for ", victims.size(), " pods at once"),
+      "fix the network agent that it waits for");
+  finding.runtime = first.runtime;
+  add_victims(finding, victims);
+  if (std::ranges::count(victims, Severity::critical, &Finding::severity) > 0) {
+    escalate_instead_of(Action::kill, finding,
+                        "it hangs for many pods at once, so killing it for each would not help");
+  } else {
+    finding.severity = Severity::warning;
   }
-  for (const Finding& victim : victims) {
-    if (!victim.pod_uid.empty()) finding.affected_pod_uids.push_back(victim.pod_uid);
-  }
-  const bool due = std::ranges::count(victims, Severity::critical, &Finding::severity) > 0;
-  if (!due) finding.severity = Severity::warning;
-  const std::string why = "it hangs for many pods at once, so killing it for each would not help";
-  finding.proposals = {{.action = Action::kill, .hold = why, .due = due}};
-  if (due) finding.escalate_now = why;
   return finding;
 }
 
 }  // namespace
 
-void CniWatch::advance(Context& context, const ShimSweep& sweep) {
+void CniMonitor::advance(Context& context, const ShimMonitor& shims) {
   for (Runtime& daemon : context.node.runtimes)
-    daemon.runs_cni_plugin = std::ranges::count(sweep.cni_calls(), daemon.process.pid, &CniCall::caller) > 0;
+    daemon.runs_cni_plugin = std::ranges::count(shims.cni_calls(), daemon.process.pid, &CniCall::caller) > 0;
 
-  for (const CniCall& call : sweep.cni_calls()) {
+  for (const CniCall& call : shims.cni_calls()) {
     if (call.command == "DEL" && call.process.age >= slow_del) slow_del_at_ = context.now;
     const Duration timeout = (call.command == "ADD" ? 2 : 1) * request_timeout(context.node);
     timeouts_.observe(context, history_key(context.node, call), call.process.age, timeout);
@@ -70,8 +64,8 @@ void CniWatch::advance(Context& context, const ShimSweep& sweep) {
   if (slow_del_at_ && context.now > *slow_del_at_ + TimeoutHistory::length) slow_del_at_.reset();
 }
 
-bool CniWatch::may_kill(const Context& context, const Runtime& runtime, const CniCall& call,
-                        bool deleted) const {
+bool CniMonitor::may_kill(const Context& context, const Runtime& runtime, const CniCall& call,
+                          bool deleted) const {
   const bool adds = call.command == "ADD";
   // Nobody wants the result of this ADD. But the DEL that cleans up after a failed one gets only a minute.
   if (adds && deleted && !slow_del_at_ && call.process.age >= context.policy.duration(cni_cancel_age))
@@ -80,8 +74,8 @@ bool CniWatch::may_kill(const Context& context, const Runtime& runtime, const Cn
   return call.process.age >= after_kubelet_timeout(context, cni_kill_age) + extra;
 }
 
-Finding CniWatch::diagnose(const Context& context, const Runtime& runtime,
-                           const std::vector<const CniCall*>& calls) const {
+Finding CniMonitor::diagnose(const Context& context, const Runtime& runtime,
+                             const std::vector<const CniCall*>& calls) const {
   const CniCall& call =
       **std::ranges::max_element(calls, {}, [](const CniCall* each) { return each->process.age; });
   Workload workload = identify(runtime, call.sandbox);
@@ -107,7 +101,7 @@ Finding CniWatch::diagnose(const Context& context, const Runtime& runtime,
   std::vector<ProcessId> hung;
   for (const CniCall* each : calls) {
     hung.push_back(each->process.id);
-    if (finding.evidence.size() < pods_named)
+    if (finding.evidence.size() < max_evidence)
       finding.evidence.push_back(cat(each->plugin, " has run for ", each->process.age));
   }
   ProposedAction kill = propose_kill_helpers(std::move(hung));
@@ -129,13 +123,13 @@ Finding CniWatch::diagnose(const Context& context, const Runtime& runtime,
     finding.remedy = "let it finish; if this is frequent, look at the network agent that it waits for";
   }
   hold_for_shortage(context.node, runtime.name, kill);
-  blame(finding, call.process, propose_dump({.process = call.process.id}), std::move(kill));
+  name_process(finding, call.process, propose_dump({.process = call.process.id}), std::move(kill));
   return finding;
 }
 
-void CniWatch::report(const Context& context, const ShimSweep& sweep, Report& report) const {
+void CniMonitor::report(const Context& context, const ShimMonitor& shims, Report& report) const {
   std::map<std::string, std::vector<const CniCall*>> by_sandbox;
-  for (const CniCall& call : sweep.cni_calls()) {
+  for (const CniCall& call : shims.cni_calls()) {
     if (call.process.age >= context.policy.duration(cni_limit)) by_sandbox[call.sandbox].push_back(&call);
   }
   std::map<std::pair<std::string, std::string>, std::vector<Finding>> by_plugin;
@@ -148,7 +142,7 @@ void CniWatch::report(const Context& context, const ShimSweep& sweep, Report& re
     group.push_back(std::move(finding));
   }
   for (auto& [plugin, victims] : by_plugin) {
-    if (victims.size() >= pods_for_common_cause) {
+    if (is_common_cause(victims.size(), pods_for_common_cause)) {
       report.findings.push_back(common_cause(victims));
     } else {
       std::ranges::move(victims, std::back_inserter(report.findings));

@@ -1,12 +1,17 @@
-#include "checks/tasks/probes/census.h"
-
+// Finds the node's shims, their tasks, and the running calls of OCI runtimes and CNI plugins.
 #include <algorithm>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <set>
+#include <tuple>
 
 #include "base/path.h"
 #include "base/text.h"
-#include "checks/tasks/probes/culprits.h"
-#include "host/file.h"
+#include "checks/tasks/probes/bundles.h"
+#include "checks/tasks/probes/processes.h"
+#include "host/proc.h"
 
 namespace watchdog::tasks {
 namespace {
@@ -40,14 +45,11 @@ std::set<std::string> folders_of(const Shim& shim, const std::vector<std::string
 
 // The daemon waits for the end of a plugin's output, whichever process holds that open.
 bool writes_to(int pid, int daemon) {
-  std::set<std::string> pipes;
-  for (const std::string_view fd : {"fd/1", "fd/2"}) {
-    const std::string target = read_link(proc_path(pid, fd)).value_or("");
-    if (target.starts_with("pipe:")) pipes.insert(target);
-  }
-  return std::ranges::any_of(list_folder(proc_path(daemon, "fd")).value_or({}), [&](const std::string& fd) {
-    const bool inherited = fd == "1" || fd == "2";
-    return !inherited && pipes.contains(read_link(proc_path(daemon, cat("fd/", fd))).value_or(""));
+  const std::set<std::string> outputs{read_fd_link(pid, 1), read_fd_link(pid, 2)};
+  return std::ranges::any_of(list_fds(daemon), [&](int fd) {
+    const std::string target = read_fd_link(daemon, fd);
+    const bool inherited = fd == 1 || fd == 2;
+    return !inherited && target.starts_with("pipe:") && outputs.contains(target);
   });
 }
 
@@ -57,38 +59,70 @@ std::optional<CniCall> as_cni_call(const ProcessStat& process, int daemon) {
   if (!call) return call;
   call->orphan = process.parent != daemon;
   if (call->orphan && !writes_to(process.id.pid, daemon)) return std::nullopt;
-  call->process = examine(process);
+  call->process = inspect_process(process);
   call->caller = daemon;
   return call;
 }
 
-}  // namespace
+// Remembers what cannot change, so on a quiet node a scan costs little more than listing /proc and the
+// folders of bundles.
+class ProcessScanner {
+ public:
+  Result<ProcessScan> scan(const ProcessScanRequest& probe);
 
-Result<Census> CensusTaker::take(const CensusProbe& probe) {
+ private:
+  // A pid or a name that is used again gets another inode, so the inode says whether an entry is still valid.
+  struct KnownProcess {
+    std::uint64_t inode = 0;
+    int parent = 0;
+    Duration started{};
+    std::unique_ptr<Shim> shim;
+    bool conmon = false;
+  };
+  struct KnownBundle {
+    std::uint64_t inode = 0;
+    Bundle bundle;
+    std::vector<std::string> freezers;
+  };
+  using Folder = std::map<std::string, KnownBundle>;
+
+  Result<std::vector<ProcessStat>> read_new_processes(int crio);
+  void find_helpers(const std::vector<ProcessStat>& fresh, int crio, ProcessScan& result);
+  Result<Done> find_tasks(const ProcessScanRequest& probe, std::vector<Shim>& shims);
+  Result<Folder> read_folder(const std::string& path);
+  int parent_of(int pid) const;
+  const Shim* shim_with(int pid) const;
+
+  std::vector<ProcessId> daemons_;
+  std::map<int, KnownProcess> processes_;
+  std::map<std::string, Folder> folders_;
+};
+
+Result<ProcessScan> ProcessScanner::scan(const ProcessScanRequest& probe) {
   if (const Result<std::string> root = read_link("/proc/1/root"); !root) return root.error();
   if (probe.daemons != daemons_) processes_.clear();
   daemons_ = probe.daemons;
 
   const Result<std::vector<ProcessStat>> fresh = read_new_processes(probe.crio);
   if (!fresh) return fresh.error();
-  Census census;
-  find_helpers(*fresh, probe.crio, census);
+  ProcessScan result;
+  find_helpers(*fresh, probe.crio, result);
   const Duration now = boot_time_now().time_since_epoch();
   for (const auto& [pid, known] : processes_) {
     if (!known.shim) continue;
-    census.shims.push_back(*known.shim);
-    census.shims.back().age = now - known.started;
+    result.shims.push_back(*known.shim);
+    result.shims.back().age = now - known.started;
   }
-  if (const Result<Done> found = find_tasks(probe, census.shims); !found) return found.error();
-  return census;
+  if (const Result<Done> found = find_tasks(probe, result.shims); !found) return found.error();
+  return result;
 }
 
-Result<std::vector<ProcessStat>> CensusTaker::read_new_processes(int crio) {
-  const auto entries = list_inodes("/proc");
+Result<std::vector<ProcessStat>> ProcessScanner::read_new_processes(int crio) {
+  const auto entries = list_entries("/proc");
   if (!entries) return entries.error();
   std::map<int, KnownProcess> present;
   std::vector<ProcessStat> fresh;
-  for (const auto& [name, inode] : *entries) {
+  for (const auto& [name, inode, is_folder] : *entries) {
     const int pid = static_cast<int>(parse_integer(name).value_or(0));
     if (pid <= 1) continue;
     if (const auto known = processes_.find(pid); known != processes_.end() && known->second.inode == inode) {
@@ -115,7 +149,7 @@ Result<std::vector<ProcessStat>> CensusTaker::read_new_processes(int crio) {
   return fresh;
 }
 
-void CensusTaker::find_helpers(const std::vector<ProcessStat>& fresh, int crio, Census& census) {
+void ProcessScanner::find_helpers(const std::vector<ProcessStat>& fresh, int crio, ProcessScan& result) {
   std::map<int, int> daemon_by_session;
   for (const ProcessId daemon : daemons_) {
     const Result<ProcessStat> stat = read_process_stat(daemon.pid);
@@ -135,21 +169,22 @@ void CensusTaker::find_helpers(const std::vector<ProcessStat>& fresh, int crio, 
 
     if (std::optional<OciCall> call =
             owner == process.parent ? as_oci_call(process, under_conmon ? crio : owner) : std::nullopt) {
-      if (!call->may_last) census.oci_calls.push_back(std::move(*call));
+      if (!call->may_last) result.oci_calls.push_back(std::move(*call));
     } else if (under_daemon || process.parent == 1) {
       if (std::optional<CniCall> plugin = as_cni_call(process, owner))
-        census.cni_calls.push_back(std::move(*plugin));
+        result.cni_calls.push_back(std::move(*plugin));
     }
   }
 }
 
-Result<CensusTaker::Folder> CensusTaker::read_folder(const std::string& path) {
-  const auto entries = list_inodes(path);
+Result<ProcessScanner::Folder> ProcessScanner::read_folder(const std::string& path) {
+  const auto entries = list_entries(path);
   if (entries.failed_with(ErrorKind::not_found)) return Folder{};
   if (!entries) return entries.error();
   Folder& before = folders_[path];
   Folder folder;
-  for (const auto& [id, inode] : *entries) {
+  for (const auto& [id, inode, is_folder] : *entries) {
+    if (id.starts_with('.')) continue;
     if (const auto known = before.find(id); known != before.end() && known->second.inode == inode) {
       folder.insert(before.extract(known));
       continue;
@@ -157,14 +192,14 @@ Result<CensusTaker::Folder> CensusTaker::read_folder(const std::string& path) {
     KnownBundle& entry = folder[id] = {.bundle = read_bundle(cat(path, '/', id))};
     const int pid = entry.bundle.init_pid;
     if (entry.bundle.socket.empty() || shim_with(parent_of(pid)) == nullptr) continue;
-    entry.freezers = freezer_files(read_file(proc_path(pid, "cgroup")).value_or(""));
+    entry.freezers = freezer_files(read_proc(pid, "cgroup"));
     entry.inode = inode;
   }
   return folder;
 }
 
 // A shim serves every bundle that has its address. It is known by its own bundle, or else by its children.
-Result<Done> CensusTaker::find_tasks(const CensusProbe& probe, std::vector<Shim>& shims) {
+Result<Done> ProcessScanner::find_tasks(const ProcessScanRequest& probe, std::vector<Shim>& shims) {
   std::map<std::string, Folder> folders;
   for (const Shim& shim : shims) {
     for (const std::string& path : folders_of(shim, probe.state_dirs)) {
@@ -205,14 +240,23 @@ Result<Done> CensusTaker::find_tasks(const CensusProbe& probe, std::vector<Shim>
   return Done{};
 }
 
-int CensusTaker::parent_of(int pid) const {
+int ProcessScanner::parent_of(int pid) const {
   const auto known = processes_.find(pid);
   return known == processes_.end() ? 0 : known->second.parent;
 }
 
-const Shim* CensusTaker::shim_with(int pid) const {
+const Shim* ProcessScanner::shim_with(int pid) const {
   const auto known = processes_.find(pid);
   return known == processes_.end() ? nullptr : known->second.shim.get();
+}
+
+}  // namespace
+
+Result<ProcessScan> scan_processes(const ProcessScanRequest& request, Deadline /*deadline*/) {
+  static std::mutex mutex;
+  static ProcessScanner scanner;
+  const std::lock_guard lock(mutex);
+  return scanner.scan(request);
 }
 
 }  // namespace watchdog::tasks

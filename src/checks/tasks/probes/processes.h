@@ -1,10 +1,9 @@
 #pragma once
 
 #include "checks/tasks/probes/command_lines.h"
-#include "checks/tasks/processes.h"
 #include "host/process.h"
 
-// Telling a runtime's own processes from a container's, describing them, and killing them.
+// Telling a runtime's own processes from a container's, and the handlers of the jobs that read /proc.
 namespace watchdog::tasks {
 
 // Whether it runs as root, on the host's file system and in no container.
@@ -20,11 +19,17 @@ bool is_helper_of(int pid, int owner);
 // Reads "cmdline" or "environ". Empty if the process holds its memory lock, which would block the reader.
 Words read_words(const ProcessStat& process, std::string_view entry);
 
-Culprit examine(const ProcessStat& process);
+ProcessInfo inspect_process(const ProcessStat& process);
 std::optional<OciCall> as_oci_call(const ProcessStat& process, int caller);
 std::vector<ProcessStat> living_children(int pid);
 
+// What dockerd may be waiting for while it holds a container's lock. Empty if nothing can be seen.
+std::string docker_waits_for(int dockerd);
+// The process at the other end of a Unix socket.
+Result<ProcessStat> peer_of(int socket);
+
+Result<ProcessScan> scan_processes(const ProcessScanRequest& request, Deadline deadline);
+Result<ShimProbe::Reply> probe_shims(const ShimProbe& probe, Deadline deadline);
 Result<ActionReply> kill_helpers(const KillHelpersRequest& request, Deadline deadline);
-Result<ActionReply> kill_leaked_shim(const KillLeakedShimRequest& request, Deadline deadline);
 
 }  // namespace watchdog::tasks

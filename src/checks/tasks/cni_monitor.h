@@ -1,20 +1,18 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "checks/tasks/shim_sweep.h"
-#include "checks/tasks/workload.h"
+#include "checks/tasks/shim_monitor.h"
 
 namespace watchdog::tasks {
 
 // Judges the calls of CNI plugins. The runtime kills a plugin when the kubelet's request times out, and the
 // kubelet then tries again. Until then the call may succeed, so it is only a warning.
-class CniWatch {
+class CniMonitor {
  public:
-  void advance(Context& context, const ShimSweep& sweep);
-  void report(const Context& context, const ShimSweep& sweep, Report& report) const;
+  void advance(Context& context, const ShimMonitor& shims);
+  void report(const Context& context, const ShimMonitor& shims, Report& report) const;
 
  private:
   Finding diagnose(const Context& context, const Runtime& runtime,
