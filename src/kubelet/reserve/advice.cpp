@@ -49,7 +49,7 @@ std::int64_t with_headroom(const History& history, const Figure& figure) {
 }
 
 // The slope of a least-squares line through the daemons' peaks, by the number of pods, which must vary.
-Amounts cost_of_a_pod(const History& history) {
+Amounts slope_by_pods(const History& history) {
   double mean_pods = 0;
   for (const HistoryEntry& entry : history)
     mean_pods += static_cast<double>(entry.pods) * to_seconds(entry.covers);
@@ -69,28 +69,37 @@ Amounts cost_of_a_pod(const History& history) {
   return cost;
 }
 
-// Raises each entry's peaks to those of a node that runs maxPods, or notes why that cannot be done.
-void project_to_max_pods(History& history, std::int64_t max_pods, Advice& advice) {
+// What each further pod costs the daemons. If the history does not show it, and the node has never been
+// nearly full, this adds the cause to `missing`.
+std::optional<Amounts> measure_pod_cost(const History& history, std::int64_t max_pods,
+                                        std::vector<std::string>& missing) {
   const std::int64_t fewest = history.empty() ? 0 : std::ranges::min(history, {}, &HistoryEntry::pods).pods;
-  const std::int64_t range = advice.peak_pods - fewest;
+  const std::int64_t most = history.empty() ? 0 : std::ranges::max(history, {}, &HistoryEntry::pods).pods;
   const std::int64_t needed =
       std::max(min_pod_range, (max_pods - fewest + max_extrapolation) / (max_extrapolation + 1));
-  if (range >= needed) {
-    advice.per_pod = cost_of_a_pod(history);
-    for (HistoryEntry& entry : history) {
-      for (const auto amount : grows_with_pods) {
-        entry.peak.kube.*amount +=
-            (*advice.per_pod).*amount * std::max<std::int64_t>(max_pods - entry.pods, 0);
-      }
-    }
-    return;
-  }
+  const bool wide_enough = most - fewest >= needed;
+  // No pod is free. A line that does not rise was bent by other work, such as a new node's first pulls.
+  if (const Amounts cost = wide_enough ? slope_by_pods(history) : Amounts{}; cost.memory > 0) return cost;
+
   // On a node that is nearly full, the headroom covers the remaining pods.
   const std::int64_t nearly_full = (max_pods * 100 + 99 + headroom_percent) / (100 + headroom_percent);
-  if (advice.peak_pods >= nearly_full) return;
-  advice.missing.push_back(cat("the node has run from ", fewest, " to ", advice.peak_pods,
-                               " pods, too narrow a range to project to ", max_pods, "; run ",
-                               std::min(fewest + needed, nearly_full), " or more for a while"));
+  if (most >= nearly_full) return std::nullopt;
+  const std::string seen = cat("the node has run from ", fewest, " to ", most, " pods, ");
+  missing.push_back(
+      wide_enough ? cat(seen,
+                        "but the daemons' memory did not grow with them, so the cost of a pod is unknown; "
+                        "let the service run longer, with few pods and with many")
+                  : cat(seen, "too narrow a range to project to ", max_pods, "; run ",
+                        std::min(fewest + needed, nearly_full), " or more for a while"));
+  return std::nullopt;
+}
+
+// Raises each entry's peaks to those of a node that runs maxPods.
+void project_to_max_pods(History& history, const Amounts& per_pod, std::int64_t max_pods) {
+  for (HistoryEntry& entry : history) {
+    for (const auto amount : grows_with_pods)
+      entry.peak.kube.*amount += per_pod.*amount * std::max<std::int64_t>(max_pods - entry.pods, 0);
+  }
 }
 
 void fit_to_node(const Survey& survey, Advice& advice) {
@@ -177,7 +186,6 @@ Advice advise(const Survey& survey) {
                 .formulas = provider_formulas(survey.capacity.total, survey.reservations.max_pods)};
   History history = survey.history;
   if (survey.now) history.push_back(*survey.now);
-  for (const HistoryEntry& entry : history) advice.peak_pods = std::max(advice.peak_pods, entry.pods);
   for (const Figure& figure : all_figures()) {
     figure(advice.typical) = percentile(history, &HistoryEntry::mean, figure, 50);
     figure(advice.peak) = percentile(history, &HistoryEntry::peak, figure, 100);
@@ -187,8 +195,10 @@ Advice advise(const Survey& survey) {
     advice.missing.push_back(
         cat("the history covers ", length, ", and ", min_history, " is needed; let the service run"));
   }
+  // The sample of this moment is left out, since one burst in it would be multiplied by maxPods.
   if (advice.measured && !survey.reservations.from_policy)
-    project_to_max_pods(history, survey.reservations.max_pods, advice);
+    advice.per_pod = measure_pod_cost(survey.history, survey.reservations.max_pods, advice.missing);
+  if (advice.per_pod) project_to_max_pods(history, *advice.per_pod, survey.reservations.max_pods);
   if (advice.missing.empty()) {
     Shares values{.kube = advice.formulas.front().kube, .system = unmeasured_system};
     for (const Figure& figure : all_figures()) {

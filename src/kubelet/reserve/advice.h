@@ -30,7 +30,6 @@ struct Advice {
   bool measured = false;  // Else there was nothing to measure, and it follows a formula.
   Shares typical;
   Shares peak;
-  std::int64_t peak_pods = 0;
   std::optional<Amounts> per_pod;     // What each further pod costs the daemons, if that could be measured.
   std::optional<Shares> recommended;  // Nothing while anything is missing.
   std::vector<std::string> missing;   // What the history lacks.

@@ -188,6 +188,25 @@ TEST(Advice, GivesNothingToPasteFromTooLittleHistory) {
   }
 }
 
+TEST(Advice, DoesNotTakeAPodToBeFreeAfterThePullsOfANewNode) {
+  Survey survey = survey_of({with_pods(15min, 1), with_pods(1h, 25)});
+  survey.history[0].peak.kube.memory = gib;
+  const Advice advice = advise(survey);
+  EXPECT_THAT(advice.missing, testing::ElementsAre(HasSubstr("the cost of a pod is unknown")));
+  EXPECT_FALSE(advice.per_pod || advice.recommended);
+
+  survey.reservations.max_pods = 30;
+  EXPECT_EQ(advise(survey).recommended.value().kube.memory, 1280 * mib);
+}
+
+TEST(Advice, DoesNotMeasureTheCostOfAPodFromOneMoment) {
+  Survey survey = survey_of({with_pods(1h, 3)});
+  survey.now = with_pods(1s, 13);
+  const Advice advice = advise(survey);
+  EXPECT_THAT(advice.missing, testing::ElementsAre(HasSubstr("too narrow a range")));
+  EXPECT_FALSE(advice.per_pod || advice.recommended);
+}
+
 TEST(Advice, SaysWhereItIsWeak) {
   Survey survey = survey_of({entry_of(1h, {100, 15 * gib})});
   survey.reservations.overriding_flags = {"--kube-reserved"};
