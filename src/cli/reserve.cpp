@@ -70,9 +70,7 @@ void measure(const NodeView& node, Survey& survey) {
   take(2, "add up the daemons' files", storage);
   if (!take(3, "measure the daemons", earlier) || !take(4, "measure the daemons", later)) return;
 
-  Shares use = use_between(earlier, later);
-  use.kube.storage = storage.kube.storage;
-  use.system.storage = storage.system.storage;
+  const Shares use = with_storage(use_between(earlier, later), storage);
   survey.now = HistoryEntry{sample_length, count_pods(node), use, use};
   survey.daemons = daemons_between(earlier, later);
 }

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+
 namespace watchdog::resources {
 
 inline constexpr std::int64_t mib = std::int64_t{1024} * 1024;
@@ -59,9 +61,22 @@ struct Figure {
   std::int64_t operator()(const Shares& shares) const { return shares.*share.amounts.*resource.amount; }
 };
 
-const std::vector<Figure>& all_figures();
+inline const std::vector<Figure>& all_figures() {
+  static const std::vector<Figure> figures = [] {
+    std::vector<Figure> list;
+    for (const Share& share : all_shares) {
+      for (const Resource& resource : all_resources) list.push_back({share, resource});
+    }
+    return list;
+  }();
+  return figures;
+}
 
-std::string format_amount(const Resource& resource, std::int64_t amount);  // "250m", "1.5 GiB", "1000"
+// "250m", "1.5 GiB", "1000"
+inline std::string format_amount(const Resource& resource, std::int64_t amount) {
+  if (resource.amount == &Amounts::cpu) return cat(amount, "m");
+  return resource.amount == &Amounts::pids ? cat(amount) : format_bytes(amount);
+}
 
 struct Reservations {
   Shares reserved;           // As the kubelet applies them, so after reserved_cpus.

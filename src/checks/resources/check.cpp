@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "base/text.h"
 #include "checks/kubelet/reasons.h"
@@ -8,7 +9,7 @@
 #include "checks/resources/limit_watch.h"
 #include "checks/resources/reasons.h"
 #include "checks/resources/reservation_watch.h"
-#include "checks/resources/starvation_watch.h"
+#include "checks/resources/starvation.h"
 #include "checks/resources/usage.h"
 #include "engine/modules.h"
 
@@ -20,38 +21,61 @@ constexpr Duration period_while_alert = 10s;
 constexpr Duration period_while_failing = 2s;
 constexpr Duration survey_period_while_low = 1min;
 constexpr Duration period_after_stuck_disk = 2min;
+constexpr Duration storage_timeout = 30s;
 constexpr int rounds_until_stale = 3;
 
-// Takes the samples, hands them to the three watches, and tells the ladder which restarts cannot help.
+bool applies(const NodeView& node) {
+  return node.discovered && (!node.runtimes.empty() || node.kubelet);
+}
+
+DisksRequest disks_request(const NodeView& node) {
+  std::vector<Folder> folders;
+  for (const Runtime& runtime : node.runtimes) {
+    folders.push_back({runtime.root_dir, runtime.name});
+    folders.push_back({runtime.state_dir, runtime.name});
+  }
+  if (node.kubelet) folders.push_back({node.kubelet->settings.root_dir, std::string(kubelet_name)});
+  std::erase_if(folders, [](const Folder& folder) { return folder.path.empty(); });
+  return {folders};
+}
+
+Gauge gauge(std::string_view what, std::string help, const Figure& figure, std::int64_t amount) {
+  const bool cpu = figure.resource.amount == &Amounts::cpu;
+  return {.name = cat("reservation_", what, "_", cpu ? "cpu_cores" : figure.resource.json_name),
+          .help = std::move(help),
+          .labels = {{"reservation", std::string(figure.share.name)}},
+          .value = static_cast<double>(amount) / (cpu ? 1000 : 1)};
+}
+
+// Takes the samples, hands them to the three watches, and tells remediation which restarts cannot help.
 class ResourcesCheck final : public Check {
  public:
   CheckInfo info() const override { return checks::resources; }
 
   void advance(Context& context) override {
-    NodeView& node = context.node;
-    node.shortages.clear();
-    if (!applies(node)) return;
-    const std::vector<Daemon> daemons = running_daemons(node);
+    context.node.shortages.clear();
+    if (!applies(context.node)) return;
+    const std::vector<Daemon> daemons = running_daemons(context.node);
     reservations_.advance(context);
-    starvation_.advance(context, daemons);
-    note_failures(context);
-    expire_limits(context);
+    watch_starvation(context, daemons);
+    limits_.expire(context.now);
 
+    const std::vector<std::string> failing = failing_daemons(context);
+    failing_since_ = failing.empty() ? std::nullopt : std::optional(failing_since_.value_or(context.now));
     Duration period = context.settings(info()).period;
     if (!context.calm) period = std::min(period, period_while_alert);
-    if (!failing_.empty()) period = std::min(period, period_while_failing);
-    Duration survey = context.policy.duration(keys::survey_period);
-    if (context.once) period = survey = forever;
-    if (reservations_.settled() && usage_.cadence.begin(context, period)) sample_usage(context, daemons);
-    if (disks_.cadence.begin(context, disk_stuck_ ? std::max(period, period_after_stuck_disk) : period)) {
-      sample_disks(context);
-    }
-    const bool watch_inotify = !context.once && limits_.is_low(reasons::InotifyLow);
-    if (inotify_.begin(context, watch_inotify ? std::min(survey, survey_period_while_low) : survey)) {
+    if (!failing.empty()) period = std::min(period, period_while_failing);
+    if (!reservations_.reading() && usage_.due(context, period)) sample_usage(context, daemons);
+    const bool disk_stuck = disks_.error() && disks_.error()->kind == ErrorKind::stuck;
+    if (disks_.due(context, disk_stuck ? std::max(period, period_after_stuck_disk) : period)) sample_disks(context);
+
+    const Duration survey = context.policy.duration(keys::survey_period);
+    const bool inotify_low = limits_.is_low(reasons::InotifyLow);
+    if (inotify_.due(context, inotify_low ? std::min(survey, survey_period_while_low) : survey))
       count_inotify(context);
-    }
-    if (!context.once && !disk_stuck_ && storage_cadence_.begin(context, survey)) add_up_storage(context);
-    node.shortages = shortages(context);
+    if (!disk_stuck && context.time_left() > storage_timeout && storage_.due(context, survey))
+      storage_.start(context, storage_request(context.node), storage_timeout);
+    update_shortages(context, failing);
   }
 
   void withdraw(NodeView& node) const override { node.shortages.clear(); }
@@ -59,160 +83,144 @@ class ResourcesCheck final : public Check {
   void report(const Context& context, Report& report) const override {
     if (!applies(context.node)) return;
     // Starvation that explains a failure is known for certain, whatever else could not be read.
-    const bool measured = (usage_.succeeded && disks_.succeeded) || starvation_.explains_a_failure();
-    std::vector<std::string> problems{usage_.problem, disks_.problem, reservations_.problem()};
-    std::erase(problems, "");
+    const bool measured =
+        (usage_.reply() && !usage_.error() && disks_.reply() && !disks_.error()) ||
+        std::ranges::any_of(starvation_, [](const auto& entry) { return entry.second.explains_failure(); });
     report.checks.push_back({.check = info(),
                              .verdict = measured ? Verdict::healthy : Verdict::unknown,
-                             .latency = latency_,
-                             .detail = join(problems, "; ")});
-    reservations_.report(context, report);
-    starvation_.report(report);
+                             .latency = usage_.latency(),
+                             .detail = problems()});
+    reservations_.report(report);
+    for (const auto& [name, watch] : starvation_) watch.report(report);
     limits_.report(context, report);
+    if (!use_) return;
+    for (const Figure& figure : all_figures()) {
+      report.gauges.push_back(gauge("used", "What the daemons under a reservation use.", figure, figure(*use_)));
+      if (const std::int64_t reserved = figure(reservations_.reservations().reserved); reserved > 0)
+        report.gauges.push_back(gauge("configured", "What is reserved.", figure, reserved));
+    }
   }
 
   bool settled(const Context& context) const override {
-    if (!context.node.discovered) return false;
-    if (!applies(context.node)) return true;
+    if (!applies(context.node)) return context.node.discovered;
     // Only the other checks can say whether a daemon is failing, and so needs a closer probe.
-    return context.has_settled(checks::list) && context.has_settled(checks::kubelet) &&
-           usage_.cadence.has_finished() && disks_.cadence.has_finished() && inotify_.has_finished() &&
-           starvation_.settled(context);
+    return context.has_settled(checks::list) && context.has_settled(checks::kubelet) && usage_.finished() &&
+           disks_.finished() && inotify_.finished() &&
+           std::ranges::all_of(starvation_, [&](const auto& entry) { return entry.second.settled(context); });
   }
 
  private:
-  struct Probe {
-    Cadence cadence;
-    bool succeeded = false;
-    bool awaited = false;  // It has not ended since a daemon began to fail.
-    std::string problem;
-
-    template <class Reply>
-    bool finish(const Result<Reply>& reply, std::string_view task) {
-      cadence.finish();
-      awaited = false;
-      succeeded = static_cast<bool>(reply);
-      problem = reply ? "" : cat("cannot ", task, ": ", reply.error().message);
-      return succeeded;
-    }
-  };
-
-  static bool applies(const NodeView& node) {
-    return node.discovered && (!node.runtimes.empty() || node.kubelet);
-  }
-
-  void note_failures(const Context& context) {
-    std::set<std::string> failing;
+  static std::vector<std::string> failing_daemons(const Context& context) {
+    std::vector<std::string> failing;
     for (const Runtime& runtime : context.node.runtimes) {
-      if (is_failing(context, runtime.name)) failing.insert(runtime.name);
+      if (is_failing(context, runtime.name)) failing.push_back(runtime.name);
     }
-    if (is_failing(context, kubelet_name)) failing.emplace(kubelet_name);
-    if (!context.once && failing_.empty() && !failing.empty()) {
-      usage_.cadence.hurry();
-      usage_.awaited = true;
-      if (!disk_stuck_) {
-        disks_.cadence.hurry();
-        disks_.awaited = true;
-      }
-    }
-    failing_ = std::move(failing);
+    if (is_failing(context, kubelet_name)) failing.emplace_back(kubelet_name);
+    return failing;
   }
 
-  void expire_limits(const Context& context) {
-    const CheckPolicy settings = context.settings(info());
-    for (const auto& [probe, period] : {std::pair{UsageRequest::kind, settings.period},
-                                        {DisksRequest::kind, settings.period},
-                                        {InotifyRequest::kind, survey_period_while_low}}) {
-      limits_.expire(context, probe, rounds_until_stale * (period + settings.timeout));
+  std::string problems() const {
+    std::vector<std::string> problems;
+    if (usage_.error()) problems.push_back("cannot read the daemons' use: " + usage_.error()->message);
+    if (disks_.error()) {
+      problems.push_back("cannot read the free disk space: " + disks_.error()->message);
+    } else if (disks_.reply() && !disks_.reply()->problem.empty()) {
+      problems.push_back("a folder is left out: " + disks_.reply()->problem);
+    }
+    if (!reservations_.problem().empty()) problems.push_back(reservations_.problem());
+    return join(problems, "; ");
+  }
+
+  const Usage& latest() const {
+    static const Usage none;
+    return usage_.reply() ? *usage_.reply() : none;
+  }
+
+  void watch_starvation(Context& context, const std::vector<Daemon>& daemons) {
+    std::erase_if(starvation_, [&daemons](const auto& entry) {
+      return std::ranges::count(daemons, entry.second.process(), &Daemon::process) == 0;
+    });
+    for (const Daemon& daemon : daemons) {
+      const auto use = std::ranges::find(latest().daemons, daemon.name, &DaemonUse::name);
+      StarvationWatch& watch = starvation_.try_emplace(daemon.name, daemon).first->second;
+      watch.advance(context, use != latest().daemons.end() && use->strained);
     }
   }
 
-  std::map<std::string, std::string> shortages(const Context& context) const {
-    std::map<std::string, std::string> shortages = starvation_.shortages(context);
-    limits_.steer(latest_, shortages);
+  void update_shortages(Context& context, const std::vector<std::string>& failing) const {
+    std::map<std::string, std::string>& shortages = context.node.shortages;
+    for (const auto& [name, watch] : starvation_) {
+      if (const auto shortage = watch.shortage(context)) shortages[name] = *shortage;
+    }
+    limits_.update_shortages(latest().daemons, shortages);
     // A daemon that waits for a runtime under it is no better off for its own restart.
     for (std::size_t level = 0; level < 2; ++level) {
       for (const Runtime& runtime : context.node.runtimes) {
         const auto below = shortages.find(runtime.depends_on);
-        if (below != shortages.end() && failing_.contains(runtime.depends_on) &&
-            shortages[runtime.name].empty()) {
+        if (below != shortages.end() && is_failing(context, runtime.depends_on) && shortages[runtime.name].empty())
           shortages[runtime.name] = below->second;
-        }
       }
     }
-    if (usage_.awaited || disks_.awaited) {
-      for (const std::string& daemon : failing_) shortages.try_emplace(daemon);
-    }
-    return shortages;
+    // A repair waits for the first samples after a failure, unless they cannot be had.
+    const auto awaited = [this](const auto& probe) {
+      return probe.running() && !probe.error() && probe.answered_at() < failing_since_;
+    };
+    if (!awaited(usage_) && !awaited(disks_)) return;
+    for (const std::string& daemon : failing) shortages.try_emplace(daemon);
+  }
+
+  Duration max_age(const Context& context, Duration period) const {
+    return rounds_until_stale * (period + context.settings(info()).timeout);
   }
 
   void sample_usage(Context& context, const std::vector<Daemon>& daemons) {
     const Reservations& reservations = reservations_.reservations();
-    const UsageRequest request{daemons, reservations.kube_cgroup, reservations.system_cgroup};
-    context.ask(request, "", context.settings(info()).timeout,
-                [this, asked = context.now](Context& later, Result<Usage> usage) {
-                  if (!usage_.finish(usage, "read the daemons' use")) return;
-                  latency_ = later.now - asked;
-                  later.record_latency(info(), "", *latency_);
-                  starvation_.observe(*usage);
-                  limits_.observe(later, UsageRequest::kind, usage->limits);
-                  if (!later.once && usage->inotify_refused != latest_.inotify_refused) inotify_.hurry();
-                  account(later, *usage);
-                  latest_ = std::move(*usage);
-                });
+    usage_.start(context, {daemons, reservations.kube_cgroup, reservations.system_cgroup},
+                 context.settings(info()).timeout, [this](Context& later, const Result<Usage>& usage) {
+                   if (usage) record_usage(later, latest(), *usage);
+                 });
   }
 
-  void account(Context& context, const Usage& usage) {
-    Shares use = use_between(latest_, usage);
-    Shares contended = contended_use(latest_, usage);
-    use.kube.storage = contended.kube.storage = storage_.kube.storage;
-    use.system.storage = contended.system.storage = storage_.system.storage;
-    // CPU is a rate, so the first sample has none. `check` takes no second one.
-    const Duration elapsed = latest_.groups.empty() ? 0s : usage.taken - latest_.taken;
-    if (context.once || elapsed > 0s) reservations_.observe(context, use, contended, elapsed);
-    if (!context.once && elapsed > 0s) history_.record(context, use, elapsed);
+  void record_usage(Context& context, const Usage& earlier, const Usage& usage) {
+    context.record_latency(info(), "", usage_.latency().value_or(0s));
+    limits_.observe(context, UsageRequest::kind, usage.limits, max_age(context, context.settings(info()).period));
+
+    const Shares storage = storage_.reply().value_or(Shares{});
+    const Duration elapsed = earlier.groups.empty() ? 0s : usage.taken - earlier.taken;
+    reservations_.compare(context, with_storage(contended_use(earlier, usage), storage), elapsed);
+    if (elapsed <= 0s) return;  // CPU is a rate, so the first sample has none.
+    use_ = with_storage(use_between(earlier, usage), storage);
+    history_.record(context, *use_, elapsed);
+    if (usage.inotify_refused != earlier.inotify_refused) inotify_.hurry();
   }
 
   void sample_disks(Context& context) {
-    context.ask(DisksRequest{daemon_folders(context.node)}, "", context.settings(info()).timeout,
-                [this](Context& later, const Result<Disks>& disks) {
-                  disk_stuck_ = disks.failed_with(ErrorKind::stuck);
-                  if (!disks_.finish(disks, "read the free disk space")) return;
-                  if (!disks->problem.empty()) disks_.problem = "a folder is left out: " + disks->problem;
-                  limits_.observe(later, DisksRequest::kind, disks->limits);
-                });
+    const CheckPolicy settings = context.settings(info());
+    disks_.start(context, disks_request(context.node), settings.timeout,
+                 [this, age = max_age(context, settings.period)](Context& later, const Result<Disks>& disks) {
+                   if (disks) limits_.observe(later, DisksRequest::kind, disks->limits, age);
+                 });
   }
 
   void count_inotify(Context& context) {
-    context.ask(InotifyRequest{}, "", context.settings(info()).timeout,
-                [this](Context& later, const Result<std::vector<LimitUsage>>& limits) {
-                  inotify_.finish();
-                  if (limits) limits_.observe(later, InotifyRequest::kind, *limits);
-                });
+    inotify_.start(context, {}, context.settings(info()).timeout,
+                   [this](Context& later, const Result<std::vector<LimitUsage>>& limits) {
+                     if (limits)
+                       limits_.observe(later, InotifyRequest::kind, *limits, max_age(later, survey_period_while_low));
+                   });
   }
 
-  void add_up_storage(Context& context) {
-    context.ask(storage_request(context.node), "", 30s, [this](Context&, const Result<Shares>& storage) {
-      storage_cadence_.finish();
-      if (storage) storage_ = *storage;
-    });
-  }
+  Probe<UsageRequest> usage_;
+  Probe<DisksRequest> disks_;
+  Probe<InotifyRequest> inotify_;
+  Probe<StorageRequest> storage_;
+  std::optional<Time> failing_since_;  // Of any daemon.
+  std::optional<Shares> use_;
 
   ReservationWatch reservations_;
-  StarvationWatch starvation_;
+  std::map<std::string, StarvationWatch> starvation_;  // By daemon.
   LimitWatch limits_;
   HistoryRecorder history_;
-
-  Probe usage_;
-  Probe disks_;
-  Cadence inotify_;
-  Cadence storage_cadence_;
-  bool disk_stuck_ = false;
-  std::set<std::string> failing_;
-
-  Usage latest_;
-  Shares storage_;
-  std::optional<Duration> latency_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/text.h"
 #include "checks/resources/keys.h"
@@ -81,16 +82,15 @@ std::string format_history(const History& history) {
 
 Result<History> parse_history(std::string_view text) {
   const auto lines = split(text, "\r\n");
-  if (lines.empty() || lines.front() != header) {
-    return Error{ErrorKind::invalid, cat("line 1: it does not start with \"", header, "\"")};
-  }
+  if (lines.empty() || lines.front() != header)
+    return invalid(cat("line 1: it does not start with \"", header, "\""));
   if (lines.back() != footer)
-    return Error{ErrorKind::invalid, cat("line ", lines.size(), ": it is cut short")};
+    return invalid(cat("line ", lines.size(), ": it is cut short"));
   History history;
   for (std::size_t i = 1; i + 1 < lines.size(); ++i) {
     const auto entry = parse_entry(lines[i]);
     if (!entry || i > max_history_entries)
-      return Error{ErrorKind::invalid, cat("line ", i + 1, ": it is no entry")};
+      return invalid(cat("line ", i + 1, ": it is no entry"));
     history.push_back(*entry);
   }
   return history;
@@ -101,25 +101,20 @@ void HistoryRecorder::record(Context& context, const Shares& use, Duration cover
   since_attempt_ += covers;
   const Duration step = context.policy.duration(keys::history_step);
   if (since_attempt_ < std::min(next_save_after_, step) && unsaved_.size() < max_history_entries) return;
+  if (save_.running()) return;
   next_save_after_ = std::min(next_save_after_ * 2, step);
   since_attempt_ = {};
-  save(context);
-}
-
-void HistoryRecorder::save(Context& context) {
-  const AppendHistoryRequest request{sum_up(unsaved_), context.policy.duration(keys::history_step)};
-  unsaved_.clear();
-  context.ask(request, "", 30s,
-              [this, entry = request.entry](Context& later, const Result<std::string>& damage) {
-                if (!damage) {
-                  unsaved_.push_back(entry);
-                  if (!failing_)
-                    later.log(LogLevel::warning, "cannot save the usage history: " + damage.error().message);
-                } else if (!damage->empty()) {
-                  later.log(LogLevel::warning, "the usage history starts anew: " + *damage);
-                }
-                failing_ = !damage;
-              });
+  const HistoryEntry entry = sum_up(std::exchange(unsaved_, {}));
+  const auto on_reply = [this, entry, logged = save_.error().has_value()](Context& later,
+                                                                          const Result<std::string>& damage) {
+    if (!damage) {
+      unsaved_.push_back(entry);
+      if (!logged) later.log(LogLevel::warning, "cannot save the usage history: " + damage.error().message);
+    } else if (!damage->empty()) {
+      later.log(LogLevel::warning, "the usage history starts anew: " + *damage);
+    }
+  };
+  save_.start(context, {entry, step}, 30s, on_reply);
 }
 
 }  // namespace watchdog::resources

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "checks/resources/amounts.h"
-#include "engine/check.h"
+#include "engine/probe.h"
 
 namespace watchdog::resources {
 
@@ -50,12 +50,10 @@ class HistoryRecorder {
   void record(Context& context, const Shares& use, Duration covers);
 
  private:
-  void save(Context& context);
-
+  Probe<AppendHistoryRequest> save_;
   History unsaved_;
   Duration next_save_after_ = 30s;
   Duration since_attempt_{};
-  bool failing_ = false;
 };
 
 }  // namespace watchdog::resources

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/text.h"
 #include "checks/resources/keys.h"
 #include "checks/resources/reasons.h"
-#include "checks/resources/usage.h"
 
 namespace watchdog::resources {
 namespace {
@@ -16,7 +16,7 @@ using Kind = LimitUsage::Kind;
 constexpr Duration trend_spacing = 30s;
 constexpr std::size_t trend_points = 20;
 constexpr Duration longest_forecast = 24h * 30;
-constexpr std::int64_t last_few = 16;
+constexpr std::int64_t count_margin = 16;
 
 struct KindInfo {
   Reason reason;
@@ -26,7 +26,7 @@ struct KindInfo {
   std::string_view remedy;
 };
 
-// In the order of Supply::Kind.
+// In the order of LimitUsage::Kind.
 constexpr std::array kinds{
     KindInfo{
         reasons::DiskFull, &keys::disk_warning, "disk", "the disk space of",
@@ -47,51 +47,48 @@ constexpr std::array kinds{
              "raise that sysctl, or stop the process that holds most"},
 };
 
-const KindInfo& info_of(const LimitUsage& limit_usage) {
-  return kinds.at(static_cast<std::size_t>(limit_usage.kind));
+const KindInfo& info_of(const LimitUsage& usage) {
+  return kinds.at(static_cast<std::size_t>(usage.kind));
 }
 
-double percent_used(const LimitUsage& limit_usage) {
-  return 100 * static_cast<double>(limit_usage.used) / static_cast<double>(limit_usage.limit);
+double percent_used(const LimitUsage& usage) {
+  return 100 * static_cast<double>(usage.used) / static_cast<double>(usage.limit);
 }
 
 // Its users free a little and take it again, so "used up" has a margin, and twice that to end.
-std::int64_t margin_of(const LimitUsage& limit_usage, bool used_up, const Policy& policy) {
+std::int64_t margin_of(const LimitUsage& usage, bool used_up, const Policy& policy) {
   const std::int64_t usual =
-      limit_usage.kind == Kind::disk_bytes ? policy.number(keys::disk_full_below) : last_few;
-  const std::int64_t margin = std::min(usual, limit_usage.limit / 100);
+      usage.kind == Kind::disk_bytes ? policy.number(keys::disk_full_below) : count_margin;
+  const std::int64_t margin = std::min(usual, usage.limit / 100);
   return used_up ? 2 * margin + 1 : margin;
 }
 
 }  // namespace
 
-LimitWatch::Level LimitWatch::level_of(const Tracked& tracked, const Policy& policy) {
-  const LimitUsage& limit_usage = tracked.limit_usage;
-  if (limit_usage.limit - limit_usage.used <= margin_of(limit_usage, tracked.level == Level::used_up, policy))
-    return Level::used_up;
-
-  std::int64_t threshold = policy.number(*info_of(limit_usage).warning);
-  if (tracked.level != Level::ample) threshold -= policy.number(keys::hysteresis);
-  return percent_used(limit_usage) >= static_cast<double>(threshold) ? Level::low : Level::ample;
-}
-
-void LimitWatch::observe(const Context& context, std::string_view probe,
-                         const std::vector<LimitUsage>& limits) {
+void LimitWatch::observe(const Context& context, std::string_view probe, const std::vector<LimitUsage>& limits,
+                         Duration max_age) {
+  const Policy& policy = context.policy;
   std::set<std::string> subjects;
-  for (const LimitUsage& limit_usage : limits) {
-    if (limit_usage.limit <= 0) continue;
+  for (const LimitUsage& usage : limits) {
+    if (usage.limit <= 0) continue;
     const std::string subject =
-        cat(info_of(limit_usage).subject, limit_usage.place.starts_with('/') ? "" : "/", limit_usage.place);
+        cat(info_of(usage).subject, usage.place.starts_with('/') ? "" : "/", usage.place);
     subjects.insert(subject);
     Tracked& tracked = tracked_[subject];
     tracked.probe = probe;
-    tracked.limit_usage = limit_usage;
+    tracked.usage = usage;
     tracked.seen = context.now;
-    tracked.level = level_of(tracked, context.policy);
-    tracked.used_up_for_root = limit_usage.limit - limit_usage.used + limit_usage.kept_for_root <=
-                               margin_of(limit_usage, tracked.used_up_for_root, context.policy);
+    tracked.expires = context.now + max_age;
+
+    const std::int64_t left = usage.limit - usage.used;
+    const std::int64_t warning = policy.number(*info_of(usage).warning) -
+                                 (tracked.level == Level::ample ? 0 : policy.number(keys::hysteresis));
+    tracked.level = left <= margin_of(usage, tracked.level == Level::used_up, policy) ? Level::used_up
+                    : percent_used(usage) >= static_cast<double>(warning)             ? Level::low
+                                                                                      : Level::ample;
+    tracked.used_up_for_root = left + usage.kept_for_root <= margin_of(usage, tracked.used_up_for_root, policy);
     if (tracked.trend.empty() || context.now - tracked.trend.back().first >= trend_spacing) {
-      tracked.trend.emplace_back(context.now, limit_usage.used);
+      tracked.trend.emplace_back(context.now, usage.used);
       if (tracked.trend.size() > trend_points) tracked.trend.pop_front();
     }
   }
@@ -100,26 +97,25 @@ void LimitWatch::observe(const Context& context, std::string_view probe,
   });
 }
 
-void LimitWatch::expire(const Context& context, std::string_view probe, Duration age) {
-  std::erase_if(tracked_, [&](const auto& entry) {
-    const Tracked& tracked = entry.second;
-    return tracked.level != Level::ample && tracked.probe == probe && context.now - tracked.seen > age;
+void LimitWatch::expire(Time now) {
+  std::erase_if(tracked_, [now](const auto& entry) {
+    return entry.second.level != Level::ample && now > entry.second.expires;
   });
 }
 
 std::string LimitWatch::describe(const Tracked& tracked) {
-  const LimitUsage& limit_usage = tracked.limit_usage;
-  const auto amount = [&limit_usage](std::int64_t n) {
-    return limit_usage.kind == Kind::disk_bytes ? format_bytes(n) : cat(n);
+  const LimitUsage& usage = tracked.usage;
+  const auto amount = [&usage](std::int64_t n) {
+    return usage.kind == Kind::disk_bytes ? format_bytes(n) : cat(n);
   };
-  const std::int64_t left = std::max<std::int64_t>(limit_usage.limit - limit_usage.used, 0);
-  std::string text = cat(std::lround(std::min(100.0, std::floor(percent_used(limit_usage)))), "% of ",
-                         info_of(limit_usage).noun, " ", limit_usage.place, " in use, with ", amount(left),
-                         " of ", amount(limit_usage.limit), " left");
+  const std::int64_t left = std::max<std::int64_t>(usage.limit - usage.used, 0);
+  std::string text = cat(std::lround(std::min(100.0, std::floor(percent_used(usage)))), "% of ",
+                         info_of(usage).noun, " ", usage.place, " in use, with ", amount(left),
+                         " of ", amount(usage.limit), " left");
 
   const auto& [then, used_then] = tracked.trend.front();
   if (tracked.level == Level::used_up || then == tracked.seen) return text;
-  const auto growth = static_cast<double>(limit_usage.used - used_then);
+  const auto growth = static_cast<double>(usage.used - used_then);
   if (growth <= 0) return text + "; it is not growing";
   const double seconds = static_cast<double>(left) / growth * to_seconds(tracked.seen - then);
   if (seconds > to_seconds(longest_forecast)) return text + "; at the present rate that lasts over a month";
@@ -130,18 +126,18 @@ std::string LimitWatch::describe(const Tracked& tracked) {
 void LimitWatch::report(const Context& context, Report& report) const {
   for (const auto& [subject, tracked] : tracked_) {
     if (tracked.level == Level::ample) continue;
-    const LimitUsage& limit_usage = tracked.limit_usage;
-    const KindInfo& kind = info_of(limit_usage);
+    const LimitUsage& usage = tracked.usage;
+    const KindInfo& kind = info_of(usage);
     Finding finding = make_finding(kind.reason, subject, describe(tracked), std::string(kind.remedy));
     finding.severity = tracked.level == Level::used_up ? Severity::critical : Severity::warning;
-    if (kind.reason == reasons::DiskFull) finding.path = limit_usage.place;
-    if (!limit_usage.holders.empty()) finding.cause = "most are held by " + join(limit_usage.holders, ", ");
-    if (limit_usage.daemons.empty() || limit_usage.kind == Kind::node_pids) {
+    if (kind.reason == reasons::DiskFull) finding.path = usage.place;
+    if (!usage.holders.empty()) finding.cause = "most are held by " + join(usage.holders, ", ");
+    if (usage.daemons.empty() || usage.kind == Kind::node_pids) {
       // The whole node is short, so no daemon is named.
-    } else if (const Runtime* runtime = context.node.find_runtime(limit_usage.daemons.front())) {
+    } else if (const Runtime* runtime = context.node.find_runtime(usage.daemons.front())) {
       finding.runtime = runtime->name;
       finding.unit = runtime->unit;
-      if (limit_usage.kind == Kind::own_fds) finding.pid = runtime->process.pid;
+      if (usage.kind == Kind::own_fds) finding.pid = runtime->process.pid;
     } else if (context.node.kubelet) {
       finding.unit = context.node.kubelet->unit;
     }
@@ -151,23 +147,22 @@ void LimitWatch::report(const Context& context, Report& report) const {
 
 bool LimitWatch::is_low(const Reason& reason) const {
   return std::ranges::any_of(tracked_, [reason](const auto& entry) {
-    return entry.second.level != Level::ample && info_of(entry.second.limit_usage).reason == reason;
+    return entry.second.level != Level::ample && info_of(entry.second.usage).reason == reason;
   });
 }
 
-void LimitWatch::steer(const Usage& usage, std::map<std::string, std::string>& shortages) const {
+void LimitWatch::update_shortages(const std::vector<DaemonUse>& daemons, std::map<std::string, std::string>& shortages) const {
   for (const auto& [subject, tracked] : tracked_) {
-    if (tracked.level != Level::used_up || tracked.limit_usage.kind != Kind::own_fds) continue;
-    shortages.erase(tracked.limit_usage.place);
+    if (tracked.level == Level::used_up && tracked.usage.kind == Kind::own_fds) shortages.erase(tracked.usage.place);
   }
   for (const auto& [subject, tracked] : tracked_) {
-    const Reason reason = info_of(tracked.limit_usage).reason;
+    const Reason reason = info_of(tracked.usage).reason;
     if (!tracked.used_up_for_root || (reason != reasons::DiskFull && reason != reasons::PidsLow)) continue;
-    for (const std::string& daemon : tracked.limit_usage.daemons) {
+    for (const std::string& daemon : tracked.usage.daemons) {
       // A daemon whose own threads took the PIDs gives them back when it is restarted.
-      const auto use = std::ranges::find(usage.daemons, daemon, &DaemonUse::name);
-      if (reason == reasons::PidsLow && use != usage.daemons.end() &&
-          use->threads > tracked.limit_usage.used / 2)
+      const auto use = std::ranges::find(daemons, daemon, &DaemonUse::name);
+      if (reason == reasons::PidsLow && use != daemons.end() &&
+          use->threads > tracked.usage.used / 2)
         continue;
       shortages[daemon] = cat(name_of(reason), ": ", describe(tracked));
     }

@@ -1,11 +1,9 @@
 pure_sources += files(
-  'amounts.cpp',
   'check.cpp',
   'history.cpp',
   'limit_watch.cpp',
   'reservation_watch.cpp',
   'starvation.cpp',
-  'starvation_watch.cpp',
   'usage.cpp',
 )
 sources += files(

@@ -16,24 +16,6 @@ constexpr Duration longest_cpu_average = 1min;
 constexpr std::string_view run_reserve =
     "run `runtime-watchdog reserve` for values that fit what this node uses";
 
-Finding missing_finding(const Reservations& reservations) {
-  Finding finding =
-      make_finding(reasons::ReservationMissing, "reservation",
-                   "the kubelet reserves no CPU and no memory, so pods may take all that the runtime and "
-                   "the kubelet need",
-                   std::string(run_reserve));
-  finding.cause = join(reservations.notes, "; ");
-  return finding;
-}
-
-Gauge gauge(std::string_view what, std::string help, const Figure& figure, std::int64_t amount) {
-  const bool cpu = figure.resource.amount == &Amounts::cpu;
-  return {.name = cat("reservation_", what, "_", cpu ? "cpu_cores" : figure.resource.json_name),
-          .help = std::move(help),
-          .labels = {{"reservation", std::string(figure.share.name)}},
-          .value = static_cast<double>(amount) / (cpu ? 1000 : 1)};
-}
-
 }  // namespace
 
 void ReservationWatch::advance(Context& context) {
@@ -45,111 +27,88 @@ void ReservationWatch::advance(Context& context) {
     return;
   }
   // The kubelet reads its files only when it starts, and so do we.
-  const bool retry = !problem_.empty() && !context.once && context.now >= retry_at_;
-  if (kubelet->process.pid != 0 && !reading_ && (read_for_ != kubelet->process || retry)) {
-    read_reservations(context, *kubelet);
-  }
+  if (kubelet->process.pid == 0 || probe_.running()) return;
+  if (read_for_ == kubelet->process && !(probe_.error() && probe_.due(context, retry_period))) return;
+  read_for_ = kubelet->process;
+  probe_.start(context, {kubelet->arguments, kubelet->working_dir}, context.settings(checks::resources).timeout,
+               [this, logged = problem()](Context& later, const Result<Reservations>& reply) {
+                 if (reply) {
+                   reservations_ = *reply;
+                   for (const std::string& note : reply->notes) later.log(LogLevel::warning, note);
+                 } else if (problem() != logged) {
+                   later.log(LogLevel::warning, problem());
+                 }
+               });
 }
 
-void ReservationWatch::read_reservations(Context& context, const Kubelet& kubelet) {
-  reading_ = true;
-  read_for_ = kubelet.process;
-  context.ask(
-      ReservationsRequest{kubelet.arguments, kubelet.working_dir}, "",
-      context.settings(checks::resources).timeout, [this](Context& later, Result<Reservations> reply) {
-        reading_ = false;
-        if (reply) {
-          reservations_ = std::move(*reply);
-          problem_.clear();
-          for (const std::string& note : reservations_.notes) later.log(LogLevel::warning, note);
-          return;
-        }
-        const std::string problem = "cannot read the kubelet's reservations: " + reply.error().message;
-        if (problem != problem_) later.log(LogLevel::warning, problem);
-        problem_ = problem;
-        retry_at_ = later.now + retry_period;
-      });
+std::string ReservationWatch::problem() const {
+  return probe_.error() ? "cannot read the kubelet's reservations: " + probe_.error()->message : "";
 }
 
-void ReservationWatch::observe(Context& context, const Shares& use, const Shares& contended,
-                               Duration elapsed) {
-  use_ = use;
+void ReservationWatch::compare(const Context& context, const Shares& use, Duration elapsed) {
+  const Policy& policy = context.policy;
+  const Shares& reserved = reservations_.reserved;
   // CPU use comes in bursts, so it is averaged; else one quiet sample would start the count again.
-  const Duration average = std::min(longest_cpu_average, context.policy.duration(keys::exceeded_for) / 4);
+  const Duration average = std::min(longest_cpu_average, policy.duration(keys::exceeded_for) / 4);
   const double cpu_weight = elapsed >= average ? 1 : to_seconds(elapsed) / to_seconds(average);
 
   for (std::size_t i = 0; i < all_figures().size(); ++i) {
     const Figure& figure = all_figures()[i];
     const auto amount = figure.resource.amount;
-    const Shares& reserved = reservations_.reserved;
-    if (figure(reserved) == 0) {
+    if (figure(reserved) == 0 || (amount == &Amounts::cpu && elapsed == 0s)) {
       accounts_.erase(i);
       continue;
     }
     // OpenShift sets systemReserved alone, and means it for everything. EKS sets kubeReserved alone, and does
     // not.
     const bool covers_all = !reservations_.from_policy && reserved.kube.*amount == 0;
-    const auto used = static_cast<double>(covers_all ? contended.kube.*amount + contended.system.*amount
-                                                     : figure(contended));
+    const auto used = static_cast<double>(covers_all ? use.kube.*amount + use.system.*amount : figure(use));
     Account& account = accounts_.try_emplace(i, Account{.used = used}).first->second;
     account.used += (used - account.used) * (amount == &Amounts::cpu ? cpu_weight : 1);
-    account.reserved = figure(reserved);
-    account.users = covers_all ? "the container daemons and the rest of the system"
-                    : figure.share.amounts == &Shares::kube ? "the container daemons"
-                                                            : "the system's services";
-    judge(context, account);
+
+    const std::int64_t percent =
+        policy.number(keys::exceeded_percent) - (account.finding ? policy.number(keys::hysteresis) : 0);
+    account.over.update(account.used * 100 > static_cast<double>(figure(reserved)) * static_cast<double>(percent),
+                        context.now);
+    account.finding.reset();
+    if (account.over.has_lasted(context.confirmation(policy.duration(keys::exceeded_for)), context.now))
+      account.finding = exceeded_finding(figure, account, covers_all, context.now);
   }
 }
 
-void ReservationWatch::judge(const Context& context, Account& account) const {
-  std::int64_t threshold = context.policy.number(keys::exceeded_percent);
-  if (account.exceeded) threshold -= context.policy.number(keys::hysteresis);
-  if (account.used * 100 <= static_cast<double>(account.reserved) * static_cast<double>(threshold)) {
-    account.over_since.reset();
-  } else if (!account.over_since) {
-    account.over_since = context.now;
-  }
-  account.exceeded = account.over_since && (context.once || context.now - *account.over_since >=
-                                                                context.policy.duration(keys::exceeded_for));
-}
-
-Finding ReservationWatch::exceeded_finding(const Context& context, const Figure& figure,
-                                           const Account& account) const {
+Finding ReservationWatch::exceeded_finding(const Figure& figure, const Account& account, bool covers_all,
+                                           Time now) const {
   const Resource& resource = figure.resource;
+  const std::string_view users = covers_all ? "the container daemons and the rest of the system"
+                                 : figure.share.amounts == &Shares::kube ? "the container daemons"
+                                                                         : "the system's services";
   const std::string source = reservations_.from_policy ? "the policy" : cat(figure.share.name, "Reserved");
   std::string message =
-      cat(account.users, " use ", format_amount(resource, std::llround(account.used)), " of ", resource.name,
-          ", and ", source, " sets aside ", format_amount(resource, account.reserved));
-  if (!context.once && account.over_since) {
-    message += cat("; it has been too little for ", context.now - *account.over_since);
-  }
+      cat(users, " use ", format_amount(resource, std::llround(account.used)), " of ", resource.name, ", and ",
+          source, " sets aside ", format_amount(resource, figure(reservations_.reserved)));
+  if (now > account.over.since) message += cat("; it has been too little for ", now - account.over.since);
   Finding finding =
       make_finding(reasons::ReservationExceeded, cat("reservation/", figure.share.name, "/", resource.name),
                    message, std::string(run_reserve));
   finding.cause = join(reservations_.notes, "; ");
-  finding.since = account.over_since;
+  finding.since = account.over.since;
   return finding;
 }
 
-void ReservationWatch::report(const Context& context, Report& report) const {
-  const Shares& reserved = reservations_.reserved;
-  const auto is_empty = [](const Amounts& amounts) { return amounts.cpu == 0 && amounts.memory == 0; };
-  if (!reservations_.from_policy && is_empty(reserved.kube) && is_empty(reserved.system)) {
-    report.findings.push_back(missing_finding(reservations_));
+void ReservationWatch::report(Report& report) const {
+  const auto& [kube, system] = reservations_.reserved;
+  if (!reservations_.from_policy && kube.cpu + kube.memory + system.cpu + system.memory == 0) {
+    report.findings.push_back(make_finding(
+        reasons::ReservationMissing, "reservation",
+        "the kubelet reserves no CPU and no memory, so pods may take all that the runtime and the kubelet need",
+        std::string(run_reserve)));
+    report.findings.back().cause = join(reservations_.notes, "; ");
   }
   for (const auto& [index, account] : accounts_) {
-    if (account.exceeded) report.findings.push_back(exceeded_finding(context, all_figures()[index], account));
+    if (account.finding) report.findings.push_back(*account.finding);
   }
-  if (!problem_.empty()) {
-    report.gaps.push_back({"check-off", problem_, "mend the kubelet's configuration, or let root read it"});
-  }
-  if (!use_) return;
-  for (const Figure& figure : all_figures()) {
-    report.gauges.push_back(
-        gauge("used", "What the daemons under a reservation use.", figure, figure(*use_)));
-    if (figure(reserved) > 0)
-      report.gauges.push_back(gauge("configured", "What is reserved.", figure, figure(reserved)));
-  }
+  if (probe_.error())
+    report.gaps.push_back({"check-off", problem(), "mend the kubelet's configuration, or let root read it"});
 }
 
 }  // namespace watchdog::resources

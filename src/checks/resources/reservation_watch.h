@@ -3,43 +3,35 @@
 #include <map>
 
 #include "checks/resources/requests.h"
-#include "engine/check.h"
+#include "engine/probe.h"
 
 namespace watchdog::resources {
 
-// Knows what is reserved, and compares it with what is used.
+// Reads what is reserved, and compares it with what is used.
 class ReservationWatch {
  public:
   void advance(Context& context);
-  // `use` goes into the metrics, and `contended` is compared with the reservations.
-  void observe(Context& context, const Shares& use, const Shares& contended, Duration elapsed);
-  void report(const Context& context, Report& report) const;
+  // `elapsed` is the time since the sample before, or 0 for the first, which has no rate of CPU.
+  void compare(const Context& context, const Shares& use, Duration elapsed);
+  void report(Report& report) const;
 
-  bool settled() const { return !reading_; }
+  bool reading() const { return probe_.running(); }
   const Reservations& reservations() const { return reservations_; }
-  const std::string& problem() const { return problem_; }
+  std::string problem() const;
 
  private:
-  // One reservation of one resource.
+  // The use of one reservation of one resource.
   struct Account {
     double used = 0;
-    std::int64_t reserved = 0;
-    std::string_view users;
-    std::optional<Time> over_since;
-    bool exceeded = false;
+    Streak over;
+    std::optional<Finding> finding;
   };
 
-  void read_reservations(Context& context, const Kubelet& kubelet);
-  void judge(const Context& context, Account& account) const;
-  Finding exceeded_finding(const Context& context, const Figure& figure, const Account& account) const;
+  Finding exceeded_finding(const Figure& figure, const Account& account, bool covers_all, Time now) const;
 
-  Reservations reservations_{.from_policy = true};
+  Probe<ReservationsRequest> probe_;
   std::optional<ProcessId> read_for_;
-  bool reading_ = false;
-  Time retry_at_{};
-  std::string problem_;
-
-  std::optional<Shares> use_;
+  Reservations reservations_{.from_policy = true};
   std::map<std::size_t, Account> accounts_;  // By index into all_figures().
 };
 

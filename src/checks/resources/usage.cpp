@@ -1,6 +1,7 @@
 #include "checks/resources/usage.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/path.h"
 #include "checks/resources/keys.h"
@@ -15,17 +16,6 @@ std::vector<Daemon> running_daemons(const NodeView& node) {
   if (node.kubelet) daemons.push_back({std::string(kubelet_name), node.kubelet->unit, node.kubelet->process});
   std::erase_if(daemons, [](const Daemon& daemon) { return daemon.process.pid == 0; });
   return daemons;
-}
-
-std::vector<Folder> daemon_folders(const NodeView& node) {
-  std::vector<Folder> folders;
-  for (const Runtime& runtime : node.runtimes) {
-    folders.push_back({runtime.root_dir, runtime.name});
-    folders.push_back({runtime.state_dir, runtime.name});
-  }
-  if (node.kubelet) folders.push_back({node.kubelet->settings.root_dir, std::string(kubelet_name)});
-  std::erase_if(folders, [](const Folder& folder) { return folder.path.empty(); });
-  return folders;
 }
 
 StorageRequest storage_request(const NodeView& node) {
