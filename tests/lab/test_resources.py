@@ -7,10 +7,18 @@ import pytest
 from faults.resources import CONTAINERD, reserve_memory, set_cpu_quota, take_fds, take_pids
 from harness import wait_until
 
-QUICK = """
+
+def slowdown(node):
+    """1 on real hardware, and more under emulation. It goes by CPU time, so the host's load does not count."""
+    seconds = sum(map(float, node.sh("TIMEFORMAT='%U %S'; time ctr --version").stderr.split()))
+    return min(max(int(seconds / 0.05), 1), 12)
+
+
+def quick_policy(node):
+    return f"""
     [Check list]
     PeriodSec=2s
-    TimeoutSec=2s
+    TimeoutSec={min(2 * slowdown(node), 5)}s
     [Check resources]
     PeriodSec=1s
     SurveySec=5s
@@ -18,7 +26,7 @@ QUICK = """
 
 
 def keep_every_core_busy(node):
-    node.spawn("neighbour", "exec stress-ng --cpu $(nproc) --timeout 600", "MemoryMax=200M")
+    node.spawn("neighbour", "exec stress-ng --cpu $(nproc) --timeout 3600", "MemoryMax=200M")
 
 
 def wait_for_held_restart(node, because):
@@ -37,14 +45,15 @@ def gone(node, reason, **fields):
 @pytest.mark.needs_controllers
 def test_a_starved_containerd_is_left_alone_and_a_frozen_one_is_not(node, pace):
     node.docker_run("web")
-    node.watchdog.start(pace.policy(QUICK + "[Rule DaemonStarved]\nClearSec=5s"))
+    node.watchdog.start(pace.policy(quick_policy(node) + "[Rule DaemonStarved]\nClearSec=5s"))
     node.watchdog.wait_until_healthy()
     pid = node.main_pid("containerd")
 
+    slow = slowdown(node)
     keep_every_core_busy(node)
     set_cpu_quota(node, 1000)
     # One call may fit into a millisecond, so there is a little more to do, as on any node in use.
-    node.spawn("client", "for _ in {1..600}; do timeout 10 ctr plugins ls >/dev/null & sleep 0.5; done")
+    node.spawn("client", f"while ((SECONDS < 3600)); do timeout 10 ctr plugins ls >/dev/null & sleep {slow / 2}; done")
     wait_until(lambda: not node.ok("ctr version", timeout=3), what="containerd to miss a call")
 
     node.watchdog.wait_for_finding("DaemonStarved", runtime="containerd", severity="critical", pid=pid)
@@ -83,7 +92,7 @@ def test_a_full_disk_holds_the_restart(node, pace):
     def on_small_disk(command):
         node.sh(f"[[ $(findmnt -no SOURCE -T {root} | tail -1) == small ]]; cd {root}; {command}")
 
-    node.watchdog.start(pace.policy(QUICK))
+    node.watchdog.start(pace.policy(quick_policy(node)))
     node.watchdog.wait_until_healthy()
     on_small_disk("mkdir many; touch many/{1..500} || true; ! touch one-more")
     assert "inodes" in node.watchdog.wait_for_finding("DiskFull", path=root, severity="critical")["message"]
@@ -108,7 +117,7 @@ def test_a_full_disk_holds_the_restart(node, pace):
 @pytest.mark.needs_controllers
 def test_running_out_of_pids_and_of_fds(node, pace):
     node.sh("systemctl stop docker.socket docker")
-    node.watchdog.start(pace.policy(QUICK))
+    node.watchdog.start(pace.policy(quick_policy(node)))
     node.watchdog.wait_until_healthy()
     pid = node.main_pid("containerd")
 

@@ -8,11 +8,12 @@ CONTAINERD = "/system.slice/containerd.service"
 
 
 def set_cpu_quota(node: Node, microseconds_a_second: int | None) -> None:
+    percent = f"{microseconds_a_second / 10_000:g}%" if microseconds_a_second else ""
     node.sh(
         f"""
         if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
-            systemctl set-property --runtime containerd CPUWeight=100
-            echo {microseconds_a_second or "max"} 1000000 >/sys/fs/cgroup{CONTAINERD}/cpu.max
+            # Through systemd, which would otherwise overwrite cpu.max whenever it sets up the cgroup again.
+            systemctl set-property --runtime containerd CPUQuotaPeriodSec=1s CPUQuota={percent}
         else
             echo 1000000 >/sys/fs/cgroup/cpu{CONTAINERD}/cpu.cfs_period_us
             echo {microseconds_a_second or -1} >/sys/fs/cgroup/cpu{CONTAINERD}/cpu.cfs_quota_us
@@ -27,8 +28,9 @@ def take_pids(node: Node, unit: str, limit: int, taken: int) -> None:
     node.sh(f"systemctl set-property --runtime containerd TasksMax={limit}")
     node.spawn(unit, f"""
         echo $$ >{pids}/cgroup.procs
-        trap 'kill $(jobs -p)' TERM
-        for _ in $(seq $(({taken} - $(cat {pids}/pids.current)))); do sleep 600 & done
+        # The sleepers are outside the unit's cgroup, where systemd would not end them.
+        trap 'kill $(jobs -p); exit' TERM
+        for _ in $(seq $(({taken} - $(cat {pids}/pids.current)))); do sleep 3600 & done
         wait""")
 
 
@@ -41,7 +43,7 @@ def take_fds(node: Node, unit: str, pid: int, limit: int) -> None:
         for one in held:
             one.connect("/run/containerd/containerd.sock")
             one.send(b"PRI * HTTP/2.0\\r\\n\\r\\nSM\\r\\n\\r\\n\\0\\0\\0\\4\\0\\0\\0\\0\\0")
-        time.sleep(600)
+        time.sleep(3600)
         """)
     node.spawn(unit, "exec python3 /run/hold.py")
 
