@@ -33,13 +33,12 @@ bool terminal_takes_unicode() {
 Result<std::optional<ReservationsRequest>> kubelet_in_options(const Arguments& arguments) {
   if (!arguments.has("kubelet-config") && !arguments.has("kubelet-args")) return {std::nullopt};
   Result<std::vector<std::string>> words = split_arguments(arguments.value("kubelet-args"));
-  if (!words) return Error{ErrorKind::invalid, "--kubelet-args: " + words.error().message};
+  if (!words) return invalid("--kubelet-args: " + words.error().message);
   if (!words->empty() && !words->front().starts_with('-') && base_name(words->front()) == "kubelet") {
     words->erase(words->begin());
   }
   if (arguments.has("kubelet-config")) {
-    if (arguments.value("kubelet-config").empty())
-      return Error{ErrorKind::invalid, "--kubelet-config needs a file"};
+    if (arguments.value("kubelet-config").empty()) return invalid("--kubelet-config needs a file");
     words->push_back("--config=" + arguments.value("kubelet-config"));
   }
   return std::optional(ReservationsRequest{*words, read_link("/proc/self/cwd").value_or("")});
@@ -47,8 +46,8 @@ Result<std::optional<ReservationsRequest>> kubelet_in_options(const Arguments& a
 
 // Fills in all but the reservations. What cannot be read makes the advice poorer, and is no reason to give
 // none.
-void measure(const NodeView& node, Survey& survey) {
-  const Reservations& reservations = survey.reservations;
+void measure(const NodeView& node, Measurements& measured) {
+  const Reservations& reservations = measured.reservations;
   const UsageRequest first{running_daemons(node), reservations.kube_cgroup, reservations.system_cgroup, true};
   UsageRequest second = first;
   second.delay = first.daemons.empty() ? 100ms : sample_length;
@@ -59,20 +58,20 @@ void measure(const NodeView& node, Survey& survey) {
   const auto take = [&]<class Reply>(std::size_t index, std::string_view task, Reply& target) {
     Result<Reply> reply = wire::decode_result<Reply>(replies[index]);
     if (reply) target = std::move(*reply);
-    if (!reply) survey.problems.push_back(cat("cannot ", task, ": ", reply.error().message));
+    if (!reply) measured.problems.push_back(cat("cannot ", task, ": ", reply.error().message));
     return static_cast<bool>(reply);
   };
   Shares storage;
   Usage earlier;
   Usage later;
-  take(0, "read the node's size", survey.capacity);
-  take(1, "read the history", survey.history);
+  take(0, "read the node's size", measured.capacity);
+  take(1, "read the history", measured.history);
   take(2, "add up the daemons' files", storage);
   if (!take(3, "measure the daemons", earlier) || !take(4, "measure the daemons", later)) return;
 
   const Shares use = with_storage(use_between(earlier, later), storage);
-  survey.now = HistoryEntry{sample_length, count_pods(node), use, use};
-  survey.daemons = daemons_between(earlier, later);
+  measured.now = HistoryEntry{sample_length, count_pods(node), use, use};
+  measured.daemons = daemons_between(earlier, later);
 }
 
 std::string why_nothing(const Report& report) {
@@ -115,19 +114,19 @@ int run_reserve(const Arguments& arguments) {
     return fail(exit_code_for(reservations.error()), printable(reservations.error().message));
   if (!node) node = diagnose_once(loaded->policy, {checks::list}).node;
 
-  Survey survey{.reservations = *reservations};
+  Measurements measured{.reservations = *reservations};
   if (node->kubelet && !kubelet) {
-    survey.problems.emplace_back(
+    measured.problems.emplace_back(
         "this kubelet is built into another program; give its reservations with --kubelet-args");
   }
-  measure(*node, survey);
-  const Advice advice = advise(survey);
+  measure(*node, measured);
+  const Advice advice = advise(measured);
   if (!arguments.has("json")) {
-    print(render_text(survey, advice, terminal_takes_unicode()));
+    print(render_text(measured, advice, terminal_takes_unicode()));
     return exit_code::ok;
   }
   for (const std::string& note : reservations->notes) fail(exit_code::ok, "warning: " + printable(note));
-  print(render_json(survey, advice).dump(2) + "\n");
+  print(render_json(measured, advice).dump(2) + "\n");
   return exit_code::ok;
 }
 

@@ -8,11 +8,54 @@
 
 #include "base/text.h"
 #include "host/file.h"
-#include "kubelet/config_fields.h"
 #include "kubelet/yaml.h"
 
 namespace watchdog {
 namespace {
+
+enum class ConfigShape { text, integer, pairs, thresholds };
+
+// A setting that we read, and that the kubelet takes from a file or from a flag.
+struct ConfigField {
+  std::string_view flag;
+  std::string_view name;
+  ConfigShape shape;
+};
+
+constexpr std::array fields{
+    ConfigField{"kube-reserved", "kubeReserved", ConfigShape::pairs},
+    ConfigField{"system-reserved", "systemReserved", ConfigShape::pairs},
+    ConfigField{"eviction-hard", "evictionHard", ConfigShape::thresholds},
+    ConfigField{"eviction-soft", "evictionSoft", ConfigShape::thresholds},
+    ConfigField{"reserved-cpus", "reservedSystemCPUs", ConfigShape::text},
+    ConfigField{"kube-reserved-cgroup", "kubeReservedCgroup", ConfigShape::text},
+    ConfigField{"system-reserved-cgroup", "systemReservedCgroup", ConfigShape::text},
+    ConfigField{"cgroup-driver", "cgroupDriver", ConfigShape::text},
+    ConfigField{"max-pods", "maxPods", ConfigShape::integer},
+    ConfigField{"container-runtime-endpoint", "containerRuntimeEndpoint", ConfigShape::text},
+    ConfigField{"healthz-bind-address", "healthzBindAddress", ConfigShape::text},
+    ConfigField{"healthz-port", "healthzPort", ConfigShape::integer},
+    ConfigField{"port", "port", ConfigShape::integer},
+    ConfigField{"runtime-request-timeout", "runtimeRequestTimeout", ConfigShape::text},
+    ConfigField{"pod-manifest-path", "staticPodPath", ConfigShape::text},
+};
+
+// Letters only, in lower case and without a plural or past ending, so that near misses compare equal.
+std::string stem(std::string_view name) {
+  std::string letters = lower_case(name);
+  std::erase_if(letters, [](char c) { return c < 'a' || c > 'z'; });
+  if (letters.ends_with('d') || letters.ends_with('s')) letters.pop_back();
+  return letters;
+}
+
+// Finds a field by its name, its flag, or a near miss of either.
+const ConfigField* field_meant_by(std::string_view name) {
+  const std::string wanted = stem(name);
+  const auto found = std::ranges::find_if(fields, [&](const ConfigField& field) {
+    return wanted == stem(field.name) || wanted == stem(field.flag);
+  });
+  return found == fields.end() ? nullptr : &*found;
+}
 
 constexpr std::array<std::pair<std::string_view, std::string_view>, 5> default_hard_eviction{{
     {"memory.available", "100Mi"},

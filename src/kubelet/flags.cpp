@@ -48,7 +48,7 @@ Result<std::vector<KubeletFlag>> parse_kubelet_flags(const std::vector<std::stri
     if (!word.starts_with('-')) return stray_word(word, flags);
     if (!word.starts_with("--")) {
       if (!word.starts_with("-v") && word != "-h") {
-        return Error{ErrorKind::invalid, cat("the kubelet refuses to start: ", word, " needs two dashes")};
+        return invalid(cat("the kubelet refuses to start: ", word, " needs two dashes"));
       }
       if (word == "-v") ++i;
       continue;

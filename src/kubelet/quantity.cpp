@@ -56,7 +56,7 @@ void double_digits(std::string& digits) {
 
 Result<std::int64_t> parse_quantity(std::string_view text, int decimals) {
   const auto refuse = [text](std::string_view cause) {
-    return Error{ErrorKind::invalid, cat("\"", shorten(text, longest_quantity), "\": ", cause)};
+    return invalid(cat("\"", shorten(text, longest_quantity), "\": ", cause));
   };
   if (text.size() > longest_quantity) return refuse("it is too long");
   const std::string_view rest = text.substr(text.starts_with('+') || text.starts_with('-') ? 1 : 0);
@@ -92,8 +92,7 @@ Result<std::int64_t> count_cpus(std::string_view list) {
     const auto first = parse_integer(range.substr(0, dash));
     const auto last = dash == std::string_view::npos ? first : parse_integer(range.substr(dash + 1));
     if (!first || !last || *last < *first || *last >= std::int64_t{max_cpus}) {
-      return Error{ErrorKind::invalid,
-                   cat("\"", shorten(list, longest_quantity), "\": a list of CPUs looks like 0-1,4")};
+      return invalid(cat("\"", shorten(list, longest_quantity), "\": a list of CPUs looks like 0-1,4"));
     }
     for (std::int64_t cpu = *first; cpu <= *last; ++cpu) cpus.set(static_cast<std::size_t>(cpu));
   }

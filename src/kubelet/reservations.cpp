@@ -134,8 +134,7 @@ Result<std::int64_t> threshold_amount(std::string_view threshold, std::int64_t c
   const char* const end = &threshold.back();
   const auto parsed = std::from_chars(threshold.data(), end, percent);
   if (parsed.ec != std::errc{} || parsed.ptr != end || !(percent >= 0 && percent <= 100)) {
-    return Error{ErrorKind::invalid,
-                 cat("\"", shorten(threshold, 64), "\": it is no percentage from 0% to 100%")};
+    return invalid(cat("\"", shorten(threshold, 64), "\": it is no percentage from 0% to 100%"));
   }
   return static_cast<std::int64_t>(static_cast<double>(capacity) * static_cast<double>(percent / 100));
 }

@@ -89,7 +89,7 @@ class Reader {
     }
     if (contains(cause, "cannot start any token") && contains(text_, "\t"))
       cause += "; YAML indents with spaces, not tabs";
-    return Error{ErrorKind::invalid, cat("line ", line + 1, ": ", cause)};
+    return invalid(cat("line ", line + 1, ": ", cause));
   }
 
   Error refuse(std::string_view cause, ErrorKind kind = ErrorKind::invalid) const {

@@ -61,13 +61,15 @@ class ResourcesCheck final : public Check {
     limits_.expire(context.now);
 
     const std::vector<std::string> failing = failing_daemons(context);
+    const bool disk_stuck = disks_.error() && disks_.error()->kind == ErrorKind::stuck;
+    if (!failing.empty() && !failing_since_ && !disk_stuck) disks_.hurry();
     failing_since_ = failing.empty() ? std::nullopt : std::optional(failing_since_.value_or(context.now));
     Duration period = context.settings(info()).period;
     if (!context.calm) period = std::min(period, period_while_alert);
     if (!failing.empty()) period = std::min(period, period_while_failing);
     if (!reservations_.reading() && usage_.due(context, period)) sample_usage(context, daemons);
-    const bool disk_stuck = disks_.error() && disks_.error()->kind == ErrorKind::stuck;
-    if (disks_.due(context, disk_stuck ? std::max(period, period_after_stuck_disk) : period)) sample_disks(context);
+    if (disks_.due(context, disk_stuck ? std::max(period, period_after_stuck_disk) : period))
+      sample_disks(context);
 
     const Duration survey = context.policy.duration(keys::survey_period);
     const bool inotify_low = limits_.is_low(reasons::InotifyLow);
@@ -95,7 +97,8 @@ class ResourcesCheck final : public Check {
     limits_.report(context, report);
     if (!use_) return;
     for (const Figure& figure : all_figures()) {
-      report.gauges.push_back(gauge("used", "What the daemons under a reservation use.", figure, figure(*use_)));
+      report.gauges.push_back(
+          gauge("used", "What the daemons under a reservation use.", figure, figure(*use_)));
       if (const std::int64_t reserved = figure(reservations_.reservations().reserved); reserved > 0)
         report.gauges.push_back(gauge("configured", "What is reserved.", figure, reserved));
     }
@@ -157,7 +160,8 @@ class ResourcesCheck final : public Check {
     for (std::size_t level = 0; level < 2; ++level) {
       for (const Runtime& runtime : context.node.runtimes) {
         const auto below = shortages.find(runtime.depends_on);
-        if (below != shortages.end() && is_failing(context, runtime.depends_on) && shortages[runtime.name].empty())
+        if (below != shortages.end() && is_failing(context, runtime.depends_on) &&
+            shortages[runtime.name].empty())
           shortages[runtime.name] = below->second;
       }
     }
@@ -183,7 +187,8 @@ class ResourcesCheck final : public Check {
 
   void record_usage(Context& context, const Usage& earlier, const Usage& usage) {
     context.record_latency(info(), "", usage_.latency().value_or(0s));
-    limits_.observe(context, UsageRequest::kind, usage.limits, max_age(context, context.settings(info()).period));
+    limits_.observe(context, UsageRequest::kind, usage.limits,
+                    max_age(context, context.settings(info()).period));
 
     const Shares storage = storage_.reply().value_or(Shares{});
     const Duration elapsed = earlier.groups.empty() ? 0s : usage.taken - earlier.taken;
@@ -206,7 +211,8 @@ class ResourcesCheck final : public Check {
     inotify_.start(context, {}, context.settings(info()).timeout,
                    [this](Context& later, const Result<std::vector<LimitUsage>>& limits) {
                      if (limits)
-                       limits_.observe(later, InotifyRequest::kind, *limits, max_age(later, survey_period_while_low));
+                       limits_.observe(later, InotifyRequest::kind, *limits,
+                                       max_age(later, survey_period_while_low));
                    });
   }
 

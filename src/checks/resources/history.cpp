@@ -84,13 +84,11 @@ Result<History> parse_history(std::string_view text) {
   const auto lines = split(text, "\r\n");
   if (lines.empty() || lines.front() != header)
     return invalid(cat("line 1: it does not start with \"", header, "\""));
-  if (lines.back() != footer)
-    return invalid(cat("line ", lines.size(), ": it is cut short"));
+  if (lines.back() != footer) return invalid(cat("line ", lines.size(), ": it is cut short"));
   History history;
   for (std::size_t i = 1; i + 1 < lines.size(); ++i) {
     const auto entry = parse_entry(lines[i]);
-    if (!entry || i > max_history_entries)
-      return invalid(cat("line ", i + 1, ": it is no entry"));
+    if (!entry || i > max_history_entries) return invalid(cat("line ", i + 1, ": it is no entry"));
     history.push_back(*entry);
   }
   return history;

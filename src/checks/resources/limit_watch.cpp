@@ -65,8 +65,8 @@ std::int64_t margin_of(const LimitUsage& usage, bool used_up, const Policy& poli
 
 }  // namespace
 
-void LimitWatch::observe(const Context& context, std::string_view probe, const std::vector<LimitUsage>& limits,
-                         Duration max_age) {
+void LimitWatch::observe(const Context& context, std::string_view probe,
+                         const std::vector<LimitUsage>& limits, Duration max_age) {
   const Policy& policy = context.policy;
   std::set<std::string> subjects;
   for (const LimitUsage& usage : limits) {
@@ -86,7 +86,8 @@ void LimitWatch::observe(const Context& context, std::string_view probe, const s
     tracked.level = left <= margin_of(usage, tracked.level == Level::used_up, policy) ? Level::used_up
                     : percent_used(usage) >= static_cast<double>(warning)             ? Level::low
                                                                                       : Level::ample;
-    tracked.used_up_for_root = left + usage.kept_for_root <= margin_of(usage, tracked.used_up_for_root, policy);
+    tracked.used_up_for_root =
+        left + usage.kept_for_root <= margin_of(usage, tracked.used_up_for_root, policy);
     if (tracked.trend.empty() || context.now - tracked.trend.back().first >= trend_spacing) {
       tracked.trend.emplace_back(context.now, usage.used);
       if (tracked.trend.size() > trend_points) tracked.trend.pop_front();
@@ -109,9 +110,9 @@ std::string LimitWatch::describe(const Tracked& tracked) {
     return usage.kind == Kind::disk_bytes ? format_bytes(n) : cat(n);
   };
   const std::int64_t left = std::max<std::int64_t>(usage.limit - usage.used, 0);
-  std::string text = cat(std::lround(std::min(100.0, std::floor(percent_used(usage)))), "% of ",
-                         info_of(usage).noun, " ", usage.place, " in use, with ", amount(left),
-                         " of ", amount(usage.limit), " left");
+  std::string text =
+      cat(std::lround(std::min(100.0, std::floor(percent_used(usage)))), "% of ", info_of(usage).noun, " ",
+          usage.place, " in use, with ", amount(left), " of ", amount(usage.limit), " left");
 
   const auto& [then, used_then] = tracked.trend.front();
   if (tracked.level == Level::used_up || then == tracked.seen) return text;
@@ -151,9 +152,11 @@ bool LimitWatch::is_low(const Reason& reason) const {
   });
 }
 
-void LimitWatch::update_shortages(const std::vector<DaemonUse>& daemons, std::map<std::string, std::string>& shortages) const {
+void LimitWatch::update_shortages(const std::vector<DaemonUse>& daemons,
+                                  std::map<std::string, std::string>& shortages) const {
   for (const auto& [subject, tracked] : tracked_) {
-    if (tracked.level == Level::used_up && tracked.usage.kind == Kind::own_fds) shortages.erase(tracked.usage.place);
+    if (tracked.level == Level::used_up && tracked.usage.kind == Kind::own_fds)
+      shortages.erase(tracked.usage.place);
   }
   for (const auto& [subject, tracked] : tracked_) {
     const Reason reason = info_of(tracked.usage).reason;
@@ -161,8 +164,7 @@ void LimitWatch::update_shortages(const std::vector<DaemonUse>& daemons, std::ma
     for (const std::string& daemon : tracked.usage.daemons) {
       // A daemon whose own threads took the PIDs gives them back when it is restarted.
       const auto use = std::ranges::find(daemons, daemon, &DaemonUse::name);
-      if (reason == reasons::PidsLow && use != daemons.end() &&
-          use->threads > tracked.usage.used / 2)
+      if (reason == reasons::PidsLow && use != daemons.end() && use->threads > tracked.usage.used / 2)
         continue;
       shortages[daemon] = cat(name_of(reason), ": ", describe(tracked));
     }

@@ -20,7 +20,8 @@ class LimitWatch {
 
   bool is_low(const Reason& reason) const;
   // Adds the daemons that a restart would not help, and takes out those that it would.
-  void update_shortages(const std::vector<DaemonUse>& daemons, std::map<std::string, std::string>& shortages) const;
+  void update_shortages(const std::vector<DaemonUse>& daemons,
+                        std::map<std::string, std::string>& shortages) const;
 
  private:
   enum class Level { ample, low, used_up };

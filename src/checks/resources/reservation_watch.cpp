@@ -30,7 +30,8 @@ void ReservationWatch::advance(Context& context) {
   if (kubelet->process.pid == 0 || probe_.running()) return;
   if (read_for_ == kubelet->process && !(probe_.error() && probe_.due(context, retry_period))) return;
   read_for_ = kubelet->process;
-  probe_.start(context, {kubelet->arguments, kubelet->working_dir}, context.settings(checks::resources).timeout,
+  probe_.start(context, {kubelet->arguments, kubelet->working_dir},
+               context.settings(checks::resources).timeout,
                [this, logged = problem()](Context& later, const Result<Reservations>& reply) {
                  if (reply) {
                    reservations_ = *reply;
@@ -68,8 +69,9 @@ void ReservationWatch::compare(const Context& context, const Shares& use, Durati
 
     const std::int64_t percent =
         policy.number(keys::exceeded_percent) - (account.finding ? policy.number(keys::hysteresis) : 0);
-    account.over.update(account.used * 100 > static_cast<double>(figure(reserved)) * static_cast<double>(percent),
-                        context.now);
+    account.over.update(
+        account.used * 100 > static_cast<double>(figure(reserved)) * static_cast<double>(percent),
+        context.now);
     account.finding.reset();
     if (account.over.has_lasted(context.confirmation(policy.duration(keys::exceeded_for)), context.now))
       account.finding = exceeded_finding(figure, account, covers_all, context.now);
@@ -84,8 +86,8 @@ Finding ReservationWatch::exceeded_finding(const Figure& figure, const Account& 
                                                                          : "the system's services";
   const std::string source = reservations_.from_policy ? "the policy" : cat(figure.share.name, "Reserved");
   std::string message =
-      cat(users, " use ", format_amount(resource, std::llround(account.used)), " of ", resource.name, ", and ",
-          source, " sets aside ", format_amount(resource, figure(reservations_.reserved)));
+      cat(users, " use ", format_amount(resource, std::llround(account.used)), " of ", resource.name,
+          ", and ", source, " sets aside ", format_amount(resource, figure(reservations_.reserved)));
   if (now > account.over.since) message += cat("; it has been too little for ", now - account.over.since);
   Finding finding =
       make_finding(reasons::ReservationExceeded, cat("reservation/", figure.share.name, "/", resource.name),
@@ -98,10 +100,10 @@ Finding ReservationWatch::exceeded_finding(const Figure& figure, const Account& 
 void ReservationWatch::report(Report& report) const {
   const auto& [kube, system] = reservations_.reserved;
   if (!reservations_.from_policy && kube.cpu + kube.memory + system.cpu + system.memory == 0) {
-    report.findings.push_back(make_finding(
-        reasons::ReservationMissing, "reservation",
-        "the kubelet reserves no CPU and no memory, so pods may take all that the runtime and the kubelet need",
-        std::string(run_reserve)));
+    report.findings.push_back(make_finding(reasons::ReservationMissing, "reservation",
+                                           "the kubelet reserves no CPU and no memory, so pods may take all "
+                                           "that the runtime and the kubelet need",
+                                           std::string(run_reserve)));
     report.findings.back().cause = join(reservations_.notes, "; ");
   }
   for (const auto& [index, account] : accounts_) {

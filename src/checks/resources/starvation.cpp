@@ -172,7 +172,8 @@ void StarvationWatch::record(const Context& context, const Result<Waits>& waits)
     episode.latest = *starvation;
     episode.last_seen = context.now;
     episode.reported |= failing_since_ || sustained;
-  } else if (!episode.reported || context.now - episode.last_seen >= clear_after || (waits && waits->stopped)) {
+  } else if (!episode.reported || context.now - episode.last_seen >= clear_after ||
+             (waits && waits->stopped)) {
     episode_.reset();
   }
 }
@@ -182,9 +183,10 @@ void StarvationWatch::find_consumers(Context& context, Bottleneck bottleneck) {
     if (!top || !episode_) return;
     std::vector<std::string> parts;
     for (const Consumer& consumer : *top) {
-      parts.push_back(cat(name_of(consumer, later.node), " ",
-                          bottleneck == Bottleneck::cpu ? cat(consumer.amount, "m") : format_bytes(consumer.amount),
-                          bottleneck == Bottleneck::io ? "/s" : ""));
+      parts.push_back(
+          cat(name_of(consumer, later.node), " ",
+              bottleneck == Bottleneck::cpu ? cat(consumer.amount, "m") : format_bytes(consumer.amount),
+              bottleneck == Bottleneck::io ? "/s" : ""));
     }
     episode_->consumers = join(parts, ", ");
   };

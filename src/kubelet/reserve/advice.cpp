@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "base/text.h"
 #include "checks/resources/usage.h"
@@ -14,7 +15,7 @@ namespace {
 constexpr std::int64_t headroom_percent = 25;
 constexpr std::int64_t max_capacity_percent = 40;
 constexpr Amounts steps{.cpu = 10, .memory = 16 * mib, .storage = 256 * mib, .pids = 100};
-constexpr Amounts least{.cpu = 50, .memory = 128 * mib, .storage = gib};
+constexpr Amounts minimum{.cpu = 50, .memory = 128 * mib, .storage = gib};
 constexpr Amounts unmeasured_system{.cpu = 100, .memory = 256 * mib, .storage = gib};
 constexpr Duration min_history = 1h;
 constexpr Duration enough_history = 24h;
@@ -45,7 +46,7 @@ std::int64_t with_headroom(const History& history, const Figure& figure) {
   const std::int64_t need =
       percentile(history, &HistoryEntry::peak, figure, amount == &Amounts::cpu ? 95 : 100);
   const std::int64_t step = steps.*amount;
-  return std::max((need * (100 + headroom_percent) / 100 + step - 1) / step * step, least.*amount);
+  return std::max((need * (100 + headroom_percent) / 100 + step - 1) / step * step, minimum.*amount);
 }
 
 // The slope of a least-squares line through the daemons' peaks, by the number of pods, which must vary.
@@ -102,8 +103,8 @@ void project_to_max_pods(History& history, const Amounts& per_pod, std::int64_t 
   }
 }
 
-void fit_to_node(const Survey& survey, Advice& advice) {
-  const Reservations& reservations = survey.reservations;
+void fit_to_node(const Measurements& node, Advice& advice) {
+  const Reservations& reservations = node.reservations;
   for (const Figure& figure : all_figures()) {
     const auto amount = figure.resource.amount;
     std::int64_t& value = figure(*advice.recommended);
@@ -112,8 +113,8 @@ void fit_to_node(const Survey& survey, Advice& advice) {
     if (not_ours_to_set || amount == &Amounts::pids) value = std::max(value, figure(reservations.reserved));
 
     const std::int64_t most =
-        survey.capacity.total.*amount / 100 * max_capacity_percent / steps.*amount * steps.*amount;
-    if (not_ours_to_set || survey.capacity.total.*amount == 0 || value <= most) continue;
+        node.capacity.total.*amount / 100 * max_capacity_percent / steps.*amount * steps.*amount;
+    if (not_ours_to_set || node.capacity.total.*amount == 0 || value <= most) continue;
     advice.warnings.push_back(cat(figure.share.name, " would need ", format_amount(figure.resource, value),
                                   " of ", figure.resource.name, ", but gets no more than ",
                                   max_capacity_percent, "% of the node; this node is too small"));
@@ -121,13 +122,13 @@ void fit_to_node(const Survey& survey, Advice& advice) {
   }
 }
 
-void add_warnings(const Survey& survey, Advice& advice) {
-  const Reservations& reservations = survey.reservations;
+void add_warnings(const Measurements& node, Advice& advice) {
+  const Reservations& reservations = node.reservations;
   std::vector<std::string>& warnings = advice.warnings;
   warnings.insert(warnings.begin(), reservations.notes.begin(), reservations.notes.end());
-  warnings.insert(warnings.end(), survey.problems.begin(), survey.problems.end());
+  warnings.insert(warnings.end(), node.problems.begin(), node.problems.end());
   if (!advice.recommended) return;
-  if (advice.measured && length_of(survey.history) < enough_history) {
+  if (advice.measured && length_of(node.history) < enough_history) {
     warnings.emplace_back(
         "less than a day of history misses peaks, so no configured value is lowered; let the service run "
         "through the busiest day, and ask again");
@@ -143,31 +144,32 @@ void add_warnings(const Survey& survey, Advice& advice) {
   }
 }
 
-std::string format_quantity(const Resource& resource, std::int64_t amount) {
-  if (resource.amount == &Amounts::cpu) return cat(amount, "m");
-  if (resource.amount == &Amounts::pids || amount % mib != 0) return cat(amount);
-  return amount % gib == 0 && amount > 0 ? cat(amount / gib, "Gi") : cat(amount / mib, "Mi");
-}
+struct Tier {
+  std::int64_t up_to;
+  std::int64_t per_ten_thousand;
+};
 
-std::vector<std::pair<std::string_view, std::string>> quantities(const Amounts& amounts) {
-  std::vector<std::pair<std::string_view, std::string>> pairs;
-  for (const Resource& resource : all_resources) {
-    const std::int64_t amount = amounts.*resource.amount;
-    if (resource.amount != &Amounts::pids || amount > 0)
-      pairs.emplace_back(resource.name, format_quantity(resource, amount));
+constexpr std::int64_t no_end = std::numeric_limits<std::int64_t>::max();
+
+std::int64_t tiered(std::int64_t total, std::initializer_list<Tier> tiers) {
+  std::int64_t sum = 0;
+  std::int64_t from = 0;
+  for (const Tier& tier : tiers) {
+    if (total > from) sum += (std::min(total, tier.up_to) - from) * tier.per_ten_thousand;
+    from = tier.up_to;
   }
-  return pairs;
+  return sum / 10'000;
 }
 
 }  // namespace
 
-std::vector<DaemonNow> daemons_between(const Usage& earlier, const Usage& later) {
-  std::vector<DaemonNow> daemons;
+std::vector<DaemonSample> daemons_between(const Usage& earlier, const Usage& later) {
+  std::vector<DaemonSample> daemons;
   for (const DaemonUse& daemon : later.daemons) {
     const auto group = std::ranges::find(later.groups, daemon.cgroup, &GroupUse::cgroup);
     const auto before = std::ranges::find(earlier.daemons, daemon.name, &DaemonUse::name);
     if (group == later.groups.end() || before == earlier.daemons.end()) continue;
-    if (const auto same = std::ranges::find(daemons, daemon.cgroup, &DaemonNow::cgroup);
+    if (const auto same = std::ranges::find(daemons, daemon.cgroup, &DaemonSample::cgroup);
         same != daemons.end()) {
       same->name += "+" + daemon.name;
       continue;
@@ -181,48 +183,48 @@ std::vector<DaemonNow> daemons_between(const Usage& earlier, const Usage& later)
   return daemons;
 }
 
-Advice advise(const Survey& survey) {
-  Advice advice{.measured = !survey.history.empty() || !survey.daemons.empty(),
-                .formulas = provider_formulas(survey.capacity.total, survey.reservations.max_pods)};
-  History history = survey.history;
-  if (survey.now) history.push_back(*survey.now);
+Advice advise(const Measurements& node) {
+  Advice advice{.measured = !node.history.empty() || !node.daemons.empty(),
+                .formulas = provider_formulas(node.capacity.total, node.reservations.max_pods)};
+  History history = node.history;
+  if (node.now) history.push_back(*node.now);
   for (const Figure& figure : all_figures()) {
     figure(advice.typical) = percentile(history, &HistoryEntry::mean, figure, 50);
     figure(advice.peak) = percentile(history, &HistoryEntry::peak, figure, 100);
   }
-  const Duration length = length_of(survey.history);
+  const Duration length = length_of(node.history);
   if (advice.measured && length < min_history) {
     advice.missing.push_back(
         cat("the history covers ", length, ", and ", min_history, " is needed; let the service run"));
   }
   // The sample of this moment is left out, since one burst in it would be multiplied by maxPods.
-  if (advice.measured && !survey.reservations.from_policy)
-    advice.per_pod = measure_pod_cost(survey.history, survey.reservations.max_pods, advice.missing);
-  if (advice.per_pod) project_to_max_pods(history, *advice.per_pod, survey.reservations.max_pods);
+  if (advice.measured && !node.reservations.from_policy)
+    advice.per_pod = measure_pod_cost(node.history, node.reservations.max_pods, advice.missing);
+  if (advice.per_pod) project_to_max_pods(history, *advice.per_pod, node.reservations.max_pods);
   if (advice.missing.empty()) {
     Shares values{.kube = advice.formulas.front().kube, .system = unmeasured_system};
     for (const Figure& figure : all_figures()) {
       if (advice.measured) figure(values) = with_headroom(history, figure);
       // A short history can show that a reservation is too small, but not that it is too large.
       if (length < enough_history)
-        figure(values) = std::max(figure(values), figure(survey.reservations.reserved));
+        figure(values) = std::max(figure(values), figure(node.reservations.reserved));
     }
     advice.recommended = values;
-    fit_to_node(survey, advice);
+    fit_to_node(node, advice);
   }
-  add_warnings(survey, advice);
+  add_warnings(node, advice);
   return advice;
 }
 
-Amounts allocatable(const Survey& survey, const Shares& reserved) {
-  Amounts left = survey.capacity.total;
+Amounts allocatable(const Measurements& node, const Shares& reserved) {
+  Amounts left = node.capacity.total;
   for (const auto& [signal, amount] :
        {std::pair{"memory.available", &Amounts::memory}, {"nodefs.available", &Amounts::storage}}) {
-    const auto threshold = survey.reservations.eviction_hard.find(signal);
-    if (threshold == survey.reservations.eviction_hard.end()) continue;
+    const auto threshold = node.reservations.eviction_hard.find(signal);
+    if (threshold == node.reservations.eviction_hard.end()) continue;
     left.*amount -= threshold_amount(threshold->second, left.*amount).value_or(0);
   }
-  left.memory -= survey.capacity.huge_pages;
+  left.memory -= node.capacity.huge_pages;
   for (const Figure& figure : all_figures()) {
     std::int64_t& amount = left.*figure.resource.amount;
     amount = std::max<std::int64_t>(amount - figure(reserved), 0);
@@ -230,25 +232,21 @@ Amounts allocatable(const Survey& survey, const Shares& reserved) {
   return left;
 }
 
-std::string format_drop_in(const Shares& reserved) {
-  std::string text = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
-  for (const Share& share : all_shares) {
-    text += cat(share.name, "Reserved:\n");
-    for (const auto& [name, quantity] : quantities(reserved.*share.amounts))
-      text += cat("  ", name, ": \"", quantity, "\"\n");
-  }
-  return text;
-}
-
-std::string format_flags(const Shares& reserved) {
-  std::vector<std::string> flags;
-  for (const Share& share : all_shares) {
-    std::vector<std::string> pairs;
-    for (const auto& [name, quantity] : quantities(reserved.*share.amounts))
-      pairs.push_back(cat(name, "=", quantity));
-    flags.push_back(cat("--", share.name, "-reserved=", join(pairs, ",")));
-  }
-  return join(flags, " ");
+std::vector<Formula> provider_formulas(const Amounts& capacity, std::int64_t max_pods) {
+  constexpr std::int64_t megabyte = 1'000'000;
+  const std::int64_t eks_cpu = tiered(capacity.cpu, {{1000, 600}, {2000, 100}, {4000, 50}, {no_end, 25}});
+  const std::int64_t gke_memory =
+      capacity.memory < gib
+          ? 255 * mib
+          : tiered(capacity.memory,
+                   {{4 * gib, 2500}, {8 * gib, 2000}, {16 * gib, 1000}, {128 * gib, 600}, {no_end, 200}});
+  // AKS publishes a table for 1 to 64 cores, and these tiers pass through all its points.
+  const std::int64_t aks_cpu = tiered(capacity.cpu, {{1000, 600}, {2000, 400}, {4000, 200}, {no_end, 100}});
+  return {
+      {"EKS", {.cpu = eks_cpu, .memory = (11 * max_pods + 255) * mib, .storage = gib}},
+      {"GKE", {.cpu = eks_cpu, .memory = gke_memory}},
+      {"AKS", {.cpu = aks_cpu, .memory = std::min((20 * max_pods + 50) * megabyte, capacity.memory / 4)}},
+  };
 }
 
 }  // namespace watchdog::resources

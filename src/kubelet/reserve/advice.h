@@ -2,12 +2,11 @@
 
 #include "checks/resources/history.h"
 #include "checks/resources/requests.h"
-#include "kubelet/reserve/formulas.h"
 
 namespace watchdog::resources {
 
 // What one daemon's cgroup uses at this moment.
-struct DaemonNow {
+struct DaemonSample {
   std::string name;  // Or several, if they share the cgroup.
   std::string cgroup;
   Amounts use;
@@ -17,13 +16,18 @@ struct DaemonNow {
 };
 
 // All that the advice is drawn from.
-struct Survey {
+struct Measurements {
   Reservations reservations;
   Capacity capacity;
   History history;  // The service's.
   std::optional<HistoryEntry> now;
-  std::vector<DaemonNow> daemons;
+  std::vector<DaemonSample> daemons;
   std::vector<std::string> problems;  // What could not be read.
+};
+
+struct Formula {
+  std::string_view provider;
+  Amounts kube;
 };
 
 struct Advice {
@@ -37,13 +41,13 @@ struct Advice {
   std::vector<std::string> warnings;
 };
 
-std::vector<DaemonNow> daemons_between(const Usage& earlier, const Usage& later);
-Advice advise(const Survey& survey);
+std::vector<DaemonSample> daemons_between(const Usage& earlier, const Usage& later);
+Advice advise(const Measurements& node);
+
+// What EKS, GKE and AKS would set as kubeReserved on a node of this size, in that order.
+std::vector<Formula> provider_formulas(const Amounts& capacity, std::int64_t max_pods);
 
 // What the kubelet would offer to pods.
-Amounts allocatable(const Survey& survey, const Shares& reserved);
-
-std::string format_drop_in(const Shares& reserved);
-std::string format_flags(const Shares& reserved);
+Amounts allocatable(const Measurements& node, const Shares& reserved);
 
 }  // namespace watchdog::resources

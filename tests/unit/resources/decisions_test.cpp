@@ -115,7 +115,7 @@ class Resources : public testing::Test {
   Time measured_at;
 };
 
-TEST_F(Resources, AHealthyNodeGetsNoCloseLookAndFewWrites) {
+TEST_F(Resources, AHealthyNodeGetsNoThreadSamplingAndFewWrites) {
   boot();
   sim->run_for(2h);
   EXPECT_THAT(sim->reasons(), IsEmpty());
@@ -185,7 +185,7 @@ TEST_F(Resources, AStarvedKubeletIsCriticalOnlyOnceItsCheckHasFailed) {
   EXPECT_EQ(starvation_after(3s), Severity::critical);
 }
 
-TEST_F(Resources, TheRestartWaitsForTheFirstLookAndNoLonger) {
+TEST_F(Resources, TheRestartWaitsForTheFirstProbeAndNoLonger) {
   boot();
   sim->run_for(1min);
   sim->on<WaitsRequest>([this](const auto&) {

@@ -1,8 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "checks/resources/probes/cgroup_limits.h"
+#include "checks/resources/probes/cgroups.h"
 #include "checks/resources/probes/probes.h"
 #include "checks/resources/usage.h"
+#include "host/cgroup.h"
 #include "host/file.h"
 #include "kubelet/flags.h"
 #include "kubelet/reservations.h"
@@ -20,7 +21,7 @@ HistoryEntry entry_of(Duration covers, const Amounts& kube) {
   return {.covers = covers, .pods = 100, .mean = {.kube = kube}, .peak = {.kube = kube}};
 }
 
-Survey survey_of(History history) {
+Measurements node_with(History history) {
   return {.capacity = {.total = {4000, 16 * gib, 100 * gib, 32768}}, .history = std::move(history)};
 }
 
@@ -74,12 +75,12 @@ TEST(Cgroups, ReadsVersion2) {
 
 TEST(Cgroups, KnowsBothDriversNames) {
   const std::string uid = "0a1b2c3d-0000-4000-8000-123456789abc";
-  EXPECT_EQ(pod_uid_of("/kubepods/burstable/pod" + uid), uid);
-  EXPECT_EQ(pod_uid_of("/kubepods.slice/kubepods-pod0a1b2c3d_0000_4000_8000_123456789abc.slice"), uid);
-  EXPECT_EQ(pod_uid_of("/kubepods.slice/kubepods-burstable.slice"), "");
+  EXPECT_EQ(pod_of_cgroup("/kubepods/burstable/pod" + uid), uid);
+  EXPECT_EQ(pod_of_cgroup("/kubepods.slice/kubepods-pod0a1b2c3d_0000_4000_8000_123456789abc.slice"), uid);
+  EXPECT_EQ(pod_of_cgroup("/kubepods.slice/kubepods-burstable.slice"), "");
   const std::string id(64, 'a');
-  EXPECT_EQ(container_id_of("/docker/" + id), id);
-  EXPECT_EQ(container_id_of("/system.slice/docker-" + id + ".scope"), id);
+  EXPECT_EQ(container_of_cgroup("/docker/" + id), id);
+  EXPECT_EQ(container_of_cgroup("/system.slice/docker-" + id + ".scope"), id);
 }
 
 TEST(Usage, CountsNestedCgroupsOnce) {
@@ -152,7 +153,7 @@ TEST(Formulas, MatchTheProvidersTables) {
 TEST(Advice, CoversThePeakOfMemoryButNotARareBurstOfCpu) {
   History history(99, entry_of(1h, {200, 400 * mib}));
   history.push_back(entry_of(1h, {3000, 800 * mib}));
-  const Advice advice = advise(survey_of(history));
+  const Advice advice = advise(node_with(history));
   EXPECT_EQ(advice.typical.kube, (Amounts{200, 400 * mib}));
   EXPECT_EQ(advice.peak.kube, (Amounts{3000, 800 * mib}));
   EXPECT_EQ(advice.recommended.value().kube, (Amounts{250, 1008 * mib, gib}));
@@ -166,22 +167,22 @@ HistoryEntry with_pods(Duration covers, std::int64_t pods) {
 }
 
 TEST(Advice, ProjectsToMaxPodsFromTheCostOfAPod) {
-  Survey survey = survey_of({with_pods(1h, 1), with_pods(15min, 25)});
-  survey.reservations.max_pods = 58;
-  const Advice advice = advise(survey);
+  Measurements node = node_with({with_pods(1h, 1), with_pods(15min, 25)});
+  node.reservations.max_pods = 58;
+  const Advice advice = advise(node);
   EXPECT_EQ(advice.per_pod, (Amounts{2, 5 * mib}));
   EXPECT_EQ(advice.recommended.value().kube, (Amounts{170, 448 * mib, gib}));
-  EXPECT_THAT(render_text(survey, advice, true), HasSubstr("projected to 58 pods"));
+  EXPECT_THAT(render_text(node, advice, true), HasSubstr("projected to 58 pods"));
 }
 
 TEST(Advice, GivesNothingToPasteFromTooLittleHistory) {
   for (const auto& [history, missing] : std::vector<std::pair<History, std::string>>{
            {{with_pods(2min, 1), with_pods(2min, 25)}, "the history covers 4m"},
            {{with_pods(24h, 1), with_pods(24h, 5)}, "run 11 or more"}}) {
-    const Survey survey = survey_of(history);
-    const Advice advice = advise(survey);
+    const Measurements node = node_with(history);
+    const Advice advice = advise(node);
     EXPECT_THAT(advice.missing, testing::ElementsAre(HasSubstr(missing)));
-    const std::string output = render_text(survey, advice, true) + render_json(survey, advice).dump(2);
+    const std::string output = render_text(node, advice, true) + render_json(node, advice).dump(2);
     for (const char* value : {"kubeReserved", "--kube-reserved", "\"recommended\""}) {
       EXPECT_THAT(output, testing::Not(HasSubstr(value)));
     }
@@ -189,61 +190,61 @@ TEST(Advice, GivesNothingToPasteFromTooLittleHistory) {
 }
 
 TEST(Advice, DoesNotTakeAPodToBeFreeAfterThePullsOfANewNode) {
-  Survey survey = survey_of({with_pods(15min, 1), with_pods(1h, 25)});
-  survey.history[0].peak.kube.memory = gib;
-  const Advice advice = advise(survey);
+  Measurements node = node_with({with_pods(15min, 1), with_pods(1h, 25)});
+  node.history[0].peak.kube.memory = gib;
+  const Advice advice = advise(node);
   EXPECT_THAT(advice.missing, testing::ElementsAre(HasSubstr("the cost of a pod is unknown")));
   EXPECT_FALSE(advice.per_pod || advice.recommended);
 
-  survey.reservations.max_pods = 30;
-  EXPECT_EQ(advise(survey).recommended.value().kube.memory, 1280 * mib);
+  node.reservations.max_pods = 30;
+  EXPECT_EQ(advise(node).recommended.value().kube.memory, 1280 * mib);
 }
 
 TEST(Advice, DoesNotMeasureTheCostOfAPodFromOneMoment) {
-  Survey survey = survey_of({with_pods(1h, 3)});
-  survey.now = with_pods(1s, 13);
-  const Advice advice = advise(survey);
+  Measurements node = node_with({with_pods(1h, 3)});
+  node.now = with_pods(1s, 13);
+  const Advice advice = advise(node);
   EXPECT_THAT(advice.missing, testing::ElementsAre(HasSubstr("too narrow a range")));
   EXPECT_FALSE(advice.per_pod || advice.recommended);
 }
 
 TEST(Advice, SaysWhereItIsWeak) {
-  Survey survey = survey_of({entry_of(1h, {100, 15 * gib})});
-  survey.reservations.overriding_flags = {"--kube-reserved"};
-  const Advice advice = advise(survey);
+  Measurements node = node_with({entry_of(1h, {100, 15 * gib})});
+  node.reservations.overriding_flags = {"--kube-reserved"};
+  const Advice advice = advise(node);
   EXPECT_LT(advice.recommended.value().kube.memory, 7 * gib);
   for (const char* warning : {"too small", "less than a day", "started without --kube-reserved"}) {
     EXPECT_THAT(advice.warnings, Contains(HasSubstr(warning)));
   }
-  EXPECT_EQ(advise(survey_of({})).recommended.value().kube, (Amounts{80, 1465 * mib, gib}));
+  EXPECT_EQ(advise(node_with({})).recommended.value().kube, (Amounts{80, 1465 * mib, gib}));
 }
 
 TEST(Advice, LowersAReservationOnlyAfterADay) {
-  Survey survey = survey_of({entry_of(23h, {100, 400 * mib})});
-  survey.reservations.reserved.kube.memory = 2 * gib;
-  EXPECT_EQ(advise(survey).recommended.value().kube.memory, 2 * gib);
-  survey.history.push_back(entry_of(1h, {}));
-  EXPECT_EQ(advise(survey).recommended.value().kube.memory, 512 * mib);
+  Measurements node = node_with({entry_of(23h, {100, 400 * mib})});
+  node.reservations.reserved.kube.memory = 2 * gib;
+  EXPECT_EQ(advise(node).recommended.value().kube.memory, 2 * gib);
+  node.history.push_back(entry_of(1h, {}));
+  EXPECT_EQ(advise(node).recommended.value().kube.memory, 512 * mib);
 }
 
 TEST(Advice, TheDropInAndTheFlagsReadBackAsRecommended) {
-  Survey survey = survey_of({entry_of(1h, {333, 777 * mib, 3 * gib, 900})});
-  survey.reservations.reserved.kube.pids = 1000;
-  const Advice advice = advise(survey);
+  Measurements node = node_with({entry_of(1h, {333, 777 * mib, 3 * gib, 900})});
+  node.reservations.reserved.kube.pids = 1000;
+  const Advice advice = advise(node);
   const Scratch scratch;
   scratch.write("90.conf", format_drop_in(advice.recommended.value()));
   EXPECT_EQ(read_reservations({"--config-dir", scratch.path()}, "")->reserved, advice.recommended);
   EXPECT_EQ(read_reservations(*split_arguments(format_flags(advice.recommended.value())), "")->reserved,
             advice.recommended);
   EXPECT_EQ(advice.recommended.value().kube.pids, 1200);
-  EXPECT_THAT(render_text(survey, advice, true), EndsWith(format_flags(advice.recommended.value()) + "\n"));
+  EXPECT_THAT(render_text(node, advice, true), EndsWith(format_flags(advice.recommended.value()) + "\n"));
 }
 
 TEST(Advice, AllocatableLeavesOutEvictionAndHugePages) {
-  Survey survey = survey_of({});
-  survey.capacity.huge_pages = gib;
-  survey.reservations.eviction_hard = {{"memory.available", "1Gi"}, {"nodefs.available", "25%"}};
-  EXPECT_EQ(allocatable(survey, {{100, gib, gib}, {200, gib, gib}}),
+  Measurements node = node_with({});
+  node.capacity.huge_pages = gib;
+  node.reservations.eviction_hard = {{"memory.available", "1Gi"}, {"nodefs.available", "25%"}};
+  EXPECT_EQ(allocatable(node, {{100, gib, gib}, {200, gib, gib}}),
             (Amounts{3700, 12 * gib, 73 * gib, 32768}));
 }
 

@@ -1,15 +1,23 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "checks/resources/probes/counters.h"
-#include "checks/resources/requests.h"
+#include "base/time.h"
 
 namespace watchdog::resources {
 
 // The cgroup and those above it, nearest first. The root is last, and is written as the empty string.
 std::vector<std::string> lineage(std::string_view cgroup);
+
+// The "some" line of a PSI file.
+struct Pressure {
+  std::int64_t recent_percent = 0;  // avg10
+  std::int64_t total_microseconds = 0;
+};
+std::optional<Pressure> parse_pressure(std::string_view text);
 
 // Reads cgroup v1, hybrid and v2 alike.
 class Cgroups {
@@ -18,7 +26,6 @@ class Cgroups {
 
   bool unified() const { return unified_; }
   // `controller` is its name on cgroup v1.
-  std::string path(std::string_view controller, std::string_view cgroup, std::string_view file) const;
   std::string read(std::string_view controller, std::string_view cgroup, std::string_view file) const;
   std::optional<std::int64_t> number(std::string_view controller, std::string_view cgroup,
                                      std::string_view file) const;
@@ -35,12 +42,23 @@ class Cgroups {
   std::optional<Pressure> pressure(std::string_view cgroup, std::string_view resource) const;
 
  private:
+  std::string path(std::string_view controller, std::string_view cgroup, std::string_view file) const;
+
   std::string root_;
   bool unified_;
 };
 
-// What a cgroup's name says that it holds, under either cgroup driver. Empty if it is no such thing.
-std::string pod_uid_of(std::string_view cgroup);
-std::string container_id_of(std::string_view cgroup);
+struct Limit {
+  std::string description;
+  bool reached = false;
+};
+
+// Each finds the tightest limit on this cgroup or above it, and else says what the node is short of.
+Limit find_cpu_limit(const Cgroups& cgroups, const std::string& cgroup);
+Limit find_memory_limit(const Cgroups& cgroups, const std::string& cgroup, std::string_view meminfo);
+std::string describe_io_limit(const Cgroups& cgroups, const std::string& cgroup);
+
+// How often a quota has stopped this cgroup or one above it.
+std::int64_t count_throttling(const Cgroups& cgroups, const std::string& cgroup);
 
 }  // namespace watchdog::resources

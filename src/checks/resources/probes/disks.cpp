@@ -9,7 +9,7 @@
 #include "checks/resources/probes/cgroups.h"
 #include "checks/resources/probes/probes.h"
 #include "host/fd.h"
-#include "host/file.h"
+#include "host/proc.h"
 #include "kubelet/quantity.h"
 
 namespace watchdog::resources {

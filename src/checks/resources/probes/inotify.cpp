@@ -8,11 +8,9 @@
 #include <map>
 
 #include "base/text.h"
-#include "checks/resources/probes/counters.h"
 #include "checks/resources/probes/probes.h"
 #include "host/fd.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/proc.h"
 
 // The kernel limits inotify for each user and publishes no count. Asking for one more shows cheaply that a
 // limit is reached; how near it is shows only in the open files of every process.
@@ -21,7 +19,7 @@ namespace {
 
 constexpr std::size_t top_count = 3;
 
-using Holdings = std::map<std::string, std::int64_t>;  // By program name.
+using Counts = std::map<std::string, std::int64_t>;  // By program name.
 
 std::optional<LimitUsage::Kind> find_refused() {
   const Fd instance(inotify_init1(IN_CLOEXEC));
@@ -48,39 +46,36 @@ std::int64_t count_watches(const std::string& fdinfo) {
   return std::max<std::int64_t>(lines - header_lines, 0);
 }
 
-void count_process(int pid, Holdings& instances, Holdings& watches) {
+void count_process(int pid, Counts& instances, Counts& watches) {
   struct stat status {};
-  const std::string folder = proc_path(pid, "fd");
-  if (stat(folder.c_str(), &status) != 0 || status.st_uid != geteuid()) return;
-  for (const std::string& fd : list_folder(folder).value_or({})) {
-    if (read_link(cat(folder, "/", fd)).value_or("") != "anon_inode:inotify") continue;
-    const std::string name(trim(read_or_empty(proc_path(pid, "comm"))));
+  if (stat(proc_path(pid, "fd").c_str(), &status) != 0 || status.st_uid != geteuid()) return;
+  for (const int fd : list_fds(pid)) {
+    if (read_fd_link(pid, fd) != "anon_inode:inotify") continue;
+    const std::string name = read_process_name(pid);
     ++instances[name];
-    watches[name] += count_watches(proc_path(pid, "fdinfo/" + fd));
+    watches[name] += count_watches(proc_path(pid, cat("fdinfo/", fd)));
   }
 }
 
-LimitUsage make_supply(LimitUsage::Kind kind, const std::string& what, const Holdings& holdings,
-                       bool refused) {
-  LimitUsage limit_usage{kind, "fs.inotify.max_user_" + what};
-  limit_usage.limit = read_number("/proc/sys/fs/inotify/max_user_" + what).value_or(0);
+LimitUsage make_limit(LimitUsage::Kind kind, const std::string& what, const Counts& counts, bool refused) {
+  LimitUsage usage{kind, "fs.inotify.max_user_" + what};
+  usage.limit = read_number("/proc/sys/fs/inotify/max_user_" + what).value_or(0);
   // A user namespace has a limit of its own.
-  if (const auto own = read_number("/proc/sys/user/max_inotify_" + what); own && *own < limit_usage.limit) {
-    limit_usage.place = "user.max_inotify_" + what;
-    limit_usage.limit = *own;
+  if (const auto own = read_number("/proc/sys/user/max_inotify_" + what); own && *own < usage.limit) {
+    usage.place = "user.max_inotify_" + what;
+    usage.limit = *own;
   }
   std::vector<std::pair<std::int64_t, std::string>> ranked;
-  for (const auto& [name, count] : holdings) {
-    limit_usage.used += count;
+  for (const auto& [name, count] : counts) {
+    usage.used += count;
     ranked.emplace_back(count, name);
   }
   std::ranges::sort(ranked, std::greater{});
   ranked.resize(std::min(ranked.size(), top_count));
-  for (const auto& [count, name] : ranked) limit_usage.holders.push_back(cat(name, " (", count, ")"));
+  for (const auto& [count, name] : ranked) usage.holders.push_back(cat(name, " (", count, ")"));
   // An instance that a child has inherited is counted twice, so only the kernel's refusal means "used up".
-  limit_usage.used =
-      refused ? limit_usage.limit : std::min(limit_usage.used, limit_usage.limit * 97 / 100 - 1);
-  return limit_usage;
+  usage.used = refused ? usage.limit : std::min(usage.used, usage.limit * 97 / 100 - 1);
+  return usage;
 }
 
 }  // namespace
@@ -90,16 +85,16 @@ bool is_inotify_refused() {
 }
 
 Result<std::vector<LimitUsage>> count_inotify(const InotifyRequest& /*request*/, Deadline deadline) {
-  Holdings instances;
-  Holdings watches;
+  Counts instances;
+  Counts watches;
   const Deadline enough = deadline.at_most(deadline.left() / 2);
   for (const int pid : list_pids()) {
     if (!enough.passed()) count_process(pid, instances, watches);
   }
   const std::optional<LimitUsage::Kind> refused = find_refused();
   using enum LimitUsage::Kind;
-  return std::vector{make_supply(inotify_instances, "instances", instances, refused == inotify_instances),
-                     make_supply(inotify_watches, "watches", watches, refused == inotify_watches)};
+  return std::vector{make_limit(inotify_instances, "instances", instances, refused == inotify_instances),
+                     make_limit(inotify_watches, "watches", watches, refused == inotify_watches)};
 }
 
 }  // namespace watchdog::resources

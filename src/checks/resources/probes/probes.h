@@ -17,6 +17,8 @@ Result<Capacity> measure_capacity(const CapacityRequest& request, Deadline deadl
 Result<History> read_history(const std::string& folder);
 Result<std::string> append_history(const std::string& folder, const AppendHistoryRequest& request);
 
+// The node's limit on processes and threads, and the sysctl that sets it.
+std::pair<std::int64_t, std::string> read_pid_limit();
 // Whether any of its threads is runnable or blocked at this moment.
 bool has_waiting_thread(int pid);
 // Whether the kernel refuses one more inotify instance or watch.

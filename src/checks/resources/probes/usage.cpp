@@ -10,8 +10,7 @@
 #include "checks/resources/probes/cgroups.h"
 #include "checks/resources/probes/probes.h"
 #include "host/cgroup.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/proc.h"
 
 namespace watchdog::resources {
 namespace {
@@ -25,7 +24,7 @@ Counters count_processes(const std::vector<int>& pids) {
   for (const int pid : pids) {
     const Result<ProcessStat> stat = read_process_stat(pid);
     if (!stat) continue;
-    const std::string pages = read_or_empty(proc_path(pid, "statm"));
+    const std::string pages = read_proc(pid, "statm");
     sum.cpu += stat->cpu;
     sum.pids += stat->threads;
     sum.working_set +=
@@ -61,8 +60,8 @@ std::string resolve_reserved_cgroup(const Cgroups& cgroups, const std::string& n
 void add_system_groups(const Cgroups& cgroups, Usage& usage) {
   // Docker's systemd driver puts containers beside the services.
   std::vector<std::string> services = cgroups.children("/system.slice");
-  if (std::erase_if(services, [](const std::string& cgroup) { return !container_id_of(cgroup).empty(); }) ==
-      0) {
+  if (std::erase_if(services,
+                    [](const std::string& cgroup) { return !container_of_cgroup(cgroup).empty(); }) == 0) {
     services = {"/system.slice"};
   }
   for (const std::string& cgroup : services) {
@@ -84,15 +83,14 @@ bool is_strained(const Cgroups& cgroups, const std::string& cgroup, int pid) {
 std::int64_t count_fds(int pid) {
   // From Linux 6.2, the folder's size is the number of its entries.
   struct stat status {};
-  const std::string folder = proc_path(pid, "fd");
-  if (stat(folder.c_str(), &status) == 0 && status.st_size > 0) return status.st_size;
-  return std::ssize(list_folder(folder).value_or({}));
+  const bool has_size = stat(proc_path(pid, "fd").c_str(), &status) == 0 && status.st_size > 0;
+  return has_size ? status.st_size : std::ssize(list_fds(pid));
 }
 
-void add_list_limits(const Cgroups& cgroups, const Daemon& daemon, const std::string& pids_cgroup,
-                     Usage& usage) {
+void add_daemon_limits(const Cgroups& cgroups, const Daemon& daemon, const std::string& pids_cgroup,
+                       Usage& usage) {
   const int pid = daemon.process.pid;
-  if (const auto limit = number_after(read_or_empty(proc_path(pid, "limits")), "Max open files")) {
+  if (const auto limit = number_after(read_proc(pid, "limits"), "Max open files")) {
     usage.limits.push_back({LimitUsage::Kind::own_fds, daemon.name, count_fds(pid), *limit, {daemon.name}});
   }
   for (const std::string& cgroup : lineage(pids_cgroup)) {
@@ -130,7 +128,7 @@ void add_daemon(const Cgroups& cgroups, const Daemon& daemon, bool count_shims, 
     use.shim_count = std::ssize(shims);
     use.shims = count_processes(shims);
   }
-  add_list_limits(cgroups, daemon, membership.pids, usage);
+  add_daemon_limits(cgroups, daemon, membership.pids, usage);
   usage.daemons.push_back(std::move(use));
 }
 
@@ -148,6 +146,13 @@ void add_node_limits(const std::vector<Daemon>& daemons, Usage& usage) {
 }
 
 }  // namespace
+
+std::pair<std::int64_t, std::string> read_pid_limit() {
+  const auto limit = [](const std::string& name) {
+    return std::pair{read_number("/proc/sys/kernel/" + name).value_or(0), "kernel." + name};
+  };
+  return std::min(limit("pid_max"), limit("threads-max"));
+}
 
 Result<Usage> measure_usage(const UsageRequest& request, Deadline deadline) {
   std::this_thread::sleep_for(std::min(request.delay, deadline.left() / 2));

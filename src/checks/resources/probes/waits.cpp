@@ -3,15 +3,12 @@
 #include <thread>
 
 #include "base/text.h"
-#include "checks/resources/probes/cgroup_limits.h"
+#include "checks/resources/probes/cgroups.h"
 #include "checks/resources/probes/probes.h"
 #include "checks/resources/usage.h"
 #include "host/cgroup.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/proc.h"
 
-// The kernel adds to a thread's run-queue delay only once the thread runs, so one that never does shows
-// none. Instead, a probe is a series of samples of each thread's state and run time.
 namespace watchdog::resources {
 namespace {
 
@@ -28,14 +25,15 @@ constexpr std::string_view io_waits =
     "rq_qos wbt_ "
     "balance_dirty_pages jbd2 wait_transaction xlog_ xfs_log_ xfs_buf btrfs_commit wb_wait";
 
+// The kernel adds to a thread's run-queue delay only once the thread runs, so one that never does shows
+// none. Instead, a probe is a series of samples of each thread's state and run time.
 struct ThreadSample {
   Time time;
-  std::map<std::string, std::int64_t> runnable;  // The run time so far, by thread.
-  std::map<std::string, std::int64_t> on_io;     // Likewise.
+  std::map<int, std::int64_t> runnable;  // The run time so far, by thread.
+  std::map<int, std::int64_t> on_io;     // Likewise.
   bool stopped = false;
   bool blocked = false;
   bool blocked_on_memory = false;
-  bool blocked_on_io = false;
 };
 
 bool names_one_of(std::string_view function, std::string_view parts) {
@@ -45,23 +43,21 @@ bool names_one_of(std::string_view function, std::string_view parts) {
 
 ThreadSample sample_threads(int pid) {
   ThreadSample sample{.time = boot_time_now()};
-  std::vector<std::string> threads = list_folder(proc_path(pid, "task")).value_or({});
+  std::vector<int> threads = list_threads(pid);
   threads.resize(std::min(threads.size(), max_threads));
-  for (const std::string& thread : threads) {
-    const auto read = [&](std::string_view file) {
-      return read_or_empty(proc_path(pid, cat("task/", thread, "/", file)));
-    };
-    const Result<ProcessStat> stat = parse_process_stat(read("stat"));
+  for (const int thread : threads) {
+    const Result<ProcessStat> stat = parse_process_stat(read_proc(pid, thread, "stat"));
     const char state = stat ? stat->state : '?';
-    const auto run_time = [&] { return number_at(read("schedstat"), 0).value_or(stat->cpu.count()); };
+    const auto run_time = [&] {
+      return number_at(read_proc(pid, thread, "schedstat"), 0).value_or(stat->cpu.count());
+    };
     if (state == 'R') {
       sample.runnable[thread] = run_time();
     } else if (state == 'D') {
-      const std::string function = read("wchan");
+      const std::string function = read_proc(pid, thread, "wchan");
       sample.blocked = true;
       sample.blocked_on_memory |= names_one_of(function, memory_waits);
       if (names_one_of(function, io_waits)) sample.on_io[thread] = run_time();
-      sample.blocked_on_io = !sample.on_io.empty();
     }
     sample.stopped |= state == 'T' || state == 't';
   }
@@ -74,8 +70,7 @@ int percent(Duration part, Duration whole) {
 }
 
 // The share of the time between samples for which `holds(before, after)`.
-template <class Predicate>
-int share(const std::vector<ThreadSample>& samples, Predicate holds) {
+int share(const std::vector<ThreadSample>& samples, bool (*holds)(const ThreadSample&, const ThreadSample&)) {
   Duration sum{};
   for (std::size_t i = 1; i < samples.size(); ++i) {
     if (holds(samples[i - 1], samples[i])) sum += samples[i].time - samples[i - 1].time;
@@ -83,26 +78,24 @@ int share(const std::vector<ThreadSample>& samples, Predicate holds) {
   return percent(sum, samples.back().time - samples.front().time);
 }
 
+bool one_never_ran(const ThreadSample& before, const ThreadSample& after) {
+  return std::ranges::any_of(after.runnable, [&before](const auto& thread) {
+    const auto earlier = before.runnable.find(thread.first);
+    return earlier != before.runnable.end() && earlier->second == thread.second;
+  });
+}
+
 Waits sum_up(const std::vector<ThreadSample>& samples) {
-  const auto share_of = [&samples](bool ThreadSample::*flag) {
-    return share(samples, [flag](const ThreadSample&, const ThreadSample& after) { return after.*flag; });
-  };
-  const auto one_never_ran = [](const ThreadSample& before, const ThreadSample& after) {
-    return std::ranges::any_of(after.runnable, [&before](const auto& thread) {
-      const auto earlier = before.runnable.find(thread.first);
-      return earlier != before.runnable.end() && earlier->second == thread.second;
-    });
-  };
-  return {.runnable = share(samples, [](const ThreadSample&,
-                                        const ThreadSample& after) { return !after.runnable.empty(); }),
-          .denied_cpu = share(samples, one_never_ran),
-          .blocked = share_of(&ThreadSample::blocked),
-          .blocked_on_memory = share_of(&ThreadSample::blocked_on_memory),
-          .blocked_on_io = share_of(&ThreadSample::blocked_on_io),
-          .io_stands_still = samples.front().blocked_on_io &&
-                             std::ranges::all_of(samples, [&samples](const ThreadSample& sample) {
-                               return sample.on_io == samples.front().on_io;
-                             })};
+  const auto& on_io = samples.front().on_io;
+  return {
+      .runnable = share(samples, [](const auto&, const auto& after) { return !after.runnable.empty(); }),
+      .denied_cpu = share(samples, &one_never_ran),
+      .blocked = share(samples, [](const auto&, const auto& after) { return after.blocked; }),
+      .blocked_on_memory =
+          share(samples, [](const auto&, const auto& after) { return after.blocked_on_memory; }),
+      .blocked_on_io = share(samples, [](const auto&, const auto& after) { return !after.on_io.empty(); }),
+      .io_stands_still =
+          !on_io.empty() && std::ranges::count(samples, on_io, &ThreadSample::on_io) == std::ssize(samples)};
 }
 
 // The counters that are read before and after the probe.
@@ -115,20 +108,38 @@ struct Totals {
 };
 
 Result<Totals> read_totals(ProcessId process, const Cgroups& cgroups, const CgroupPaths& membership) {
-  constexpr std::size_t major_faults_after_name = 9;
-  const Result<std::string> text = read_file(proc_path(process.pid, "stat"));
-  const Result<ProcessStat> stat = text ? parse_process_stat(*text) : text.error();
+  const Result<ProcessStat> stat = read_process_stat(process.pid);
   if (!stat) return stat.error();
   if (stat->id != process) return Error{ErrorKind::not_found, cat("pid ", process.pid, " has ended")};
-  return Totals{
-      .time = boot_time_now(),
-      .cpu = stat->cpu,
-      .major_faults = number_at(text->substr(text->rfind(')') + 1), major_faults_after_name).value_or(0),
-      .throttling = count_throttling(cgroups, membership.cpu),
-      .cpu_pressure = cgroups.pressure(membership.unit, "cpu"),
-      .memory_pressure = cgroups.pressure(membership.unit, "memory"),
-      .io_pressure = cgroups.pressure(membership.unit, "io"),
-      .node_io_pressure = parse_pressure(read_or_empty("/proc/pressure/io"))};
+  return Totals{.time = boot_time_now(),
+                .cpu = stat->cpu,
+                .major_faults = stat->major_faults,
+                .throttling = count_throttling(cgroups, membership.cpu),
+                .cpu_pressure = cgroups.pressure(membership.unit, "cpu"),
+                .memory_pressure = cgroups.pressure(membership.unit, "memory"),
+                .io_pressure = cgroups.pressure(membership.unit, "io"),
+                .node_io_pressure = parse_pressure(read_or_empty("/proc/pressure/io"))};
+}
+
+constexpr Duration rate_window = 500ms;
+constexpr std::size_t top_count = 3;
+
+// Goes down to where a cgroup has a name that an operator knows: a pod, a container or a unit.
+void list_consumer_cgroups(const Cgroups& cgroups, const std::string& parent,
+                           std::vector<std::string>& found) {
+  for (const std::string& cgroup : cgroups.children(parent)) {
+    const bool named = !pod_of_cgroup(cgroup).empty() || !container_of_cgroup(cgroup).empty() ||
+                       cgroup.ends_with(".service") || cgroup.ends_with(".scope");
+    const std::size_t before = found.size();
+    if (!named) list_consumer_cgroups(cgroups, cgroup, found);
+    if (found.size() == before) found.push_back(cgroup);
+  }
+}
+
+std::int64_t read_counter(const Cgroups& cgroups, const std::string& cgroup, Bottleneck bottleneck) {
+  if (bottleneck == Bottleneck::cpu) return cgroups.cpu_time(cgroup).value_or(0s).count();
+  return (bottleneck == Bottleneck::memory ? cgroups.working_set(cgroup) : cgroups.io_bytes(cgroup))
+      .value_or(0);
 }
 
 }  // namespace
@@ -175,6 +186,34 @@ Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline) {
   waits.memory_limit = memory.description;
   waits.io_limit = describe_io_limit(cgroups, membership.io);
   return waits;
+}
+
+Result<std::vector<Consumer>> find_consumers(const ConsumersRequest& request, Deadline deadline) {
+  const Cgroups cgroups;
+  std::vector<std::string> found;
+  list_consumer_cgroups(cgroups, "", found);
+
+  const Time start = boot_time_now();
+  std::vector<Consumer> consumers;
+  consumers.reserve(found.size());
+  for (const std::string& cgroup : found) {
+    consumers.push_back({std::string(base_name(cgroup)), pod_of_cgroup(cgroup), container_of_cgroup(cgroup),
+                         read_counter(cgroups, cgroup, request.bottleneck)});
+  }
+  if (request.bottleneck != Bottleneck::memory) {
+    std::this_thread::sleep_for(std::min(rate_window, deadline.left() / 2));
+    const double seconds = to_seconds(boot_time_now() - start);
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      const auto growth =
+          static_cast<double>(read_counter(cgroups, found[i], request.bottleneck) - consumers[i].amount);
+      consumers[i].amount =
+          static_cast<std::int64_t>(growth / seconds / (request.bottleneck == Bottleneck::cpu ? 1000 : 1));
+    }
+  }
+  std::erase_if(consumers, [](const Consumer& consumer) { return consumer.amount <= 0; });
+  std::ranges::sort(consumers, std::greater{}, &Consumer::amount);
+  consumers.resize(std::min(consumers.size(), top_count));
+  return consumers;
 }
 
 }  // namespace watchdog::resources
