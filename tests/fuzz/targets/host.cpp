@@ -1,11 +1,11 @@
 // Instruments: core/mounts/{mount_table,host_mounts} host/process
-// Instruments: probes/resources/{counters,cgroups,cgroup_limits} probes/tasks/{bundles,command_lines}
+// Instruments: host/{cgroup,proc} checks/resources/probes/cgroups probes/tasks/{bundles,command_lines}
 #include <algorithm>
 
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/mounts/host_mounts.h"
-#include "checks/resources/probes/cgroup_limits.h"
+#include "checks/resources/probes/cgroups.h"
 #include "checks/tasks/probes/bundles.h"
 #include "checks/tasks/probes/command_lines.h"
 #include "host/cgroup.h"
@@ -50,8 +50,8 @@ void cgroup_membership(std::string_view input) {
   const std::vector<std::string> lineage = resources::lineage(cgroup);
   require(lineage.back().empty(), "a lineage ends at the root");
   for (const std::string& above : lineage) require(cgroup.starts_with(above), "a lineage only goes up");
-  require(contains(cgroup, resources::container_id_of(cgroup)), "an id is part of its cgroup");
-  require(!contains(resources::pod_uid_of(cgroup), "/"), "a pod's uid is no path");
+  require(contains(cgroup, container_of_cgroup(cgroup)), "an id is part of its cgroup");
+  require(!contains(pod_of_cgroup(cgroup), "/"), "a pod's uid is no path");
   for (const std::string& file : tasks::freezer_files(input)) {
     require(file.starts_with("/sys/fs/cgroup"), "a freezer is a cgroup's file");
   }

@@ -1,4 +1,4 @@
-// Instruments: kubelet/{config,config_fields,flags,quantity,reservations,settings,yaml}
+// Instruments: kubelet/{config,flags,quantity,reservations,settings,yaml}
 #include "../fuzz.h"
 #include "base/text.h"
 #include "kubelet/flags.h"

@@ -3,7 +3,7 @@
 #include "../resources/scratch.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "checks/resources/probes/cgroup_limits.h"
+#include "checks/resources/probes/cgroups.h"
 #include "checks/tasks/probes/bundles.h"
 #include "policy/command_line.h"
 
