@@ -11,18 +11,22 @@
 namespace watchdog {
 namespace {
 
+std::string check_names() {
+  std::vector<std::string> names;
+  for (const CheckInfo& check : all_checks()) names.emplace_back(check.name);
+  return join(names, ", ");
+}
+
 Result<std::set<CheckInfo>> parse_only(const Arguments& arguments) {
   std::set<CheckInfo> only;
   if (!arguments.has("only")) return only;
-  std::vector<std::string> names;
-  for (const CheckInfo& check : all_checks()) names.emplace_back(check.name);
   const std::string list = arguments.value("only");
   for (const std::string_view name : split(list, ", ")) {
     const std::optional<CheckInfo> check = CheckInfo::named(name);
-    if (!check) return invalid(cat("there is no check \"", name, "\"; the checks are ", join(names, ", ")));
+    if (!check) return invalid(cat("there is no check \"", name, "\"; the checks are ", check_names()));
     only.insert(*check);
   }
-  if (only.empty()) return invalid(cat("--only needs some of ", join(names, ", ")));
+  if (only.empty()) return invalid(cat("--only needs some of ", check_names()));
   if (arguments.has("exec")) only.insert(checks::exec);
   return only;
 }
@@ -78,7 +82,7 @@ void add_check_command(Commands& commands) {
                       "[--format npd] [--only CHECK,...] [--exec CONTAINER -- COMMAND...]",
                       "Diagnose once, within 15 seconds, and repair nothing.",
                       {{"format", "FORMAT", "text, json, or npd for node-problem-detector"},
-                       {"only", "CHECK,...", "some of list, tasks, exec, pods, mounts, kubelet, resources"},
+                       {"only", "CHECK,...", "some of " + check_names()},
                        {"exec", "CONTAINER", "also run COMMAND in this container, with a deadline"}},
                       0,
                       check});
