@@ -1,3 +1,3 @@
-pure_sources += files('path.cpp', 'text.cpp', 'time.cpp')
+pure_sources += files('path.cpp', 'redact.cpp', 'text.cpp', 'time.cpp')
 sources += files('json.cpp')
 dependencies += dependency('nlohmann_json')

@@ -1,22 +1,16 @@
 #pragma once
 
 #include "base/json.h"
-#include "policy/exec_values.h"
+#include "base/redact.h"
 
 // A bundle is safe first by what it never reads. These take care of what our own records may quote.
 namespace watchdog::bundle {
-
-using watchdog::withheld;
 
 // Whether records of this reason, or of this check, may quote a command or its output, as those that an
 // earlier version saved do.
 bool quotes_commands(std::string_view reason_or_check);
 
-// Withholds what looks like a credential: PEM blocks, JSON web tokens, passwords in URLs, and the value after
-// a name such as password= or token:.
-std::string redact(std::string_view text);
-
-// The same for each string, and withholds all free text in records that quote commands.
+// Calls redact() on each string, and withholds all free text in records that quote commands.
 Json redact_json(const Json& value);
 
 // Cuts a complaint about the policy after its "FILE:LINE: ", since the rest quotes that line.

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "base/redact.h"
 #include "base/text.h"
 #include "policy/command_line.h"
 #include "policy/ini.h"

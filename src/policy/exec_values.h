@@ -10,8 +10,6 @@
 // Refuses values of [Exec] that could never match a container or never run, and keeps commands secret.
 namespace watchdog {
 
-inline constexpr std::string_view withheld = "[withheld]";
-
 // `key` is Container, Pod, Namespace or Label.
 Result<std::vector<std::string>> parse_selector(std::string_view key, std::string_view text);
 

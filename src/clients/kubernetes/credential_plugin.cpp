@@ -15,8 +15,8 @@
 #include <thread>
 
 #include "base/json.h"
+#include "base/redact.h"
 #include "base/text.h"
-#include "bundle/redact.h"
 #include "clients/kubernetes/formats.h"
 #include "host/file.h"
 #include "host/process.h"
@@ -255,7 +255,7 @@ bool may_be_token(std::string_view word) {
 std::string quote_errors(const Fd& errors, const std::vector<std::string>& environment) {
   std::string text = read_file(path_of(errors)).value_or("");
   text.resize(std::min(text.size(), text.find('\0')));
-  text = bundle::redact(text);
+  text = redact(text);
   std::vector<std::string> secrets;
   for (const std::string_view variable : environment) {
     const std::string name = lower_case(variable_name(variable));
@@ -268,7 +268,7 @@ std::string quote_errors(const Fd& errors, const std::vector<std::string>& envir
     const auto is_in_word = [word](const std::string& secret) { return contains(word, secret); };
     const bool hidden = std::ranges::any_of(split(word, "\"'=:,;()[]{}<>&?"), may_be_token) ||
                         std::ranges::any_of(secrets, is_in_word);
-    words.emplace_back(hidden ? bundle::withheld : word);
+    words.emplace_back(hidden ? withheld : word);
   }
   const std::string line = join(words, " ");
   if (line.size() <= max_quoted_bytes) return printable(line);

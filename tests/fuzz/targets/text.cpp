@@ -1,4 +1,4 @@
-// Instruments: bundle/redact report/{text_view,table}
+// Instruments: base/redact bundle/redact outputs/text_view
 #include "base/text.h"
 
 #include "../fuzz.h"
@@ -47,8 +47,8 @@ void worker_messages(std::string_view input) {
 void redaction(std::string_view input) {
   // In capitals, of which the text before it has none.
   const std::string text = cat(lower_case(input), "\n\npassword=HUNTER\n");
-  require(!contains(bundle::redact(text), "HUNTER"), "nothing before a secret can uncover it");
-  require(bundle::without_policy_text(input).size() <= input.size() + bundle::withheld.size(),
+  require(!contains(redact(text), "HUNTER"), "nothing before a secret can uncover it");
+  require(bundle::without_policy_text(input).size() <= input.size() + withheld.size(),
           "a complaint is only cut");
 }
 
