@@ -1,12 +1,13 @@
 """A pause that was confirmed holds, and the saved state outlives damage and upgrades."""
 
 import json
+import time
 
 import pytest
 
 from faults.daemons import QUICK, drop_in, watch, wedge
 from faults.service import STATE, gaps, wait_for_new_watchdog
-from harness import REPOSITORY
+from harness import REPOSITORY, Node
 
 OLD_STATE = REPOSITORY / "tests/unit/service/written-by-743ff70"
 # O_PATH needs no permission on the file.
@@ -102,9 +103,22 @@ def test_a_truncated_state_file_is_shown_and_costs_no_pause_while_there_is_a_cop
     assert "state-lost" in gaps(node) and budget(node, "reboot")["used"] == 1
 
 
+def as_if_just_saved(node: Node, text: str) -> str:
+    """A node shares the host's boot clock, on which the saved pause and budget may have run out long ago."""
+    state = json.loads(text)
+    shift = int(time.clock_gettime(time.CLOCK_BOOTTIME) * 1e6) - state["saved_at"]
+    state["boot_id"] = node.sh("cat /proc/sys/kernel/random/boot_id")
+    state["saved_at"] += shift
+    state["paused_until"] += shift
+    state["spent"] = {name: [at + shift for at in times] for name, times in state["spent"].items()}
+    for incident in state["incidents"]:
+        incident["opened_at"] += shift
+    return json.dumps(state)
+
+
 @pytest.mark.takes(20)
 def test_state_written_by_743ff70_opens_whole_and_an_unknown_reason_costs_one_incident(node):
-    text = (OLD_STATE / "state.json").read_text()
+    text = as_if_just_saved(node, (OLD_STATE / "state.json").read_text())
     recovered, escalated = json.loads((OLD_STATE / "incidents.json").read_text())
     node.write(f"{STATE}/state.json", text)
     node.put(OLD_STATE / "usage-history", f"{STATE}/usage-history")
