@@ -30,7 +30,7 @@ def unpack(node, path):
 
 
 @pytest.mark.takes(70)
-def test_a_bundle_from_a_wedged_node_tells_the_story_and_keeps_the_secrets(node, pace):
+def test_a_bundle_from_a_wedged_node_shows_the_fault_and_keeps_the_secrets(node, pace):
     node.write("/srv/data/plain", IN_VOLUME)
     options = f"-e PLAIN={IN_ENVIRONMENT} -v /srv/data:/data --label plain={IN_ARGUMENTS}"
     container = node.docker_run("web", "sh", "-c", "sleep 3600; true", IN_ARGUMENTS, options=options)

@@ -111,7 +111,7 @@ def test_a_fault_fires_its_alert_and_fills_the_dashboard(k8s_node, pace):
 
 
 @pytest.mark.takes(60)
-def test_rude_clients_and_reloads_disturb_neither_checks_nor_outlets(node, pace):
+def test_rude_clients_and_reloads_disturb_neither_checks_nor_exporters(node, pace):
     node.sh(f"mkdir -p {Path(TEXTFILE).parent}")
     node.watchdog.start(pace.policy(QUICK))
     node.watchdog.wait_until_healthy()
@@ -119,7 +119,7 @@ def test_rude_clients_and_reloads_disturb_neither_checks_nor_outlets(node, pace)
 
     node.watchdog.set_policy(pace.policy(QUICK, always=f"{LISTEN}Textfile={TEXTFILE}\n"))
     node.sh("systemctl reload runtime-watchdog")
-    node.wait_until(lambda: node.ok(SCRAPE) and node.ok(f"test -s {TEXTFILE}"), what="both outlets")
+    node.wait_until(lambda: node.ok(SCRAPE) and node.ok(f"test -s {TEXTFILE}"), what="both exporters")
     node.sh(f"promtool check metrics <{TEXTFILE}; test $(stat -c %a {TEXTFILE}) = 644")
     text = node.sh(SCRAPE)
     assert sample(text, "memory_bytes") > 0 and sample(text, "processes") >= 2
@@ -136,4 +136,4 @@ def test_rude_clients_and_reloads_disturb_neither_checks_nor_outlets(node, pace)
 
     node.watchdog.set_policy(pace.policy(QUICK))
     node.sh("systemctl reload runtime-watchdog")
-    node.wait_until(lambda: not node.ok(SCRAPE) and not node.ok(f"test -e {TEXTFILE}"), what="both outlets to close")
+    node.wait_until(lambda: not node.ok(SCRAPE) and not node.ok(f"test -e {TEXTFILE}"), what="both exporters to close")

@@ -51,7 +51,7 @@ def test_the_budget_outlives_the_watchdog_and_escalates_once(node, pace):
 
 @pytest.mark.takes(70)
 @pytest.mark.both_profiles
-def test_every_story_arrives_and_the_counters_go_on(node, pace):
+def test_every_escalation_arrives_and_the_counters_go_on(node, pace):
     install_escalation_unit(node)
     slow_pager = "[Service]\nExecStart=/bin/sh -c 'until test -e /run/answered; do sleep 0.2; done'\n"
     drop_in(node, "runtime-watchdog-escalation", slow_pager)
@@ -76,7 +76,7 @@ def test_every_story_arrives_and_the_counters_go_on(node, pace):
     assert node.watchdog.actions().count("notify") == len(pages(node)) < 4
 
     node.write("/run/answered", "")
-    node.wait_until(lambda: len(pages(node)) == 4, what="all four stories")
+    node.wait_until(lambda: len(pages(node)) == 4, what="all four escalations")
     assert len(set(pages(node))) == 4
     assert node.watchdog.actions() == ["notify"] * 4
     for line in ('actions_total{action="notify",result="done"} 4', 'escalations_total{reason="ShimUnresponsive"} 4'):

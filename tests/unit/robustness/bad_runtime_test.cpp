@@ -13,7 +13,7 @@ namespace {
 using namespace std::string_literals;
 using Script = ScriptedSocket::Script;
 
-constexpr Duration patience = 60s;
+constexpr Duration call_timeout = 60s;
 
 Script drips(std::string reply) {
   return [reply = std::move(reply)](Peer& peer) {
@@ -69,10 +69,10 @@ std::string message_of(std::size_t size) {
 
 }  // namespace http2
 
-Result<std::string> call(const Script& script, Duration limit = patience) {
+Result<std::string> call(const Script& script, Duration limit = call_timeout) {
   // A reply to a stream that is not open yet would be dropped, so the server waits for the method's name.
   const ScriptedSocket server(script, "/a.B/C");
-  const auto connection = GrpcConnection::open(server.path(), Deadline(patience), 1000);
+  const auto connection = GrpcConnection::open(server.path(), Deadline(call_timeout), 1000);
   if (!connection) return connection.error();
   return connection->call_all({{"/a.B/C", ""}}, Deadline(limit))[0];
 }
@@ -113,7 +113,7 @@ TEST(BadDocker, AListWithTooManyValuesIsTooLarge) {
       cat("HTTP/1.1 200 OK\r\nContent-Length: ", body.size() + 1, "\r\n\r\n", body, "]");
   const ScriptedSocket docker([&reply](Peer& peer) { peer.send(reply); }, "/v1.41/containers/json");
   const Endpoint endpoint{.kind = RuntimeKind::docker, .socket = docker.path(), .docker_api = "1.41"};
-  EXPECT_THAT(list_docker({.endpoint = endpoint}, Deadline(patience)), FailsWith(ErrorKind::too_large));
+  EXPECT_THAT(list_docker({.endpoint = endpoint}, Deadline(call_timeout)), FailsWith(ErrorKind::too_large));
 }
 
 std::string ttrpc_header(std::size_t length) {
@@ -122,7 +122,7 @@ std::string ttrpc_header(std::size_t length) {
 
 const std::string task_is_running = ttrpc_header(4) + "\x12\2\x20\2";
 
-tasks::Conversation ask_shim(Script script, Duration limit = patience) {
+tasks::Conversation ask_shim(Script script, Duration limit = call_timeout) {
   const ScriptedSocket shim(std::move(script), "State");
   return tasks::ask_task_states({{.socket = shim.path(), .tasks = {{"a"}, {"b"}}}}, Deadline(limit))[0];
 }

@@ -57,9 +57,9 @@ class ScriptedSocket {
   void serve(const Script& script, const std::string& cue) {
     Fd socket(accept(listener_.get(), nullptr, nullptr));
     // A client that neither reads nor leaves must fail its test, not hang it.
-    const timeval patience{.tv_sec = 60};
+    const timeval timeout{.tv_sec = 60};
     for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
-      setsockopt(socket.get(), SOL_SOCKET, option, &patience, sizeof patience);
+      setsockopt(socket.get(), SOL_SOCKET, option, &timeout, sizeof timeout);
     Peer peer(std::move(socket));
     while (peer.received.find(cue) == std::string::npos) {
       if (!peer.receive()) return;
