@@ -89,7 +89,7 @@ class Service {
       const Time now = boot_time_now();
       control_.serve(now);
       report_to_systemd(now);
-      heap_.tend(now);
+      heap_.trim_if_due(now);
       if (stop_by_ && (!has_work_to_finish() || now >= *stop_by_)) break;
       runner_.wait(pinged_ + ping_period_);
     }

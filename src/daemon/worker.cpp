@@ -79,7 +79,7 @@ class Worker {
       lock.unlock();
       reply(order.id, handlers_.run(order.job));
       lock.lock();
-      if (++idle_ == threads_) heap_.tend(boot_time_now());
+      if (++idle_ == threads_) heap_.trim_if_due(boot_time_now());
     }
     --idle_;
     --threads_;

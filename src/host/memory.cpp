@@ -22,7 +22,7 @@ void keep_heap_small() {
   mallopt(M_MMAP_THRESHOLD, 48 * 1024);
 }
 
-void HeapTrimmer::tend(Time now) {
+void HeapTrimmer::trim_if_due(Time now) {
   if (now < next_) return;
   next_ = now + trim_period;
   // The kernel takes no locked page back.

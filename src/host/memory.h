@@ -16,7 +16,7 @@ void keep_heap_small();
 class HeapTrimmer {
  public:
   explicit HeapTrimmer(bool locked) : locked_(locked) {}
-  void tend(Time now);
+  void trim_if_due(Time now);
 
  private:
   bool locked_;
