@@ -7,7 +7,7 @@
 #include "checks/list/keys.h"
 #include "engine/keys.h"
 
-namespace watchdog {
+namespace watchdog::list {
 namespace {
 
 constexpr Duration calm_period = 30s;
@@ -67,18 +67,15 @@ void Discovery::advance(Context& context) {
     refresh_wanted_ = true;
   }
   const Duration period = context.calm ? calm_period : alert_period;
-  if (!cadence_.begin(context, refresh_wanted_ ? refresh_period : period)) return;
+  if (!probe_.due(context, refresh_wanted_ ? refresh_period : period)) return;
   request.full_scan = std::exchange(refresh_wanted_, false) || !full_scan_at_ ||
                       context.now > *full_scan_at_ + full_scan_period;
-  context.ask(
-      request, "", context.once ? 3s : 10s,
-      [this, full_scan = request.full_scan, began = context.now](Context& later, Result<Discovered> found) {
-        cadence_.finish();
-        problem_ = found ? "" : found.error().message;
-        if (!found) return;
-        if (full_scan) full_scan_at_ = began;
-        merge(later, std::move(*found));
-      });
+  const auto timeout = std::clamp<Duration>(context.time_left() / 4, 1s, 10s);
+  probe_.start(context, request, timeout,
+               [this, full_scan = request.full_scan](Context& later, Result<Discovered>& found) {
+                 if (found && full_scan) full_scan_at_ = probe_.started_at();
+                 if (found) merge(later, std::move(*found));
+               });
 }
 
 void Discovery::merge(Context& context, Discovered found) {
@@ -86,7 +83,7 @@ void Discovery::merge(Context& context, Discovered found) {
   std::set<std::string> present;
   std::map<std::string, std::string> lower_sockets;
   for (const Runtime& runtime : found.runtimes) {
-    auto known = std::find_if(node.runtimes.begin(), node.runtimes.end(), [&](const Runtime& other) {
+    auto known = std::ranges::find_if(node.runtimes, [&](const Runtime& other) {
       return !present.contains(other.name) && is_same(other, runtime);
     });
     const bool is_new = known == node.runtimes.end();
@@ -141,7 +138,7 @@ void Discovery::forget_vanished(Context& context, const std::set<std::string>& p
     if (!context.policy.flag(keys::runtime_enabled, lower_case(runtime.name))) return true;
     if (present.contains(runtime.name)) return false;
     const Time since = missing_since_.try_emplace(runtime.name, context.now).first->second;
-    const bool replaced = std::any_of(runtimes.begin(), runtimes.end(), [&](const Runtime& other) {
+    const bool replaced = std::ranges::any_of(runtimes, [&](const Runtime& other) {
       return present.contains(other.name) && other.unit == runtime.unit &&
              other.endpoint.kind == runtime.endpoint.kind;
     });
@@ -151,4 +148,4 @@ void Discovery::forget_vanished(Context& context, const std::set<std::string>& p
   });
 }
 
-}  // namespace watchdog
+}  // namespace watchdog::list

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "checks/list/requests.h"
-#include "engine/check.h"
+#include "engine/probe.h"
 
-namespace watchdog {
+namespace watchdog::list {
 
 // Keeps NodeView's runtimes and kubelet up to date.
 class Discovery {
@@ -14,19 +14,18 @@ class Discovery {
 
   // When the last full scan that succeeded began.
   std::optional<Time> full_scan_at() const { return full_scan_at_; }
-  bool settled() const { return cadence_.has_finished(); }
-  const std::string& problem() const { return problem_; }
+  bool settled() const { return probe_.finished(); }
+  const std::optional<Error>& error() const { return probe_.error(); }
 
  private:
   void merge(Context& context, Discovered found);
   void forget_vanished(Context& context, const std::set<std::string>& present);
 
-  Cadence cadence_;
+  Probe<DiscoverRequest> probe_;
   bool refresh_wanted_ = true;
   std::optional<Time> full_scan_at_;
   std::string configured_;  // As last sent, to notice a change of policy.
   std::map<std::string, Time> missing_since_;
-  std::string problem_;
 };
 
-}  // namespace watchdog
+}  // namespace watchdog::list

@@ -14,7 +14,7 @@ inline constexpr Key runtime_kind =
 inline constexpr Key runtime_enabled =
     number_key("Runtime", "Enabled", KeyKind::flag, 1, "With no, it is neither probed nor repaired.");
 
-inline constexpr Key patience = duration_key(
+inline constexpr Key max_list_wait = duration_key(
     "Check list", "PatienceSec", 2min,
     "How long one list stays open, and how long a daemon that still answers its cheapest call may take.", 1s);
 inline constexpr Key success_threshold =

@@ -2,79 +2,91 @@
 
 #include <deque>
 
-#include "checks/list/crash_counter.h"
-#include "checks/list/list_history.h"
+#include "checks/list/liveness.h"
 #include "checks/list/requests.h"
 
-namespace watchdog {
+namespace watchdog::list {
 
-// Probes one runtime in rounds, and keeps its Health and its ListHistory. A round reads the daemon's unit,
-// unless all was well last time, and then asks for the list. Its result moves the runtime to a Health, and
-// only enter() does that:
+// Probes one runtime in rounds. A round reads the daemon's unit, unless all was well last time, and then asks
+// for the list. Its result moves the runtime to a Health, and only enter() does that:
 //
 //   answering  a list was answered, even one of an earlier round
 //   failing    the list failed or timed out, or systemd has given up on the unit
 //   starting   the unit is activating or has a job, or a new process has yet to give its first answer
 //   stopped    the unit was stopped on purpose, or is not installed
 //   unknown    the probe could not run, or the process changed under it
-class ListWatch : public std::enable_shared_from_this<ListWatch> {
+class ListWatch {
  public:
-  explicit ListWatch(std::string runtime) : name_(std::move(runtime)) {}
+  // `rediscover` is called when something has happened that calls for a full scan of the node.
+  ListWatch(std::string runtime, std::function<void()> rediscover);
 
   void advance(Context& context, Runtime& runtime);
-
-  const ListHistory& history() const { return history_; }
-  bool settled() const { return cadence_.has_finished() && !info_.running() && crashes_->settled(); }
-  // True once, after something has happened that discovery should look into.
-  bool take_rediscovery_request() { return std::exchange(wants_rediscovery_, false); }
+  // `discovered_at` is when the last full scan began.
+  void report(const Context& context, const Runtime& runtime, std::optional<Time> discovered_at,
+              Report& report) const;
+  bool settled() const {
+    return round_began_ && !in_round() && !info_.running() && !auto_remove_.running() && !journal_.running();
+  }
 
  private:
-  using Round = std::uint64_t;
-  enum class RoundPhase { idle, reading_unit, listing };
+  using Call = HealthCall<ListProbe>::Call;
   // How far the daemon's present process has come.
   enum class Startup { silent, says_initializing, has_answered };
 
-  // Calls back only if the runtime, and so this watch, is still there.
-  template <class Request, class OnReply>
-  void ask(Context& context, const Request& request, Duration timeout, OnReply on_reply);
-
+  // list_watch.cpp
   void enter(const Context& context, Runtime& runtime, Health health, std::string detail);
-
-  void on_unit(Context& context, Runtime& runtime, Result<UnitState> unit);
+  void on_unit(Context& context, Runtime& runtime, Result<UnitState>& unit);
   void on_new_process(Runtime& runtime, bool is_running);
-  void on_list(Context& context, Runtime& runtime, Round round, Time began, Result<ListReply> reply);
+  void on_list(Context& context, Runtime& runtime, Result<ListReply>& reply, Call call);
   void on_answer(Context& context, Runtime& runtime, Duration latency);
-  void on_miss(Context& context, Runtime& runtime, const Error& error);
-
-  void list(Context& context, Runtime& runtime, bool guarded);
-  void ping(Context& context, const Runtime& runtime);
+  void on_miss(Context& context, Runtime& runtime, const Error& error, Time began);
+  void start_list(Context& context, const Runtime& runtime, bool guarded);
   void read_docker_info(Context& context, const Runtime& runtime);
-
-  bool unit_is(UnitPhase phase) const { return history_.unit && phase_of(*history_.unit) == phase; }
-  bool is_within_start_allowance(const Context& context, const Runtime& runtime) const;
+  void count_auto_remove(Context& context, Runtime& runtime);
+  void count_crashes(Context& context, const std::string& name, const UnitState& unit);
   void track_slowness(const Context& context, bool passed);
-  void ignore_pending_lists();
+  bool is_within_start_allowance(const Context& context, const Runtime& runtime) const;
+  bool in_round() const { return unit_.running() || list_.running(); }
+
+  // findings.cpp
+  std::optional<Finding> find_outage(const Context& context, const Runtime& runtime) const;
+  Finding streak_finding(const Context& context, const Runtime& runtime) const;
+  bool is_explained_from_below(const Context& context, const Runtime& runtime) const;
+  void propose_repairs(const Context& context, const Runtime& runtime, std::optional<Time> discovered_at,
+                       Finding& finding) const;
+  void add_other_findings(const Context& context, const Runtime& runtime, Report& report) const;
 
   std::string name_;
-  ListHistory history_;
-  std::optional<UnitState> last_unit_;  // Unlike the history's, it outlasts a probe that fails.
-  std::shared_ptr<CrashCounter> crashes_ = std::make_shared<CrashCounter>();
-  Cadence cadence_;
-  Cadence info_;
-  bool wants_rediscovery_ = false;
-  bool pinging_ = false;
+  std::function<void()> rediscover_;
+  HealthCall<ListProbe> list_;
+  Probe<UnitProbe> unit_{name_};
+  Probe<PingProbe> ping_{name_};
+  Probe<UnitFailuresProbe> journal_{name_};
+  Probe<DockerInfoProbe> info_{name_};
+  Probe<AutoRemoveProbe> auto_remove_{name_};
+  std::optional<Time> round_began_;
 
-  RoundPhase phase_ = RoundPhase::idle;
-  Round round_ = 0;
-  Round superseded_ = 0;  // Replies to this round and earlier ones are ignored.
-  Round open_round_ = 0;  // The one whose call stays open past its timeout, to tell slow from dead.
-  Time round_began_;
+  Liveness daemon_;
+  std::string detail_;  // Why it is not being judged: it is stopped, starting, or could not be probed.
+  std::optional<Time> starting_since_;
+  std::vector<Time> crashes_;  // Recent exits that nobody asked for.
+  Time unit_read_at_;
+  // The last outage. It is still reported, through a restart too, until answers prove the recovery.
+  std::optional<Finding> outage_;
+  int answers_ = 0;  // Since that outage.
 
   // About the daemon's present process.
   Startup startup_ = Startup::silent;
   std::optional<Time> started_at_;
   std::optional<std::uint64_t> digest_;
+  std::optional<Duration> latency_;
   std::deque<bool> recent_passes_;
+  std::string slowness_;
+  std::int64_t list_bytes_ = 0;
+  bool list_too_large_ = false;
 };
 
-}  // namespace watchdog
+// The runtime under this one, if that one's trouble explains a miss here.
+const Runtime* troubled_dependency(const NodeView& node, const Runtime& runtime);
+
+}  // namespace watchdog::list

@@ -79,4 +79,14 @@ struct DockerInfoProbe {
   Endpoint endpoint;
 };
 
+// Counts the running containers that were started with `--rm`. It reads Docker's files, since the list does
+// not tell, and the daemon may be frozen.
+struct AutoRemoveProbe {
+  static constexpr std::string_view kind = "docker-auto-remove";
+  static constexpr Lane lane = Lane::disks;
+  using Reply = int;
+
+  std::string root_dir;
+};
+
 }  // namespace watchdog

@@ -23,9 +23,14 @@ struct Obstacles {
 };
 
 Obstacle why_docker_loses_containers(const Runtime& docker) {
-  if (docker.live_restore == true && docker.live_restore_configured != false) return {};
+  if (docker.live_restore == true && docker.live_restore_configured != false) {
+    if (docker.removed_at_start == 0) return {};
+    return {cat("Docker before 24.0.8 would remove ",
+                count_of(static_cast<std::size_t>(docker.removed_at_start), "running `--rm` container")),
+            "upgrade Docker"};
+  }
   const std::vector<Container>& containers = docker.inventory.containers;
-  const auto listed = std::count_if(containers.begin(), containers.end(), [](const Container& container) {
+  const auto listed = std::ranges::count_if(containers, [](const Container& container) {
     return container.state == ContainerState::running || container.state == ContainerState::paused;
   });
   const auto running = std::max<std::int64_t>(listed, docker.live_tasks.value_or(0));
@@ -42,8 +47,8 @@ Obstacle why_tied_units_suffer(const NodeView& node, const std::string& own, con
   for (const std::string& tied : unit.tied) {
     if (tied.ends_with(".socket") || (node.kubelet && !node.kubelet->embedded && node.kubelet->unit == tied))
       continue;
-    const auto runtime = std::find_if(node.runtimes.begin(), node.runtimes.end(),
-                                      [&tied](const Runtime& other) { return other.unit == tied; });
+    const auto runtime =
+        std::ranges::find_if(node.runtimes, [&tied](const Runtime& other) { return other.unit == tied; });
     const bool known = runtime != node.runtimes.end();
     if (known && runtime->endpoint.kind == RuntimeKind::cri_dockerd) continue;
     const Obstacle harm = known && runtime->endpoint.kind == RuntimeKind::docker
@@ -94,9 +99,8 @@ Obstacles find_obstacles(const NodeView& node, const Runtime& runtime, const Uni
 }
 
 Obstacles find_obstacles(const NodeView& node, const Kubelet& kubelet, const UnitState& unit) {
-  const bool hosts_runtime =
-      std::any_of(node.runtimes.begin(), node.runtimes.end(),
-                  [&kubelet](const Runtime& runtime) { return runtime.unit == kubelet.unit; });
+  const bool hosts_runtime = std::ranges::any_of(
+      node.runtimes, [&kubelet](const Runtime& runtime) { return runtime.unit == kubelet.unit; });
   const bool supervised = kubelet.process.pid != 0 && unit.main.pid != 0 && unit.main != kubelet.process;
   return {why_held("kubelet", kubelet.unit, unit),
           kubelet.embedded || hosts_runtime || supervised
@@ -154,7 +158,10 @@ ProposedAction propose_runtime_restart(const Context& context, const Runtime& ru
     // One that must never be killed comes with no pid.
     if (shim.process.pid != 0) shims.push_back(shim.process);
   }
-  ProposedAction proposal = propose_restart(context.policy, runtime.unit, unit.main, std::move(shims));
+  ContainerdFolders folders;
+  if (runtime.endpoint.kind == RuntimeKind::containerd) folders = {runtime.root_dir, runtime.state_dir};
+  ProposedAction proposal =
+      propose_restart(context.policy, runtime.unit, unit.main, std::move(shims), folders);
   add_obstacles(proposal, context.node, runtime.name, unit, find_obstacles(context.node, runtime, unit));
   if (runtime.shims_pending) proposal.due = false;
   return proposal;
@@ -175,6 +182,13 @@ std::optional<Gap> find_restart_gap(const Context& context, const Runtime& runti
 std::optional<Gap> find_restart_gap(const Context& context, const Kubelet& kubelet,
                                     const Result<UnitState>& unit) {
   return find_gap(context, reasons::KubeletUnresponsive, "the kubelet", kubelet, unit);
+}
+
+bool start_removes_containers(std::string_view docker_version) {
+  std::vector<std::int64_t> numbers;
+  for (const std::string_view part : split(docker_version, ".-+"))
+    numbers.push_back(parse_integer(part).value_or(0));
+  return numbers < std::vector<std::int64_t>{24, 0, 8};
 }
 
 }  // namespace watchdog

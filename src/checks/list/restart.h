@@ -11,11 +11,15 @@ ProposedAction propose_runtime_restart(const Context& context, const Runtime& ru
 // The same for the kubelet of NodeView.
 ProposedAction propose_kubelet_restart(const Context& context, const Kubelet& kubelet, const UnitState& unit);
 
-// What would keep that offer from being taken if the daemon froze now, although the policy asks for a
+// What would keep that proposal from being taken if the daemon froze now, although the policy asks for a
 // restart.
 std::optional<Gap> find_restart_gap(const Context& context, const Runtime& runtime,
                                     const Result<UnitState>& unit);
 std::optional<Gap> find_restart_gap(const Context& context, const Kubelet& kubelet,
                                     const Result<UnitState>& unit);
+
+// Before 24.0.8, dockerd removes every `--rm` container when it starts, even a running one with live-restore.
+// True also for a version that is not known.
+bool start_removes_containers(std::string_view docker_version);
 
 }  // namespace watchdog

@@ -1,8 +1,7 @@
-#include "checks/list/probes/daemon_process.h"
-
 #include <gmock/gmock.h>
 
 #include "../resources/scratch.h"
+#include "checks/list/probes/probes.h"
 
 namespace watchdog {
 namespace {
@@ -67,6 +66,18 @@ TEST_F(DaemonProcess, DockersTasksAreCountedInItsOwnNamespace) {
   EXPECT_EQ(count_docker_tasks(docker(R"({"userns-remap":"default"})"), scratch.path()), 1);
   EXPECT_EQ(count_docker_tasks(docker(R"({"containerd-namespace":"second"})"), scratch.path()), 2);
   EXPECT_EQ(count_docker_tasks(docker("{}", {"--containerd-namespace=third"}), scratch.path()), std::nullopt);
+}
+
+TEST_F(DaemonProcess, OnlyRunningRmContainersAreCounted) {
+  const auto add = [this](const std::string& id, const std::string& rm, const std::string& running) {
+    scratch.write("containers/" + id + "/hostconfig.json", R"({"AutoRemove":)" + rm + "}");
+    scratch.write("containers/" + id + "/config.v2.json", R"({"State":{"Running":)" + running + "}}");
+  };
+  add("temporary", "true", "true");
+  add("dead", "true", "false");
+  add("plain", "false", "true");
+  add("broken", "", "");
+  EXPECT_EQ(count_auto_remove({scratch.path()}, Deadline(1s)).value_or(-1), 1);
 }
 
 }  // namespace

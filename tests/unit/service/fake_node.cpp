@@ -43,7 +43,10 @@ FakeNode::FakeNode(const std::string& policy, bool once) : Simulation({add_list_
     reply_after(std::max<Duration>(daemon.frozen_until - now(), 1ms));
     return Done{};
   });
-  on<DockerInfoProbe>([this](const DockerInfoProbe&) { return DockerInfo{docker.live_restore}; });
+  on<DockerInfoProbe>([this](const DockerInfoProbe&) {
+    return DockerInfo{docker.live_restore, docker.version};
+  });
+  on<AutoRemoveProbe>([this](const AutoRemoveProbe&) { return docker.rm_containers; });
   on<RestartRequest>([this](const RestartRequest& request) -> Result<ActionReply> {
     FakeDaemon& daemon = by_unit(request.unit);
     ++daemon.restarts;

@@ -21,6 +21,8 @@ struct FakeDaemon {
   ListReply list;
   bool status_hangs = false;
   bool live_restore = true;
+  std::string version;
+  int rm_containers = 0;
   std::vector<Time> logged_failures;
   int connections = 0;
   int restarts = 0;  // By the watchdog.

@@ -381,5 +381,19 @@ TEST(CheckOnce, TakesOneMissForAFindingAndRepairsNothing) {
   EXPECT_EQ(node.count("dump") + node.count("restart") + node.count("save-state"), 0U);
 }
 
+TEST(RmContainers, HoldTheRestartOfADockerThatWouldRemoveThem) {
+  const std::map<std::string, int> restarts{
+      {"20.10.24+dfsg1", 0}, {"24.0.7", 0}, {"", 0}, {"24.0.8", 1}, {"26.1.5+dfsg1", 1}};
+  for (const auto& [version, expected] : restarts) {
+    FakeNode node;
+    node.docker.version = version;
+    node.run_for(70s);
+    node.docker.rm_containers = 1;
+    node.freeze(node.docker);
+    node.run_for(10min);
+    EXPECT_EQ(node.docker.restarts, expected) << version;
+  }
+}
+
 }  // namespace
 }  // namespace watchdog

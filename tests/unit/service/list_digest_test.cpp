@@ -1,8 +1,8 @@
-#include "checks/list/probes/list_digest.h"
-
 #include <gtest/gtest.h>
 
 #include <string>
+
+#include "checks/list/probes/probes.h"
 
 namespace watchdog {
 namespace {

@@ -1,5 +1,3 @@
-#include "checks/list/probes/daemon_process.h"
-
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -7,8 +5,8 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "checks/list/probes/probes.h"
+#include "host/proc.h"
 
 namespace watchdog {
 namespace {
@@ -59,7 +57,7 @@ bool is_older_than(const std::string& path, ProcessId process) {
 void describe_containerd(Runtime& runtime, const Words& arguments) {
   const std::string path =
       flag_value(arguments, "--config", flag_value(arguments, "-c", "/etc/containerd/config.toml"));
-  const std::string config = read_file(path).value_or("");
+  const std::string config = read_or_empty(path);
   runtime.root_dir = flag_value(arguments, "--root", toml_value(config, "", "root", runtime.root_dir));
   runtime.state_dir =
       normal_path(flag_value(arguments, "--state", toml_value(config, "", "state", runtime.state_dir)));
@@ -93,7 +91,7 @@ void describe_docker(Runtime& runtime, const Words& arguments) {
   runtime.task_namespace =
       flag_value(arguments, "--containerd-namespace", config["containerd-namespace"].text());
 
-  const bool by_flag = std::any_of(arguments.begin(), arguments.end(), [](const std::string& argument) {
+  const bool by_flag = std::ranges::any_of(arguments, [](const std::string& argument) {
     return argument == "--live-restore" || argument == "--live-restore=true";
   });
   if (!by_flag && !text && !text.failed_with(ErrorKind::not_found)) return;
@@ -138,9 +136,7 @@ Runtime usual_runtime(RuntimeKind kind) {
 
 std::vector<std::string> listening_sockets(int pid) {
   std::set<std::string> open;
-  for (const std::string& fd : list_folder(proc_path(pid, "fd")).value_or({})) {
-    open.insert(read_link(proc_path(pid, "fd/" + fd)).value_or(""));
-  }
+  for (const int fd : list_fds(pid)) open.insert(read_fd_link(pid, fd));
   constexpr std::string_view accepts_connections = "00010000";
   const std::string table = read_file(proc_path(pid, "net/unix"), 16 * mebibyte).value_or("");
   Words paths;

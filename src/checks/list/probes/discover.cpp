@@ -1,13 +1,12 @@
-#include "checks/list/probes/discover.h"
-
 #include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "base/text.h"
-#include "checks/list/probes/daemon_process.h"
+#include "checks/list/probes/probes.h"
 #include "clients/systemd.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/handlers.h"
+#include "host/proc.h"
 #include "kubelet/settings.h"
 
 namespace watchdog {
@@ -32,11 +31,6 @@ constexpr std::array<KnownService, 8> known_services{{
 constexpr const char* kubelet_service = "kubelet.service";
 constexpr const char* k3s_socket = "/run/k3s/containerd/containerd.sock";
 
-std::string read_name(int pid) {
-  const std::string name = read_file(proc_path(pid, "comm")).value_or("");
-  return std::string(trim(name));
-}
-
 // A name proves nothing. Containers are ruled out here, and so are users' own rootless daemons.
 bool is_root_on_host(int pid) {
   return read_status_field(pid, "Uid").starts_with("0\t0\t") && is_host_process(pid);
@@ -59,7 +53,7 @@ int main_pid_of(Systemd& systemd, const std::string& unit) {
 
 bool is_only_on_tcp(int pid) {
   const std::string command =
-      join(read_arguments(pid).value_or({}), " ") + read_file("/etc/docker/daemon.json").value_or("");
+      join(read_arguments(pid).value_or({}), " ") + read_or_empty("/etc/docker/daemon.json");
   return contains(command, "tcp://") && !contains(command, "unix://") && !contains(command, "fd://");
 }
 
@@ -77,7 +71,7 @@ std::optional<Runtime> from_service(Systemd& systemd, const KnownService& servic
   }
   const int main = main_pid_of(systemd, unit.name);
   if (main != 0 && service.kind == RuntimeKind::docker && is_only_on_tcp(main)) return std::nullopt;
-  runtime.own_main_process = main == 0 || read_name(main) == service.program;
+  runtime.own_main_process = main == 0 || read_process_name(main) == service.program;
   return runtime;
 }
 
@@ -86,15 +80,15 @@ void add_services(Systemd& systemd, Discovered& found) {
   for (const KnownService& service : known_services) names.emplace_back(service.unit);
   const std::vector<LoadedUnit> units = systemd.loaded_units(names);
   const auto is_taken = [&found](const Runtime& runtime) {
-    return std::any_of(found.runtimes.begin(), found.runtimes.end(), [&runtime](const Runtime& other) {
+    return std::ranges::any_of(found.runtimes, [&runtime](const Runtime& other) {
       return other.endpoint.kind == runtime.endpoint.kind &&
              (other.endpoint.socket == runtime.endpoint.socket ||
               (!other.unit.empty() && other.unit == runtime.unit));
     });
   };
   for (const KnownService& service : known_services) {
-    const auto unit = std::find_if(units.begin(), units.end(),
-                                   [&](const LoadedUnit& other) { return other.name == service.unit; });
+    const auto unit =
+        std::ranges::find_if(units, [&](const LoadedUnit& other) { return other.name == service.unit; });
     std::optional<Runtime> runtime;
     if (unit != units.end() && !is_taken({.endpoint = {service.kind}, .unit = unit->name})) {
       runtime = from_service(systemd, service, *unit);
@@ -116,11 +110,10 @@ void add_services(Systemd& systemd, Discovered& found) {
 
 void apply(Systemd& systemd, const ConfiguredRuntime& configured, std::vector<Runtime>& runtimes) {
   const std::string& socket = configured.socket;
-  auto match = std::find_if(runtimes.begin(), runtimes.end(), [&](const Runtime& found) {
-    return found.name.empty() && found.endpoint.socket == socket;
-  });
+  auto match = std::ranges::find_if(
+      runtimes, [&](const Runtime& found) { return found.name.empty() && found.endpoint.socket == socket; });
   if (match == runtimes.end()) {
-    match = std::find_if(runtimes.begin(), runtimes.end(), [&](const Runtime& found) {
+    match = std::ranges::find_if(runtimes, [&](const Runtime& found) {
       if (!found.name.empty() || configured.kind.value_or(found.endpoint.kind) != found.endpoint.kind)
         return false;
       return configured.unit.empty() || socket.empty()
@@ -137,9 +130,8 @@ void apply(Systemd& systemd, const ConfiguredRuntime& configured, std::vector<Ru
 
   runtime.unit = configured.unit;
   const int main = main_pid_of(systemd, runtime.unit);
-  const std::vector<std::string> sockets = main > 0 ? listening_sockets(main) : std::vector<std::string>{};
   const bool main_serves =
-      std::find(sockets.begin(), sockets.end(), runtime.endpoint.socket) != sockets.end();
+      main > 0 && std::ranges::count(listening_sockets(main), runtime.endpoint.socket) > 0;
   if (main_serves) runtime.process = read_process_stat(main).value_or({}).id;
   runtime.own_main_process = main_serves || (main == 0 && !systemd.failure());
 }
@@ -153,7 +145,22 @@ void note_docker_tasks(std::vector<Runtime>& runtimes) {
   }
 }
 
-}  // namespace
+// Finds the runtimes and the kubelet among the host's processes and systemd's units. Between full scans
+// it reads only the processes that are new.
+class Discoverer {
+ public:
+  Result<Discovered> discover(const DiscoverRequest& request, Deadline deadline);
+
+ private:
+  void scan_processes();
+  void consider(int pid);
+
+  std::mutex mutex_;
+  std::map<int, int> scan_counts_;  // How often each pid has been read.
+  std::vector<int> starting_;       // Daemons that have no socket yet, and so are read again.
+  std::vector<Runtime> daemons_;
+  std::optional<Kubelet> kubelet_;
+};
 
 Result<Discovered> Discoverer::discover(const DiscoverRequest& request, Deadline deadline) {
   const std::lock_guard lock(mutex_);
@@ -177,13 +184,12 @@ Result<Discovered> Discoverer::discover(const DiscoverRequest& request, Deadline
   }
   add_services(systemd, found);
   // The first of each kind gets the plain name.
-  std::stable_partition(found.runtimes.begin(), found.runtimes.end(), [](const Runtime& runtime) {
+  std::ranges::stable_partition(found.runtimes, [](const Runtime& runtime) {
     return runtime.endpoint.socket == usual_runtime(runtime.endpoint.kind).endpoint.socket;
   });
   note_docker_tasks(found.runtimes);
   for (const ConfiguredRuntime& configured : request.configured) apply(systemd, configured, found.runtimes);
-  std::stable_partition(found.runtimes.begin(), found.runtimes.end(),
-                        [](const Runtime& runtime) { return !runtime.name.empty(); });
+  std::ranges::stable_partition(found.runtimes, [](const Runtime& runtime) { return !runtime.name.empty(); });
   found.shutting_down = systemd.is_stopping();
   return found;
 }
@@ -207,9 +213,9 @@ void Discoverer::scan_processes() {
 }
 
 void Discoverer::consider(int pid) {
-  const std::string name = read_name(pid);
-  const auto* service = std::find_if(known_services.begin(), known_services.end(),
-                                     [&name](const KnownService& known) { return known.program == name; });
+  const std::string name = read_process_name(pid);
+  const auto* service = std::ranges::find_if(
+      known_services, [&name](const KnownService& known) { return known.program == name; });
   const bool embeds_kubelet = name == "k3s-server" || name == "k3s-agent";
   const bool is_kubelet = name == "kubelet" || embeds_kubelet;
   if (name.empty() || (service == known_services.end() && !is_kubelet) || !is_root_on_host(pid)) return;
@@ -223,16 +229,20 @@ void Discoverer::consider(int pid) {
     kubelet_ = describe_kubelet(stat->id, std::move(unit), read_arguments(pid).value_or({}), embeds_kubelet);
     return;
   }
-  if (std::any_of(daemons_.begin(), daemons_.end(),
-                  [pid](const Runtime& known) { return known.process.pid == pid; }))
-    return;
+  if (std::ranges::any_of(daemons_, [pid](const Runtime& known) { return known.process.pid == pid; })) return;
   std::optional<Runtime> runtime =
       describe_daemon(service->kind, stat->id, read_arguments(pid).value_or({}), listening_sockets(pid));
   if (!runtime) return starting_.push_back(pid);
   // A child between its fork and its exec has its parent's name and sockets.
-  if (read_name(stat->parent) == name) return;
+  if (read_process_name(stat->parent) == name) return;
   runtime->unit = std::move(unit);
   daemons_.push_back(std::move(*runtime));
+}
+
+}  // namespace
+
+void add_discover_handler(Handlers& handlers) {
+  handlers.add<DiscoverRequest>(std::bind_front(&Discoverer::discover, std::make_shared<Discoverer>()));
 }
 
 }  // namespace watchdog

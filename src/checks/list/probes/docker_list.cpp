@@ -1,8 +1,10 @@
+#include <algorithm>
+
 #include "base/json.h"
 #include "base/text.h"
-#include "checks/list/probes/list_digest.h"
 #include "checks/list/probes/probes.h"
 #include "clients/http/http.h"
+#include "host/proc.h"
 
 namespace watchdog {
 namespace {
@@ -101,6 +103,18 @@ Result<DockerInfo> read_docker_info(const DockerInfoProbe& probe, Deadline deadl
   if (!info) return info.error();
   return DockerInfo{(*info)["LiveRestoreEnabled"].boolean(), (*info)["ServerVersion"].text(),
                     (*info)["RuncCommit"]["ID"].text()};
+}
+
+Result<int> count_auto_remove(const AutoRemoveProbe& probe, Deadline /*deadline*/) {
+  const Result<std::vector<std::string>> ids = list_folder(probe.root_dir + "/containers");
+  if (!ids) return ids.error();
+  return static_cast<int>(std::ranges::count_if(*ids, [&probe](const std::string& id) {
+    const auto read = [&](std::string_view file) {
+      return Json::parse(read_or_empty(cat(probe.root_dir, "/containers/", id, "/", file))).value_or({});
+    };
+    return read("hostconfig.json")["AutoRemove"].boolean() &&
+           read("config.v2.json")["State"]["Running"].boolean();
+  }));
 }
 
 }  // namespace watchdog

@@ -3,7 +3,6 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "checks/list/probes/discover.h"
 #include "checks/list/probes/probes.h"
 #include "checks/list/versions.h"
 #include "clients/systemd.h"
@@ -44,10 +43,7 @@ void add_label(Container& container, std::string_view key, std::string_view valu
 
 void add_list_handlers(Handlers& handlers) {
   list::add_version_handler(handlers);
-  handlers.add<DiscoverRequest>(
-      [discoverer = std::make_shared<Discoverer>()](const DiscoverRequest& request, Deadline deadline) {
-        return discoverer->discover(request, deadline);
-      });
+  add_discover_handler(handlers);
   handlers.add<UnitProbe>([](const UnitProbe& probe, Deadline deadline) {
     Systemd systemd(deadline);
     return read_unit(systemd, probe.unit);
@@ -59,6 +55,7 @@ void add_list_handlers(Handlers& handlers) {
                                                       : ping_over_grpc(probe.endpoint, deadline);
   });
   handlers.add<DockerInfoProbe>(read_docker_info);
+  handlers.add<AutoRemoveProbe>(count_auto_remove);
 }
 
 }  // namespace watchdog

@@ -2,31 +2,19 @@
 
 #include "base/text.h"
 #include "checks/list/probes/probes.h"
+#include "clients/journal.h"
 #include "clients/systemd.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/proc.h"
 
 namespace watchdog {
 namespace {
-
-Duration age_of_timestamp(std::uint64_t monotonic) {
-  return monotonic_now() - Duration(static_cast<std::int64_t>(monotonic));
-}
-
-int count_processes(const std::string& cgroup) {
-  const std::string pids = read_file(cgroup + "/cgroup.procs").value_or("");
-  auto count = static_cast<int>(split(pids).size());
-  for (const std::string& name : list_folder(cgroup).value_or({})) {
-    if (exists(cat(cgroup, "/", name, "/cgroup.procs"))) count += count_processes(cat(cgroup, "/", name));
-  }
-  return count;
-}
 
 int count_other_processes(const std::string& cgroup, bool has_main) {
   if (cgroup.empty()) return 0;
   for (const char* hierarchy : {"/sys/fs/cgroup/systemd", "/sys/fs/cgroup"}) {
     const std::string path = cat(hierarchy, cgroup);
-    if (exists(path + "/cgroup.procs")) return std::max(0, count_processes(path) - (has_main ? 1 : 0));
+    if (exists(path + "/cgroup.procs"))
+      return std::max(0, static_cast<int>(list_cgroup_pids(path).size()) - (has_main ? 1 : 0));
   }
   // Not knowing counts as some, which holds the restart.
   return 1;
@@ -85,7 +73,8 @@ Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
   unit.type = systemd.text(name, "Service", "Type");
   unit.kill_mode = systemd.text(name, "Service", "KillMode");
   unit.restarts = static_cast<std::uint32_t>(systemd.number(name, "Service", "NRestarts"));
-  unit.since_start = age_of_timestamp(systemd.number(name, "Unit", "InactiveExitTimestampMonotonic"));
+  const std::uint64_t started = systemd.number(name, "Unit", "InactiveExitTimestampMonotonic");
+  unit.since_start = monotonic_now() - Duration(static_cast<Duration::rep>(started));
   unit.socket_activated = !systemd.names(name, "TriggeredBy").empty();
   unit.stop_requested = unit.active_state == "failed" && was_asked_to_stop(systemd, name, unit);
   unit.refuses_restart = systemd.flag(name, "RefuseManualStart") || systemd.flag(name, "RefuseManualStop");
@@ -104,6 +93,18 @@ Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
     unit.main_traced = is_traced(main_pid);
   }
   return unit;
+}
+
+Result<std::uint32_t> count_unit_failures(const UnitFailuresProbe& probe, Deadline /*deadline*/) {
+  // "Failed with result ...", which systemd logs for no exit that it takes for clean.
+  constexpr const char* failure = "MESSAGE_ID=d9b373ed55a64feb8242e02dbe79a49c";
+  const Duration since = monotonic_now() - probe.within;
+  std::uint32_t count = 0;
+  const Result<Done> read = read_journal(
+      {"_PID=1", failure, "UNIT=" + probe.unit},
+      [&](const JournalEntry& entry) { return entry.monotonic >= since && ++count < probe.max_count; });
+  if (!read) return read.error();
+  return count;
 }
 
 }  // namespace watchdog
