@@ -1,1 +1,1 @@
-sources += files('dump.cpp', 'handlers.cpp', 'kill.cpp', 'restart.cpp', 'restart_unit.cpp', 'start.cpp')
+sources += files('exit_codes.cpp', 'handlers.cpp', 'process.cpp', 'restart.cpp')

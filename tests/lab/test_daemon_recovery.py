@@ -155,3 +155,18 @@ def test_a_daemon_that_is_killed_again_and_again_is_a_crash_loop(node, pace):
         assert node.watchdog.findings("RuntimeCrashLooping") == []
         end_and_wait_for_restart(node, "containerd", "KILL")
     node.watchdog.wait_for_finding("RuntimeCrashLooping", runtime="containerd")
+
+
+@pytest.mark.takes(25)
+def test_a_restart_needs_no_transient_unit_and_does_not_begin_late(node, pace):
+    pid = node.main_pid("containerd")
+    ticks = node.sh(f"cut -d' ' -f22 /proc/{pid}/stat")
+    assert "too late" in node.sh(f"runtime-watchdog internal-restart unit=containerd.service main={pid}/{ticks} begin-by=1")
+    assert node.main_pid("containerd") == pid
+
+    watch(node, pace.policy(QUICK))
+    node.sh("mkdir -p /run/systemd/transient; mount -t tmpfs -o ro,size=4k full /run/systemd/transient")
+    assert not node.ok("systemd-run true")
+    wedge(node, "containerd")
+    node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered")
+    assert node.main_pid("containerd") != pid

@@ -1,3 +1,4 @@
+// The actions on one process: dump and kill.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,8 +10,7 @@
 #include "actions/actions.h"
 #include "base/text.h"
 #include "host/fd.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/proc.h"
 
 namespace watchdog {
 namespace {
@@ -18,17 +18,14 @@ namespace {
 constexpr std::size_t max_threads = 2000;
 constexpr std::size_t max_goroutine_bytes = 2 * mebibyte;
 
-// Threads with the same stack are told once.
+// Threads with the same stack are listed once.
 std::string kernel_stacks(int pid, Deadline deadline) {
   std::map<std::string, std::size_t> stacks;
   std::size_t seen = 0;
-  for (const std::string& thread : list_folder(proc_path(pid, "task")).value_or({})) {
+  for (const int thread : list_threads(pid)) {
     if (deadline.passed() || ++seen > max_threads) break;
-    const auto read = [&](std::string_view entry) {
-      return read_file(proc_path(pid, cat("task/", thread, "/", entry))).value_or("");
-    };
-    ++stacks[cat("state ", parse_process_stat(read("stat")).value_or({}).state, ", waiting in ",
-                 read("wchan"), "\n", read("stack"))];
+    ++stacks[cat("state ", parse_process_stat(read_proc(pid, thread, "stat")).value_or({}).state,
+                 ", waiting in ", read_proc(pid, thread, "wchan"), "\n", read_proc(pid, thread, "stack"))];
   }
   std::string text;
   for (const auto& [stack, count] : stacks) text += cat(count_of(count, "thread"), " in ", stack, "\n");
@@ -89,8 +86,8 @@ Result<ActionReply> dump(const DumpRequest& request, Deadline deadline) {
   const int pid = request.process.pid;
   if (!is_alive(request.process)) return Error{ErrorKind::not_found, cat("pid ", pid, " is gone")};
   ActionReply reply{.detail = describe_process(pid) + "; saved its kernel stacks"};
-  reply.attachment = cat("== Status ==\n", read_file(proc_path(pid, "status")).value_or(""),
-                         "\n== Kernel stacks ==\n", kernel_stacks(pid, deadline));
+  reply.attachment = cat("== Status ==\n", read_proc(pid, "status"), "\n== Kernel stacks ==\n",
+                         kernel_stacks(pid, deadline));
   if (request.goroutines == GoroutineDump::none) return reply;
   if (const Result<std::string> text = goroutines(request, deadline.at_most(deadline.left() * 9 / 10))) {
     reply.detail += " and its goroutines";
@@ -99,6 +96,18 @@ Result<ActionReply> dump(const DumpRequest& request, Deadline deadline) {
     reply.detail += cat(", but no goroutines: ", text.error().message);
   }
   return reply;
+}
+
+Result<ActionReply> kill_process(const KillRequest& request, Deadline deadline) {
+  const int pid = request.process.pid;
+  if (is_traced(pid))
+    return Error{ErrorKind::failed, cat("pid ", pid, " is under a debugger, and is left alone")};
+  const std::string name = read_process_stat(pid).value_or({}).name;
+  if (const Result<Done> sent = send_signal(request.process, SIGKILL); !sent) return sent.error();
+  if (!wait_for_exit(request.process, deadline.at_most(5s))) {
+    return Error{ErrorKind::failed, cat(describe_process(pid), ", and cannot be killed")};
+  }
+  return ActionReply{cat("killed pid ", pid, " (", name, ")")};
 }
 
 }  // namespace watchdog
