@@ -44,7 +44,8 @@ std::optional<ApiTarget> find_api_target(const Policy& policy, const std::option
   target.name_is_fixed = !target.node_name.empty();
   if (kubelet && target.kubeconfig.empty()) {
     target.kubeconfig = kubelet->settings.kubeconfig;
-    target.kubelet = kubelet->process;
+    // Any user can start a program under that name, and must not choose a root plugin's environment.
+    if (!kubelet->unit.empty()) target.kubelet = kubelet->process;
   }
   if (kubelet && target.node_name.empty()) target.node_name = kubelet->settings.node_name;
   // A kubelet that has flags, and no kubeconfig among them, runs standalone.

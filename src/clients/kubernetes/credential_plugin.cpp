@@ -63,12 +63,14 @@ std::vector<std::string_view> inherited_environment(Cache& cached) {
   return variables;
 }
 
-// Leaves out what would let the plugin speak to systemd in another unit's name.
+// Leaves out what would let the plugin speak to systemd in another unit's name, or load code into it.
 std::vector<std::string> environment_for(const CredentialPlugin& plugin) {
   std::vector<std::string> variables = plugin.environment;
   const auto add = [&variables](std::string_view variable) {
     const std::string_view name = variable_name(variable);
-    if (name == variable || name == "NOTIFY_SOCKET" || name.starts_with("WATCHDOG_")) return;
+    if (name == variable || name == "NOTIFY_SOCKET" || name.starts_with("WATCHDOG_") ||
+        name.starts_with("LD_"))
+      return;
     if (std::ranges::count(variables, name, variable_name) == 0) variables.emplace_back(variable);
   };
   for (const std::string_view variable : inherited_environment(cache())) add(variable);

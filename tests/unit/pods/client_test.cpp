@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "checks/pods/api_cache.h"
 #include "checks/pods/probes/probes.h"
 #include "clients/kubernetes/api.h"
 #include "clients/kubernetes/credential_plugin.h"
@@ -147,6 +148,20 @@ TEST_F(Files, APluginGetsItsArgumentsAndRunsAgainOnlyWhenItsTokenExpires) {
   EXPECT_EQ(run_plugin(script("one", "2001"))->token, "a b; c/7/one");
   EXPECT_EQ(run_plugin(script("two", "2201"))->token, "a b; c/7/two");
   EXPECT_EQ(run_plugin(script("three", "2201"))->token, "a b; c/7/two");
+}
+
+TEST_F(Files, APluginInheritsNoVariableOfTheDynamicLinker) {
+  setenv("LD_EXAMPLE", "linker", 1);
+  setenv("OTHER_EXAMPLE", "other", 1);
+  EXPECT_EQ(run_plugin("#!/bin/sh\necho '{\"status\":{\"token\":\"'$LD_EXAMPLE$OTHER_EXAMPLE'\"}}'\n")->token,
+            "other");
+}
+
+TEST(ApiTarget, HasTheEnvironmentOnlyOfAKubeletThatIsAService) {
+  Kubelet kubelet{.process = {100, 1}, .settings = {.kubeconfig = "/k"}};
+  EXPECT_EQ(pods::find_api_target(Policy(), kubelet).value_or(ApiTarget{}).kubelet.pid, 0);
+  kubelet.unit = "kubelet.service";
+  EXPECT_EQ(pods::find_api_target(Policy(), kubelet).value_or(ApiTarget{}).kubelet.pid, 100);
 }
 
 TEST_F(Files, APluginThatMisbehavesIsBoundedAndReaped) {
