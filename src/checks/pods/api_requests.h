@@ -29,6 +29,7 @@ struct ContainerStatus {
   bool has_pre_stop = false;
   bool blocks_later_ones = false;  // An init container that is no sidecar.
   bool waiting = false;
+  bool crash_looping = false;
   bool finished = false;  // It has ended, and is not restarted.
 };
 

@@ -34,8 +34,11 @@ std::optional<Wait> find_start_wait(const Context& context, const PodStatus& sta
       return Wait{"its volumes to be mounted and its sandbox to be made", 2 * request_timeout(context)};
     const bool has_image = remains.container_names.contains(container.name);
     if (container.pull_policy == "Always" || (container.pull_policy != "Never" && !has_image)) {
+      // One that has just run has its layers, so the registry is only asked whether the tag has moved.
+      const Duration limit =
+          container.crash_looping ? 2 * request_timeout(context) : context.policy.duration(max_wait_key);
       return Wait{.what = cat("the pull of image ", container.image, ", or for the pulls queued before it"),
-                  .limit = context.policy.duration(max_wait_key),
+                  .limit = limit,
                   .on_node = false};
     }
     if (container.waiting) return Wait{name + " to be created and started", 2 * request_timeout(context)};
@@ -66,8 +69,9 @@ std::optional<Wait> find_stop_wait(const Context& context, const PodStatus& stat
 
 std::optional<Wait> find_wait(const Context& context, const ApiPod& pod, const PodStatus& status,
                               const Remains& remains, Time progress) {
+  if (remains.blocked) return std::nullopt;  // No signal ends it, whatever else the pod waits for.
   std::optional<Wait> wait = status.stopping ? std::nullopt : find_start_wait(context, status, remains);
-  if (!wait && !remains.blocked) wait = find_stop_wait(context, status, remains);
+  if (!wait) wait = find_stop_wait(context, status, remains);
   if (!wait) return wait;
   wait->since = std::max(progress, pod.deleted_at.value_or(context.now) - status.grace);
   if (status.changed <= context.wall)

@@ -61,6 +61,20 @@ TEST_F(DeletedPod, WaitsForAPullWhichIsNeverTheNodesFault) {
   EXPECT_THAT(finding().evidence, Contains(HasSubstr("waited over 1h for the pull")));
 }
 
+TEST_F(DeletedPod, IsNotExcusedByAPullFromAProcessInStateD) {
+  node.blocked["uid-web"] = {77, "pid 77 (cat) is in state D"};
+  is_stuck_after(1min, "True");
+  EXPECT_EQ(finding().pid, 77);
+}
+
+TEST_F(DeletedPod, WaitsOnlyBrieflyForTheImageOfAContainerThatHasJustCrashed) {
+  status.grace = 2s;
+  status.containers[0].pull_policy = "Always";
+  status.containers[0].crash_looping = true;
+  waits(4min, "the pull of image large:1");
+  is_stuck_after(70s, "False");
+}
+
 TEST_F(DeletedPod, WaitsForThePullOfAnInitContainerButNotForOneBehindIt) {
   status.containers.insert(status.containers.begin(), {"setup", "setup:1", "Always"});
   status.containers[0].blocks_later_ones = true;

@@ -43,15 +43,17 @@ PodStatus parse_pod_status(const Json& pod) {
       const bool plain_init = kind == "initContainer" && policy != "Always";
       if (policy.empty() && kind != "ephemeralContainer") policy = pod["spec"]["restartPolicy"].text();
       if (plain_init && policy == "Always") policy = "OnFailure";
-      parsed.containers.push_back({.name = spec["name"].text(),
-                                   .image = shorten(spec["image"].text(), 200),
-                                   .pull_policy = spec["imagePullPolicy"].text(),
-                                   .id = std::string(base_name(status["containerID"].text())),
-                                   .has_post_start = !spec["lifecycle"]["postStart"].is_null(),
-                                   .has_pre_stop = !spec["lifecycle"]["preStop"].is_null(),
-                                   .blocks_later_ones = plain_init,
-                                   .waiting = running.is_null() && terminated.is_null(),
-                                   .finished = !terminated.is_null() && !is_restarted(policy, terminated)});
+      parsed.containers.push_back(
+          {.name = spec["name"].text(),
+           .image = shorten(spec["image"].text(), 200),
+           .pull_policy = spec["imagePullPolicy"].text(),
+           .id = std::string(base_name(status["containerID"].text())),
+           .has_post_start = !spec["lifecycle"]["postStart"].is_null(),
+           .has_pre_stop = !spec["lifecycle"]["preStop"].is_null(),
+           .blocks_later_ones = plain_init,
+           .waiting = running.is_null() && terminated.is_null(),
+           .crash_looping = status["state"]["waiting"]["reason"].text() == "CrashLoopBackOff",
+           .finished = !terminated.is_null() && !is_restarted(policy, terminated)});
       const WallTime ended = time_of(terminated["finishedAt"]);
       parsed.stopping = parsed.stopping || ended > deleted;
       parsed.changed = std::max({parsed.changed, ended, time_of(running["startedAt"])});
