@@ -9,6 +9,7 @@
 #include "checks/pods/causes.h"
 #include "checks/resources/reasons.h"
 #include "checks/tasks/reasons.h"
+#include "engine/probe.h"
 
 namespace watchdog::kubelet {
 namespace {
@@ -56,7 +57,8 @@ class PlegCheck : public Check {
     track_outage(context, runtime);
     measure(context, *kubelet);
     stall_ = find_stall(context);
-    if (context.once && stall_) others_.advance(context, {checks::list, checks::tasks});
+    others_settled_.update(stall_ && context.has_settled(checks::list) && context.has_settled(checks::tasks),
+                           context.now);
   }
 
   void report(const Context& context, Report& report) const override {
@@ -86,7 +88,9 @@ class PlegCheck : public Check {
 
   bool settled(const Context& context) const override {
     if (!context.node.discovered) return false;
-    return !context.node.kubelet || (context.node.api.attempted && !asking_ && (!stall_ || others_.done()));
+    // The other checks' findings reach us one step after they have settled.
+    return !context.node.kubelet ||
+           (context.node.api.attempted && !relist_.running() && (!stall_ || others_settled_.count > 1));
   }
 
  private:
@@ -105,25 +109,22 @@ class PlegCheck : public Check {
   void measure(Context& context, const Kubelet& kubelet) {
     const std::optional<ApiTarget>& target = context.node.api.target;
     if (!target) measured_.reset();
-    if (context.policy_changed) next_measure_ = context.now;
-    if (!target || asking_ || context.now < next_measure_) return;
-    asking_ = true;
+    if (context.policy_changed) relist_.hurry();
+    if (!target || !relist_.due(context, period_)) return;
     const CheckPolicy settings = context.settings(checks::kubelet);
-    context.ask(RelistProbe{*target, kubelet.settings.port, kubelet.settings.cert_dir}, "", settings.timeout,
-                [this](Context& later, const Result<Duration>& age) {
-                  asking_ = false;
-                  const Duration after = later.policy.duration(pleg_after_key);
-                  measured_ = age ? std::optional(*age) : std::nullopt;
-                  measured_at_ = later.now;
-                  // The page is costly for the kubelet, so it is read only when a stall could be old enough.
-                  Duration wait =
-                      age ? std::max(after - *age, later.settings(checks::kubelet).period) : after;
-                  if (age.failed_with(ErrorKind::denied) || age.failed_with(ErrorKind::unimplemented)) {
-                    wait = retry_after_refusal;
-                    later.log(LogLevel::debug, "PLEG's state is inferred: " + age.error().message);
-                  }
-                  next_measure_ = later.now + (later.once ? forever : wait);
-                });
+    const auto on_reply = [this, settings](Context& later, const Result<Duration>& age) {
+      const Duration after = later.policy.duration(pleg_after_key);
+      measured_ = age ? std::optional(*age) : std::nullopt;
+      measured_at_ = later.now;
+      // The page is costly for the kubelet, so it is read only when a stall could be old enough.
+      period_ = age ? std::max(after - *age, settings.period) : after;
+      if (age.failed_with(ErrorKind::denied) || age.failed_with(ErrorKind::unimplemented)) {
+        period_ = retry_after_refusal;
+        later.log(LogLevel::debug, "PLEG's state is inferred: " + age.error().message);
+      }
+    };
+    relist_.start(context, {*target, kubelet.settings.port, kubelet.settings.cert_dir}, settings.timeout,
+                  on_reply);
   }
 
   std::optional<Stall> find_stall(const Context& context) {
@@ -148,22 +149,21 @@ class PlegCheck : public Check {
   const NodeCondition* find_complaint(const Context& context) const {
     const std::optional<ApiNode>& node = context.node.api.node;
     if (!node) return nullptr;
-    const auto found = std::ranges::find_if(node->conditions, [](const NodeCondition& condition) {
-      return condition.type == "Ready" && condition.status != "True" &&
-             contains(condition.message, "pleg was last seen active");
-    });
-    return found == node->conditions.end() ? nullptr : &*found;
+    const NodeCondition* ready = node->find("Ready");
+    const bool blames_pleg =
+        ready != nullptr && ready->status != "True" && contains(ready->message, "pleg was last seen active");
+    return blames_pleg ? ready : nullptr;
   }
 
   ProcessId kubelet_;
-  bool asking_ = false;
-  Time next_measure_{};
+  Probe<RelistProbe> relist_;
+  Duration period_{};
   std::optional<Duration> measured_;
   Time measured_at_{};
   std::optional<Time> outage_since_;
   std::optional<Time> complaint_seen_;
   std::optional<Stall> stall_;
-  Awaited others_;
+  Streak others_settled_;
 };
 
 }  // namespace

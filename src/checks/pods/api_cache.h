@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checks/pods/node_requests.h"
+#include "checks/pods/requests.h"
 #include "engine/modules.h"
 #include "engine/probe.h"
 

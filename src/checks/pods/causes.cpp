@@ -59,13 +59,4 @@ const Finding* find_critical(const Context& context, std::initializer_list<Reaso
   return nullptr;
 }
 
-void Awaited::advance(Context& context, std::initializer_list<CheckInfo> checks) {
-  if (done_ ||
-      !std::ranges::all_of(checks, [&](const CheckInfo& check) { return context.has_settled(check); }))
-    return;
-  if (!settled_at_) settled_at_ = context.now;
-  done_ = context.now > *settled_at_;
-  if (!done_) context.wake_at(context.now + 1ms);
-}
-
 }  // namespace watchdog::pods

@@ -32,15 +32,4 @@ const Finding* find_pod_fault(const Context& context, std::string_view pod_uid,
 // The first critical finding with one of these reasons, which are in order of preference.
 const Finding* find_critical(const Context& context, std::initializer_list<Reason> reasons);
 
-// Under `once`, tells when the findings of these checks are final and have reached Context::previous.
-class Awaited {
- public:
-  void advance(Context& context, std::initializer_list<CheckInfo> checks);
-  bool done() const { return done_; }
-
- private:
-  std::optional<Time> settled_at_;
-  bool done_ = false;
-};
-
 }  // namespace watchdog::pods

@@ -14,6 +14,64 @@
 namespace watchdog::pods {
 namespace {
 
+// The kubelet's podAttachAndMountTimeout, which is also just over its timeout for a call to a CSI driver.
+constexpr Duration volume_timeout = 2min + 3s;
+
+Duration request_timeout(const Context& context) {
+  return context.node.kubelet.value_or(Kubelet{}).settings.runtime_request_timeout;
+}
+
+// A deletion does not cancel a start. The kubelet makes the sandbox, and then for one container after another
+// pulls the image, starts it and runs its postStart hook. It updates the pod's status only after all that.
+std::optional<Wait> find_start_wait(const Context& context, const PodStatus& status, const Remains& remains) {
+  const bool any_runs = !remains.running_containers.empty();
+  for (const ContainerStatus& container : status.containers) {
+    const std::string name = "container " + container.name;
+    const auto running = remains.running_containers.find(container.name);
+    if (running != remains.running_containers.end()) {
+      if (container.has_post_start && running->second != container.id)
+        return Wait{.what = "the postStart hook of " + name, .limit = forever, .on_node = false};
+      if (container.blocks_later_ones) break;
+      continue;
+    }
+    // One that ran when the status was written is either being restarted, or has ended before the others.
+    if (container.finished || (!container.waiting && (any_runs || !remains.sandbox_ready))) continue;
+    if (!remains.sandbox_ready)
+      return Wait{"its volumes to be mounted and its sandbox to be made", 2 * request_timeout(context)};
+    const bool has_image = remains.container_names.contains(container.name);
+    if (container.pull_policy == "Always" || (container.pull_policy != "Never" && !has_image)) {
+      // One that has just run has its layers, so the registry is only asked whether the tag has moved.
+      const Duration limit =
+          container.crash_looping ? 2 * request_timeout(context) : context.policy.duration(max_wait_key);
+      return Wait{.what = cat("the pull of image ", container.image, ", or for the pulls queued before it"),
+                  .limit = limit,
+                  .on_node = false};
+    }
+    if (container.waiting) return Wait{name + " to be created and started", 2 * request_timeout(context)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Wait> find_stop_wait(const Context& context, const PodStatus& status, const Remains& remains) {
+  if (!remains.running_containers.empty()) {
+    // Older kubelets give a container its whole grace period again after its preStop hook. The call that
+    // stops it may then take as long as any other.
+    const bool hook = std::ranges::any_of(status.containers, &ContainerStatus::has_pre_stop);
+    return Wait{cat("its ", hook ? "preStop hooks and " : "", "containers to end; the grace period of ",
+                    status.grace, " counts from when the kubelet began to stop them"),
+                (hook ? 2 : 1) * status.grace + request_timeout(context)};
+  }
+  if (!status.terminal && remains.sandboxes > 0)
+    return Wait{"the runtime to stop its sandbox and remove its network", request_timeout(context)};
+  if (!remains.folder.open_volume.empty()) {
+    return Wait{cat("the kubelet to go through the files of volume ", remains.folder.open_volume),
+                context.policy.duration(max_wait_key)};
+  }
+  if (remains.folder.volumes.empty()) return std::nullopt;
+  return Wait{"its volumes to be unmounted: " + shorten(join(remains.folder.volumes, ", "), 200),
+              volume_timeout};
+}
+
 std::string kubelet_unit(const NodeView& node) {
   return node.kubelet && !node.kubelet->unit.empty() ? node.kubelet->unit : "kubelet.service";
 }
@@ -26,8 +84,8 @@ std::vector<std::string> describe(const Remains& remains) {
                             count_of(static_cast<std::size_t>(remains.sandboxes), "sandbox record"), " and ",
                             count_of(static_cast<std::size_t>(remains.containers), "container record"), ", ",
                             remains.running, " of them running"));
-  if (!remains.volumes.empty()) {
-    lines.push_back("volumes not yet removed: " + shorten(join(remains.volumes, ", "), 400));
+  if (!remains.folder.volumes.empty()) {
+    lines.push_back("volumes not yet removed: " + shorten(join(remains.folder.volumes, ", "), 400));
   }
   if (remains.blocked) lines.push_back(remains.blocked->description);
   return lines;
@@ -43,16 +101,28 @@ Finding pod_finding(const std::string& uid, const std::string& pod, std::string 
 }
 
 // A check rules something out only if it ran and could tell.
-bool has_looked(const Context& context, const CheckInfo& check) {
-  bool looked = false;
+bool has_verdict(const Context& context, const CheckInfo& check) {
+  bool found = false;
   for (const CheckStatus& status : context.previous.checks) {
     if (status.check != check || !serves_kubelet(context.node, status.runtime)) continue;
     if (status.verdict == Verdict::unknown || status.idle) return false;
     // The streak of the other checks may be that of another pod.
     if (status.streak > 0 && (check == checks::list || check == checks::kubelet)) return false;
-    looked = true;
+    found = true;
   }
-  return looked;
+  return found;
+}
+
+// Whether the pod's shim has answered since then, or it has none.
+bool has_shim_answered(const Context& context, const Remains& remains, Time since) {
+  if (remains.running == 0) return true;
+  for (const Runtime& runtime : context.node.runtimes) {
+    for (const std::string& id : remains.ids) {
+      const auto answer = runtime.shim_answered_at.find(id);
+      if (answer != runtime.shim_answered_at.end() && answer->second >= since) return true;
+    }
+  }
+  return false;
 }
 
 std::optional<Cause> find_stopped_daemon(const Context& context) {
@@ -96,6 +166,18 @@ Remains find_remains(const NodeView& node, std::string_view pod_uid) {
   return remains;
 }
 
+std::optional<Wait> find_wait(const Context& context, const ApiPod& pod, const PodStatus& status,
+                              const Remains& remains, Time progress) {
+  if (remains.blocked) return std::nullopt;  // No signal ends it, whatever else the pod waits for.
+  std::optional<Wait> wait = status.stopping ? std::nullopt : find_start_wait(context, status, remains);
+  if (!wait) wait = find_stop_wait(context, status, remains);
+  if (!wait) return wait;
+  wait->since = std::max(progress, pod.deleted_at.value_or(context.now) - status.grace);
+  if (status.changed <= context.wall)
+    wait->since = std::max(wait->since, context.now - (context.wall - status.changed));
+  return wait;
+}
+
 std::optional<Cause> find_blocker(const Context& context, std::string_view pod_uid) {
   if (const Finding* fault = find_pod_fault(context, pod_uid)) return cause_from(*fault);
   if (const Finding* outage = find_runtime_outage(context)) return cause_from(*outage);
@@ -119,17 +201,6 @@ std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid
   const Finding* shared = find_critical(context, {reasons::DiskFull, reasons::PidsLow, reasons::FdsLow,
                                                   reasons::DaemonStarved, reasons::PlegStalled});
   return shared != nullptr ? std::optional(cause_from(*shared)) : std::nullopt;
-}
-
-bool has_shim_answered(const Context& context, const Remains& remains, Time since) {
-  if (remains.running == 0) return true;
-  for (const Runtime& runtime : context.node.runtimes) {
-    for (const std::string& id : remains.ids) {
-      const auto answer = runtime.shim_answered_at.find(id);
-      if (answer != runtime.shim_answered_at.end() && answer->second >= since) return true;
-    }
-  }
-  return false;
 }
 
 bool only_finalizers_hold(const Context& context, const ApiPod& pod, const Remains& remains) {
@@ -159,22 +230,22 @@ void blame_finalizers(const ApiPod& pod, Finding& finding) {
   finding.remedy = cat("check that the controller behind ", names, " is running, and read its log");
 }
 
-void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& remains, bool shim_answered,
+void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& remains, Time since,
                     Finding& finding) {
   std::vector<std::string> ruled_out;
   std::vector<std::string> unchecked;
-  const auto sort = [&](bool looked, const char* what) {
-    (looked ? ruled_out : unchecked).emplace_back(what);
+  const auto sort = [&](bool checked, const char* what) {
+    (checked ? ruled_out : unchecked).emplace_back(what);
   };
-  sort(has_looked(context, checks::list), "an unresponsive runtime");
-  const bool tasks = has_looked(context, checks::tasks);
+  sort(has_verdict(context, checks::list), "an unresponsive runtime");
+  const bool tasks = has_verdict(context, checks::tasks);
   const Runtime* runtime = kubelet_runtime(context.node);
-  sort(tasks && shim_answered, "a wedged shim, a hung runc, a ghost container");
+  sort(tasks && has_shim_answered(context, remains, since), "a wedged shim, a hung runc, a ghost container");
   sort(tasks && runtime != nullptr && !runtime->runs_cni_plugin, "a hung CNI plugin");
-  sort(has_looked(context, checks::mounts) && remains.volumes_known && remains.volumes.empty(),
+  sort(has_verdict(context, checks::mounts) && remains.volumes_known && remains.folder.volumes.empty(),
        "a busy volume or rootfs, a hung mount");
   sort(remains.processes_known, "a process in state D");
-  sort(has_looked(context, checks::kubelet), "an unresponsive kubelet");
+  sort(has_verdict(context, checks::kubelet), "an unresponsive kubelet");
   // With a grace period left in the object, it is the kubelet that the API server waits for.
   sort(pod.finalizers.empty() || !pod.released, "a finalizer");
 
@@ -186,8 +257,8 @@ void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& re
                        name, "; if it has stopped trying, restart ", unit);
 }
 
-Finding lingering_finding(const std::string& uid, const std::string& pod, const Remains& remains,
-                          std::string_view why_unknown) {
+Finding lingering_finding(const std::string& uid, const Remains& remains, std::string_view why_unknown) {
+  const std::string& pod = remains.pod;
   Finding finding = pod_finding(
       uid, pod,
       cat(pod.empty() ? "pod " + uid : pod,

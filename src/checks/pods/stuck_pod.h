@@ -1,7 +1,7 @@
 #pragma once
 
 #include "checks/pods/causes.h"
-#include "checks/pods/node_requests.h"
+#include "checks/pods/requests.h"
 
 // The diagnosis of one pod that does not go away.
 namespace watchdog::pods {
@@ -16,8 +16,7 @@ struct Remains {
   std::set<std::string> container_names;
   std::map<std::string, std::string> running_containers;  // The id for each name.
   std::string pod;                                        // As the runtime names it.
-  std::vector<std::string> volumes;
-  std::string open_volume;
+  PodFolder folder;
   bool volumes_known = false;
   bool processes_known = false;
   std::optional<BlockedProcess> blocked;
@@ -26,24 +25,34 @@ struct Remains {
 // Fills in what the runtimes know.
 Remains find_remains(const NodeView& node, std::string_view pod_uid);
 
+// What the kubelet is still busy with, when nothing is wrong.
+struct Wait {
+  std::string what;  // Completes "it waits for".
+  Duration limit{};  // How long the node lets it take.
+  Time since{};      // The earliest that it can have begun.
+  // False if it is up to the pod or to a registry, so that another node would wait as long.
+  bool on_node = true;
+};
+
+// `progress` is the last time that the kubelet's work on the pod is known to have moved on or begun again.
+std::optional<Wait> find_wait(const Context& context, const ApiPod& pod, const PodStatus& status,
+                              const Remains& remains, Time progress);
+
 // A fault that stops the pod from ending whatever it is waiting for: its own, or a daemon's.
 std::optional<Cause> find_blocker(const Context& context, std::string_view pod_uid);
 // That, or a fault that may explain a pod which waits for nothing else.
 std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid, const Remains& remains);
-
-// Whether the pod's shim has answered since then, or it has none.
-bool has_shim_answered(const Context& context, const Remains& remains, Time since);
 
 // Whether the node has done its part, and only a controller has not.
 bool only_finalizers_hold(const Context& context, const ApiPod& pod, const Remains& remains);
 
 Finding stuck_finding(const Context& context, const ApiPod& pod, const Remains& remains);
 void blame_finalizers(const ApiPod& pod, Finding& finding);
-void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& remains, bool shim_answered,
+// Sets the cause of a pod for which none was found. A shim is ruled out if it has answered `since` then.
+void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& remains, Time since,
                     Finding& finding);
 
 // Without the API server: a pod that has ended, and whose volumes the kubelet has not removed.
-Finding lingering_finding(const std::string& uid, const std::string& pod, const Remains& remains,
-                          std::string_view why_unknown);
+Finding lingering_finding(const std::string& uid, const Remains& remains, std::string_view why_unknown);
 
 }  // namespace watchdog::pods

@@ -69,7 +69,6 @@ Result<Kubeconfig> authenticate(const std::string& kubeconfig, Deadline deadline
 Result<HttpResponse> send(const Kubeconfig& config, HttpRequest request, Deadline deadline) {
   request.target.insert(0, config.path_prefix);
   request.headers.emplace("Accept", "application/json");
-  request.headers.emplace("User-Agent", "runtime-watchdog");
   if (!config.token.empty()) request.headers["Authorization"] = "Bearer " + config.token;
   auto response = http_request(config.server, request, deadline);
   if (!response || response->status / 100 == 2) return response;

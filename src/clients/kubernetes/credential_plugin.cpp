@@ -18,8 +18,7 @@
 #include "base/redact.h"
 #include "base/text.h"
 #include "clients/kubernetes/formats.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/proc.h"
 #include "host/unix_socket.h"
 
 namespace watchdog::kubernetes {
@@ -54,8 +53,8 @@ std::vector<std::string_view> inherited_environment(Cache& cached) {
   const ProcessId kubelet = cached.kubelet;
   lock.unlock();
   if (kubelet.pid != 0) {
-    const auto text = read_file(proc_path(kubelet.pid, "environ"));
-    if (text && !text->empty() && is_alive(kubelet)) cached.kubelet_environment = *text;
+    const std::string text = read_proc(kubelet.pid, "environ");
+    if (!text.empty() && is_alive(kubelet)) cached.kubelet_environment = text;
   }
   std::vector<std::string_view> variables = split(cached.kubelet_environment, std::string_view("\0", 1));
   if (!variables.empty()) return variables;
@@ -255,7 +254,7 @@ bool may_be_token(std::string_view word) {
 
 // The end of the plugin's standard error. Any user may read our status, so what may be a secret is withheld.
 std::string quote_errors(const Fd& errors, const std::vector<std::string>& environment) {
-  std::string text = read_file(path_of(errors)).value_or("");
+  std::string text = read_or_empty(path_of(errors));
   text.resize(std::min(text.size(), text.find('\0')));
   text = redact(text);
   std::vector<std::string> secrets;

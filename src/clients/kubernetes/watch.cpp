@@ -18,13 +18,13 @@ constexpr Duration steady_after = 1min;
 constexpr int watches_per_list = 24;  // A list also compares the clocks anew.
 constexpr std::size_t object_limit = 10000;
 
-double draw_chance() {
+double random_fraction() {
   std::random_device source;
   return std::uniform_real_distribution<double>()(source);
 }
 
-Duration stretch(Duration duration, double chance) {
-  return std::chrono::duration_cast<Duration>(duration * (1 + chance));
+Duration stretch(Duration duration, double jitter) {
+  return std::chrono::duration_cast<Duration>(duration * (1 + jitter));
 }
 
 HttpRequest make_request(const Collection& collection, std::string_view query, std::string_view kind) {
@@ -45,8 +45,8 @@ Duration clock_offset(const HttpResponse& response, Time received) {
 
 }  // namespace
 
-Duration retry_delay(int failures, double chance) {
-  return stretch(std::min<Duration>(30s, 1s * (1 << std::clamp(failures - 1, 0, 5))), chance);
+Duration retry_delay(int failures, double jitter) {
+  return stretch(std::min<Duration>(30s, 1s * (1 << std::clamp(failures - 1, 0, 5))), jitter);
 }
 
 void Watch::start() {
@@ -66,16 +66,16 @@ void Watch::wait_for_first_list(Deadline deadline) {
 
 void Watch::run() {
   Duration delay{};
-  for (int failures = 0; rest(delay);) {
+  for (int failures = 0; sleep(delay);) {
     const Time began = boot_time_now();
-    bool well = list(Deadline(list_timeout));
-    for (int count = 0; well && count < watches_per_list && rest(0s); ++count) well = watch();
+    bool ok = list(Deadline(list_timeout));
+    for (int count = 0; ok && count < watches_per_list && sleep(0s); ++count) ok = watch();
     failures = boot_time_now() - began > steady_after ? 1 : failures + 1;
-    delay = retry_delay(failures, draw_chance());
+    delay = retry_delay(failures, random_fraction());
   }
 }
 
-bool Watch::rest(Duration duration) {
+bool Watch::sleep(Duration duration) {
   std::unique_lock lock(mutex_);
   return !changed_.wait_for(lock, duration, [this] { return stopped_; });
 }
@@ -142,7 +142,7 @@ void Watch::list_if_silent(Deadline deadline) {
 
 bool Watch::watch() {
   const auto length =
-      std::chrono::duration_cast<std::chrono::seconds>(stretch(shortest_watch, draw_chance()));
+      std::chrono::duration_cast<std::chrono::seconds>(stretch(shortest_watch, random_fraction()));
   std::unique_lock lock(mutex_);
   HttpRequest request =
       make_request(collection_,

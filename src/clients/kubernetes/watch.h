@@ -50,7 +50,7 @@ class Watch : public std::enable_shared_from_this<Watch> {
   bool watch();
   bool apply(const Json& event);
   bool fail(const Error& error);
-  bool rest(Duration duration);
+  bool sleep(Duration duration);  // False once it has been stopped.
 
   const Collection collection_;
   std::mutex mutex_;
@@ -66,7 +66,7 @@ class Watch : public std::enable_shared_from_this<Watch> {
   Time active_at_{};
 };
 
-// The wait after so many failures in a row. `chance` is from 0 to 1.
-Duration retry_delay(int failures, double chance);
+// The wait after so many failures in a row. `jitter` is from 0 to 1.
+Duration retry_delay(int failures, double jitter);
 
 }  // namespace watchdog::kubernetes

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "checks/pods/causes.h"
 #include "checks/pods/keys.h"
 #include "checks/registry.h"
+#include "engine/probe.h"
 #include "outputs/kubernetes/reporters.h"
 
 namespace watchdog::kubernetes {
@@ -12,8 +14,8 @@ namespace {
 using namespace pods;
 
 constexpr Duration message_refresh = 10min;
-constexpr Duration shortest_gap = 2s;
-constexpr Duration longest_gap = 1min;
+constexpr Duration min_gap = 2s;
+constexpr Duration max_gap = 1min;
 
 // The name that we write a condition under; empty for none.
 std::string choose_type(const Policy& policy, const Key& key, const ApiNode& node) {
@@ -59,29 +61,25 @@ class ConditionReporter : public Reporter {
     track_faults(context, overview.report);
     const std::optional<ApiNode>& node = context.node.api.node;
     const std::optional<ApiTarget>& target = context.node.api.target;
-    if (!node || !target || patching_ || context.now < patched_at_ + gap_) return;
+    if (!node || !target || patch_.running() || context.now < patched_at_ + gap_) return;
     // The watch needs a moment to show our own last write.
     if (context.node.api.node_read_at < patched_at_ + 1s) return;
 
     PatchConditions patch{.target = *target, .now = context.wall, .node_version = node->version};
-    std::map<std::string, std::string> summaries = plan(context, overview.report, *node, patch);
+    const auto summaries = plan(context, overview.report, *node, patch);
     if (patch.set.empty() && patch.remove.empty()) return context.node.api.write_problem.clear();
 
     // Writes that follow each other closely mean flapping or failure, so they slow down.
-    gap_ =
-        context.now > patched_at_ + gap_ + longest_gap / 2 ? shortest_gap : std::min(2 * gap_, longest_gap);
-    patching_ = true;
-    context.ask(patch, "", 10s,
-                [this, summaries = std::move(summaries)](Context& later, const Result<Done>& done) {
-                  patching_ = false;
-                  patched_at_ = later.now;
-                  if (done) written_ = summaries;
-                  // A conflict only means that the node has changed since we read it.
-                  const bool failed = !done && !done.error().message.starts_with("HTTP 409");
-                  if (failed && later.node.api.write_problem.empty())
-                    later.log(LogLevel::warning, "Cannot set the node's conditions: " + done.error().message);
-                  later.node.api.write_problem = failed ? done.error().message : "";
-                });
+    gap_ = context.now > patched_at_ + gap_ + max_gap / 2 ? min_gap : std::min(2 * gap_, max_gap);
+    patch_.start(context, patch, 10s, [this, summaries](Context& later, const Result<Done>& done) {
+      patched_at_ = later.now;
+      if (done) written_ = summaries;
+      // A conflict only means that the node has changed since we read it.
+      const bool failed = !done && !done.error().message.starts_with("HTTP 409");
+      if (failed && later.node.api.write_problem.empty())
+        later.log(LogLevel::warning, "Cannot set the node's conditions: " + done.error().message);
+      later.node.api.write_problem = failed ? done.error().message : "";
+    });
   }
 
  private:
@@ -158,9 +156,9 @@ class ConditionReporter : public Reporter {
 
   std::map<Condition, Time> faulty_since_;
   std::map<std::string, std::string> written_;  // The summary of each condition's message.
-  bool patching_ = false;
+  Probe<PatchConditions> patch_;
   Time patched_at_ = Time{} - message_refresh;
-  Duration gap_ = shortest_gap;
+  Duration gap_ = min_gap;
 };
 
 }  // namespace

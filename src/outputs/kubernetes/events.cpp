@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "checks/pods/keys.h"
 #include "checks/pods/reasons.h"
+#include "engine/probe.h"
 #include "outputs/kubernetes/reporters.h"
 
 namespace watchdog::kubernetes {
@@ -17,9 +18,9 @@ constexpr Duration quiet_period = 5min;
 constexpr Duration retry_period = 30s;
 constexpr std::size_t queue_limit = 32;
 constexpr std::size_t message_limit = 1000;
-constexpr int attempts = 3;
+constexpr int max_attempts = 3;
 
-struct Told {
+struct Posted {
   Time at;
   Time last_seen;
 };
@@ -38,25 +39,25 @@ class EventReporter : public Reporter {
       newest_incident_.reset();
       return;
     }
-    tell_findings(context, overview.report);
-    tell_incidents(context, overview.state);
+    add_findings(context, overview.report);
+    add_incidents(context, overview.state);
     post(context, *target);
   }
 
  private:
-  void tell_findings(const Context& context, const Report& report) {
+  void add_findings(const Context& context, const Report& report) {
     for (const Finding& finding : report.findings) {
       const bool critical = finding.severity == Severity::critical;
       // A new cause is news; a new duration in the message is not.
-      const std::string story =
+      const std::string key =
           cat(finding.subject, ' ', name_of(finding.reason), ' ', name_of(finding.severity), ' ',
               finding.cause_reason ? name_of(*finding.cause_reason) : "", ' ',
               finding.reason == reasons::PodStuckTerminating ? finding.pid : 0);
-      const auto known = told_.find(story);
-      // Standing warnings are the same on every node of a fleet, and are told once.
+      const auto known = posted_.find(key);
+      // Standing warnings are the same on every node of a fleet, and are posted once.
       const bool reminded = critical || finding.reason == reasons::PodStuckTerminating;
-      if (known != told_.end()) known->second.last_seen = context.now;
-      if (known != told_.end() && (!reminded || context.now < known->second.at + reminder_period)) continue;
+      if (known != posted_.end()) known->second.last_seen = context.now;
+      if (known != posted_.end() && (!reminded || context.now < known->second.at + reminder_period)) continue;
       std::string message = finding.message;
       if (!finding.cause.empty()) message += "; cause: " + finding.cause;
       if (!finding.remedy.empty()) message += "; remedy: " + finding.remedy;
@@ -64,14 +65,14 @@ class EventReporter : public Reporter {
           .pod_uid = finding.pod_uid, .reason = std::string(name_of(finding.reason)), .message = message};
       // A drain during an outage must leave room for the events of its cause.
       if (enqueue(context, event, critical && finding.cause_subject.empty()))
-        told_[story] = {context.now, context.now};
+        posted_[key] = {context.now, context.now};
     }
-    std::erase_if(told_,
-                  [&](const auto& told) { return context.now > told.second.last_seen + quiet_period; });
+    std::erase_if(posted_,
+                  [&](const auto& posted) { return context.now > posted.second.last_seen + quiet_period; });
   }
 
-  void tell_incidents(const Context& context, const State& state) {
-    // What happened before we started has been told by our predecessor.
+  void add_incidents(const Context& context, const State& state) {
+    // What happened before we started has been posted by our predecessor.
     std::map<std::string, IncidentProgress> open;
     for (const Incident& incident : state.incidents) {
       const bool is_new =
@@ -79,7 +80,7 @@ class EventReporter : public Reporter {
       const auto known = incidents_.find(incident.id);
       const IncidentProgress now{incident.actions.size(), incident.escalated.has_value()};
       if (is_new || (newest_incident_ && known != incidents_.end())) {
-        tell_progress(context, incident, is_new ? IncidentProgress{} : known->second);
+        add_progress(context, incident, is_new ? IncidentProgress{} : known->second);
       }
       if (!incident.ended) open[incident.id] = now;
     }
@@ -87,27 +88,27 @@ class EventReporter : public Reporter {
     newest_incident_ = state.incident_count;
   }
 
-  void tell_progress(const Context& context, const Incident& incident, const IncidentProgress& told) {
-    const auto tell = [&](bool warning, const char* reason, const std::string& what) {
+  void add_progress(const Context& context, const Incident& incident, const IncidentProgress& posted) {
+    const auto add = [&](bool warning, const char* reason, const std::string& what) {
       const Diagnosis& diagnosis = incident.diagnosis;
       const std::string message = cat(name_of(diagnosis.reason), " (incident ", incident.id, "): ", what);
       enqueue(context,
               {.pod_uid = diagnosis.pod_uid, .warning = warning, .reason = reason, .message = message},
               diagnosis.severity == Severity::critical);
     };
-    for (std::size_t index = told.actions; index < incident.actions.size(); ++index) {
+    for (std::size_t index = posted.actions; index < incident.actions.size(); ++index) {
       const ActionRecord& action = incident.actions[index];
       if (action.action == name_of(Action::dump) || action.result == ActionResult::observed) continue;
       const bool done = action.result == ActionResult::done;
-      tell(!done,
-           done                                  ? "RepairApplied"
-           : action.result == ActionResult::held ? "RepairHeld"
-                                                 : "RepairFailed",
-           cat(action.action, ": ", action.detail));
+      add(!done,
+          done                                  ? "RepairApplied"
+          : action.result == ActionResult::held ? "RepairHeld"
+                                                : "RepairFailed",
+          cat(action.action, ": ", action.detail));
     }
-    if (incident.escalated && !told.escalated) tell(true, "IncidentEscalated", incident.escalation_cause);
+    if (incident.escalated && !posted.escalated) add(true, "IncidentEscalated", incident.escalation_cause);
     if (incident.ended && incident.diagnosis.severity == Severity::critical) {
-      tell(false, "IncidentEnded", incident.proof.empty() ? "the finding has cleared" : incident.proof);
+      add(false, "IncidentEnded", incident.proof.empty() ? "the finding has cleared" : incident.proof);
     }
   }
 
@@ -133,29 +134,26 @@ class EventReporter : public Reporter {
   }
 
   void post(Context& context, const ApiTarget& target) {
-    if (queue_.empty() || !context.node.pods_current || !posting_.begin(context, retry_period)) return;
-    context.ask(PostEvent{target, queue_.front()}, "", 10s,
-                [this](Context& later, const Result<Done>& posted) {
-                  posting_.finish();
-                  if (posted) posting_.hurry();
-                  const bool passing = !posted && posted.error().kind != ErrorKind::denied &&
-                                       posted.error().kind != ErrorKind::failed &&
-                                       posted.error().kind != ErrorKind::not_found;
-                  if (passing && ++failures_ < attempts) return;
-                  if (!posted) later.log(LogLevel::info, "Cannot post an event: " + posted.error().message);
-                  if (!queue_.empty()) queue_.pop_front();
-                  if (!passing) posting_.hurry();
-                  spent_.push_back(later.now);
-                  failures_ = 0;
-                });
+    if (queue_.empty() || !context.node.pods_current || !post_.due(context, retry_period)) return;
+    post_.start(context, {target, queue_.front()}, 10s, [this](Context& later, const Result<Done>& posted) {
+      const bool transient = !posted && !posted.failed_with(ErrorKind::denied) &&
+                             !posted.failed_with(ErrorKind::failed) &&
+                             !posted.failed_with(ErrorKind::not_found);
+      if (transient && ++failures_ < max_attempts) return;
+      if (!posted) later.log(LogLevel::info, "Cannot post an event: " + posted.error().message);
+      if (!queue_.empty()) queue_.pop_front();
+      if (!transient) post_.hurry();
+      spent_.push_back(later.now);
+      failures_ = 0;
+    });
   }
 
-  std::map<std::string, Told> told_;
+  std::map<std::string, Posted> posted_;
   std::map<std::string, IncidentProgress> incidents_;
   std::optional<std::uint64_t> newest_incident_;
   std::deque<Event> queue_;
   std::vector<Time> spent_;
-  Cadence posting_;
+  Probe<PostEvent> post_;
   int failures_ = 0;
 };
 

@@ -11,7 +11,7 @@
 #include "checks/list/reasons.h"
 #include "checks/list/unit.h"
 #include "checks/mounts/reasons.h"
-#include "checks/pods/node_requests.h"
+#include "checks/pods/requests.h"
 #include "checks/resources/reasons.h"
 #include "checks/tasks/reasons.h"
 #include "engine/repairs.h"

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <tuple>
+#include <utility>
 
 #include "base/text.h"
 #include "checks/pods/probes/probes.h"
@@ -15,7 +17,7 @@ namespace {
 using kubernetes::parse_timestamp;
 using kubernetes::Watch;
 
-// The server's time is kept as it is, and moved onto our clock at each look.
+// The server's time is kept as it is, and moved onto our clock in each probe.
 struct StoredPod {
   ApiPod pod;
   std::optional<WallTime> deletion;
@@ -67,14 +69,73 @@ class ReadinessLog {
   std::vector<NodeCondition> values_;
 };
 
+std::string key_of(const ClusterProbe& request) {
+  const ApiTarget& target = request.target;
+  return join(
+      {target.kubeconfig, target.node_name, target.name_is_fixed ? "fixed" : "", request.pause_annotation},
+      "\n");
+}
+
 struct Watches {
-  ApiTarget target;
-  std::string pause_annotation;
+  std::string key;
   std::shared_ptr<Watch> pods;
   std::shared_ptr<Watch> node;
   std::shared_ptr<ReadinessLog> readiness;
   kubernetes::Collection statuses;
 };
+
+WallTime time_of(const Json& stamp) {
+  return parse_timestamp(stamp.text()).value_or(WallTime{});
+}
+
+Json find_status(const Json& statuses, const std::string& name) {
+  for (const Json& status : statuses.items()) {
+    if (status["name"].text() == name) return status;
+  }
+  return {};
+}
+
+bool is_restarted(std::string_view policy, const Json& terminated) {
+  return policy == "Always" || (policy == "OnFailure" && terminated["exitCode"].integer() != 0);
+}
+
+PodStatus parse_pod_status(const Json& pod) {
+  const std::string& phase = pod["status"]["phase"].text();
+  const std::int64_t seconds = pod["metadata"]["deletionGracePeriodSeconds"].integer();
+  PodStatus parsed{.grace = std::chrono::seconds(std::clamp<std::int64_t>(seconds, 0, INT32_MAX)),
+                   .terminal = phase == "Succeeded" || phase == "Failed"};
+  parsed.stopping = parsed.terminal;
+  const WallTime deleted = time_of(pod["metadata"]["deletionTimestamp"]) - parsed.grace;
+  for (const Json& condition : pod["status"]["conditions"].items())
+    parsed.changed = std::max(parsed.changed, time_of(condition["lastTransitionTime"]));
+
+  for (const std::string_view kind : {"initContainer", "container", "ephemeralContainer"}) {
+    for (const Json& spec : pod["spec"][cat(kind, 's')].items()) {
+      const Json status = find_status(pod["status"][cat(kind, "Statuses")], spec["name"].text());
+      const Json& running = status["state"]["running"];
+      const Json& terminated = status["state"]["terminated"];
+      std::string policy = spec["restartPolicy"].text();
+      const bool plain_init = kind == "initContainer" && policy != "Always";
+      if (policy.empty() && kind != "ephemeralContainer") policy = pod["spec"]["restartPolicy"].text();
+      if (plain_init && policy == "Always") policy = "OnFailure";
+      parsed.containers.push_back(
+          {.name = spec["name"].text(),
+           .image = shorten(spec["image"].text(), 200),
+           .pull_policy = spec["imagePullPolicy"].text(),
+           .id = std::string(base_name(status["containerID"].text())),
+           .has_post_start = !spec["lifecycle"]["postStart"].is_null(),
+           .has_pre_stop = !spec["lifecycle"]["preStop"].is_null(),
+           .blocks_later_ones = plain_init,
+           .waiting = running.is_null() && terminated.is_null(),
+           .crash_looping = status["state"]["waiting"]["reason"].text() == "CrashLoopBackOff",
+           .finished = !terminated.is_null() && !is_restarted(policy, terminated)});
+      const WallTime ended = time_of(terminated["finishedAt"]);
+      parsed.stopping = parsed.stopping || ended > deleted;
+      parsed.changed = std::max({parsed.changed, ended, time_of(running["startedAt"])});
+    }
+  }
+  return parsed;
+}
 
 std::string reduce_status(const Json& pod) {
   return pod["metadata"]["deletionTimestamp"].is_null() ? "" : wire::encode(parse_pod_status(pod));
@@ -106,8 +167,7 @@ Result<Watches> make_watches(const ClusterProbe& request) {
   };
   const std::string pods = "/api/v1/pods?fieldSelector=spec.nodeName%3D" + name;
   return Watches{
-      request.target,
-      request.pause_annotation,
+      key_of(request),
       std::make_shared<Watch>(kubernetes::Collection{target->kubeconfig, pods, true, reduce_pod}),
       std::make_shared<Watch>(kubernetes::Collection{
           target->kubeconfig, "/api/v1/nodes?fieldSelector=metadata.name%3D" + name, false, reduce_node}),
@@ -115,45 +175,23 @@ Result<Watches> make_watches(const ClusterProbe& request) {
       {target->kubeconfig, pods, false, reduce_status}};
 }
 
-class RunningWatches {
- public:
-  Result<Watches> get(const ClusterProbe& request) {
-    const std::lock_guard lock(mutex_);
-    if (watches_ && watches_->target.kubeconfig == request.target.kubeconfig &&
-        watches_->target.node_name == request.target.node_name &&
-        watches_->target.name_is_fixed == request.target.name_is_fixed &&
-        watches_->pause_annotation == request.pause_annotation) {
-      return *watches_;
-    }
-    end();
-    auto watches = make_watches(request);
-    if (!watches) return watches;
-    watches->pods->start();
-    watches->node->start();
-    watches_ = *watches;
-    return watches;
+// The watches that outlive a job, or none if `request` is null. Those for another request are stopped.
+Result<Watches> keep_watching(const ClusterProbe* request) {
+  static std::mutex mutex;
+  static std::optional<Watches> running;
+  const std::lock_guard lock(mutex);
+  if (running && request != nullptr && running->key == key_of(*request)) return *running;
+  if (const std::optional<Watches> old = std::exchange(running, std::nullopt)) {
+    old->pods->stop();
+    old->node->stop();
   }
-
-  void stop() {
-    const std::lock_guard lock(mutex_);
-    end();
-  }
-
- private:
-  void end() {
-    if (!watches_) return;
-    watches_->pods->stop();
-    watches_->node->stop();
-    watches_.reset();
-  }
-
-  std::mutex mutex_;
-  std::optional<Watches> watches_;
-};
-
-RunningWatches& running() {
-  static RunningWatches instance;
-  return instance;
+  if (request == nullptr) return Watches{};
+  auto watches = make_watches(*request);
+  if (!watches) return watches;
+  watches->pods->start();
+  watches->node->start();
+  running = *watches;
+  return watches;
 }
 
 std::optional<Pause> parse_pause(const Json& annotation) {
@@ -180,7 +218,7 @@ ApiNode parse_node(const Json& object, std::string_view pause_annotation) {
   for (const Json& condition : object["status"]["conditions"].items()) {
     node.conditions.push_back({condition["type"].text(), condition["status"].text(),
                                condition["reason"].text(), shorten(condition["message"].text(), 1000),
-                               parse_timestamp(condition["lastTransitionTime"].text()).value_or(WallTime{})});
+                               time_of(condition["lastTransitionTime"])});
   }
   return node;
 }
@@ -188,7 +226,7 @@ ApiNode parse_node(const Json& object, std::string_view pause_annotation) {
 Result<ClusterView> view_cluster(const ClusterProbe& request, Deadline job_deadline) {
   const Deadline deadline(job_deadline.left() * 9 / 10);
   kubernetes::use_environment_of(request.target.kubelet);
-  const auto watches = request.watch ? running().get(request) : make_watches(request);
+  const auto watches = request.watch ? keep_watching(&request) : make_watches(request);
   if (!watches) return watches.error();
   if (request.watch) {
     watches->pods->wait_for_first_list(deadline);
@@ -223,7 +261,7 @@ Result<ClusterView> view_cluster(const ClusterProbe& request, Deadline job_deadl
 }
 
 Result<Done> stop_watching(const StopWatching&, Deadline) {
-  running().stop();
+  std::ignore = keep_watching(nullptr);
   return Done{};
 }
 

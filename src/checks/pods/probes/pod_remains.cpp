@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "checks/pods/probes/probes.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
 
 namespace watchdog::pods {
 namespace {
@@ -35,8 +35,8 @@ std::vector<std::string> list_volumes(const std::string& pod_folder) {
 void add_open_volumes(const PodFoldersProbe& request, PodFoldersProbe::Reply& folders) {
   if (request.kubelet_pid == 0 || folders.empty()) return;
   const std::string prefix = request.root_dir + "/pods/";
-  for (const std::string& fd : list_folder(proc_path(request.kubelet_pid, "fd")).value_or({})) {
-    const std::string path = read_proc_link(request.kubelet_pid, "fd/" + fd);
+  for (const int fd : list_fds(request.kubelet_pid)) {
+    const std::string path = read_fd_link(request.kubelet_pid, fd);
     if (!path.starts_with(prefix)) continue;
     const auto parts = split(std::string_view(path).substr(prefix.size()), "/");
     if (parts.size() < 4 || parts[1] != "volumes") continue;
@@ -45,20 +45,12 @@ void add_open_volumes(const PodFoldersProbe& request, PodFoldersProbe::Reply& fo
   }
 }
 
-const std::string* find_owner(int pid, const std::set<std::string>& uids) {
-  std::string cgroups = read_file(proc_path(pid, "cgroup")).value_or("");
-  std::ranges::replace(cgroups, '_', '-');  // As the systemd driver writes a uid.
-  const auto owner =
-      std::ranges::find_if(uids, [&](const std::string& uid) { return contains(cgroups, "pod" + uid); });
-  return owner == uids.end() ? nullptr : &*owner;
-}
-
 bool is_blocked(int thread) {
   return trim(read_status_field(thread, "State")).starts_with('D');
 }
 
 struct Sleeper {
-  const std::string* uid;
+  std::string uid;
   int pid;
   int thread;
   std::string switches;
@@ -90,10 +82,9 @@ Result<BlockedProcessProbe::Reply> find_blocked_processes(const BlockedProcessPr
   std::vector<Sleeper> sleepers;
   for (const int pid : list_pids()) {
     if (deadline.passed()) return Error{ErrorKind::local, "there was no time to look at every process"};
-    const std::string* uid = find_owner(pid, request.uids);
-    if (uid == nullptr) continue;
-    for (const std::string& task : list_folder(proc_path(pid, "task")).value_or({})) {
-      const int thread = static_cast<int>(parse_integer(task).value_or(0));
+    const std::string uid = pod_of_cgroup(read_proc(pid, "cgroup"));
+    if (!request.uids.contains(uid)) continue;
+    for (const int thread : list_threads(pid)) {
       if (is_blocked(thread)) sleepers.push_back({uid, pid, thread, count_switches(thread)});
     }
   }
@@ -107,7 +98,7 @@ Result<BlockedProcessProbe::Reply> find_blocked_processes(const BlockedProcessPr
         cat(sleeper.thread == sleeper.pid ? "" : cat("thread ", sleeper.thread, " of "), "pid ", sleeper.pid,
             " (", read_status_field(sleeper.pid, "Name"), ") is in state D",
             wait_point.empty() ? "" : ", waiting in ", wait_point);
-    blocked.emplace(*sleeper.uid, BlockedProcess{sleeper.pid, description});
+    blocked.emplace(sleeper.uid, BlockedProcess{sleeper.pid, description});
   }
   return blocked;
 }

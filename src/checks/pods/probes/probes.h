@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "checks/pods/node_requests.h"
+#include "checks/pods/requests.h"
 #include "host/deadline.h"
 
 namespace watchdog::pods {
@@ -16,7 +16,6 @@ Result<BlockedProcessProbe::Reply> find_blocked_processes(const BlockedProcessPr
 Result<Memory> load_memory(const std::string& path);
 Result<Done> save_memory(const std::string& path, const Memory& memory);
 
-PodStatus parse_pod_status(const Json& pod);
 Pause read_pause(std::string_view value);
 ApiNode parse_node(const Json& object, std::string_view pause_annotation);
 

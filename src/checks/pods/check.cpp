@@ -5,22 +5,25 @@
 #include "checks/list/reasons.h"
 #include "checks/mounts/reasons.h"
 #include "checks/pods/api_cache.h"
-#include "checks/pods/inspector.h"
 #include "checks/pods/keys.h"
-#include "checks/pods/pod_wait.h"
 #include "checks/pods/reasons.h"
+#include "checks/pods/stuck_pod.h"
 #include "checks/registry.h"
 #include "checks/tasks/reasons.h"
 
 namespace watchdog::pods {
 namespace {
 
-constexpr Duration inspection_period = 30s;
+constexpr Duration scan_period = 30s;
 constexpr Duration confirmation_period = 1min;
+constexpr Duration rescan_after = 3s;  // A pod that is being torn down as it should be is gone by then.
+
+constexpr std::array cause_checks{checks::list, checks::tasks, checks::mounts, checks::kubelet};
 
 // A deleted pod that is overdue.
 struct Overdue {
   Time noticed;
+  Time read_at;  // The start of the probe that first showed it overdue.
   Time unexplained_since;
   std::optional<Cause> last_cause;
   Time blocked_at{};                       // When a fault last kept the kubelet from working on it.
@@ -34,7 +37,7 @@ struct Overdue {
 
 class PodsCheck : public Check {
  public:
-  explicit PodsCheck(ApiCache& api) : api_(&api) {}
+  explicit PodsCheck(ApiCache& api) : api_(api) {}
 
   CheckInfo info() const override { return checks::pods; }
 
@@ -46,15 +49,14 @@ class PodsCheck : public Check {
     if (!applies(context) || !context.node.api.attempted) return;
     track_start(context);
     track_overdue(context);
-    inspect(context);
-    for (const ApiPod& pod : api_->deleted_pods()) {
+    scan(context);
+    for (const ApiPod& pod : api_.deleted_pods()) {
       if (const auto found = overdue_.find(pod.uid); found != overdue_.end())
         judge(context, pod, found->second);
     }
     judge_lingering(context);
-    if (context.once && !findings_.empty()) {
-      others_.advance(context, {checks::list, checks::tasks, checks::mounts, checks::kubelet});
-    }
+    const auto has_settled = [&context](const CheckInfo& check) { return context.has_settled(check); };
+    others_settled_.update(!findings_.empty() && std::ranges::all_of(cause_checks, has_settled), context.now);
   }
 
   void report(const Context& context, Report& report) const override {
@@ -66,18 +68,18 @@ class PodsCheck : public Check {
     } else if (node.pods_current) {
       status.verdict = undecided_ ? Verdict::unknown : Verdict::healthy;
       status.detail =
-          cat(count_of(node.pods.size(), "pod"), ", ", api_->deleted_pods().size(), " terminating");
+          cat(count_of(node.pods.size(), "pod"), ", ", api_.deleted_pods().size(), " terminating");
     } else {
       status.verdict = context.node.api.target ? Verdict::unknown : Verdict::healthy;
       status.detail =
-          cat("which pods are deleted cannot be known without the API server (", api_->problem(), ')');
+          cat("which pods are deleted cannot be known without the API server (", api_.problem(), ')');
     }
     report.checks.push_back(std::move(status));
     report.findings.insert(report.findings.end(), findings_.begin(), findings_.end());
-    api_->add_gaps(context, report.gaps);
-    if (!inspector_.problem().empty()) {
-      report.gaps.push_back({"check-off",
-                             "the volumes of deleted pods cannot be listed: " + inspector_.problem(),
+    api_.add_gaps(context, report.gaps);
+    if (const auto& error = folders_.error();
+        error && error->kind != ErrorKind::not_found && needs_folders(context)) {
+      report.gaps.push_back({"check-off", "the volumes of deleted pods cannot be listed: " + error->message,
                              "check the disk that holds the kubelet's folder"});
     }
     if (context.node.api.target) {
@@ -90,9 +92,10 @@ class PodsCheck : public Check {
   bool settled(const Context& context) const override {
     if (!context.node.api.attempted) return false;
     if (!applies(context)) return true;
-    if (undecided_ || inspector_.busy(context)) return false;
+    if (undecided_ || folders_.running() || rescan_) return false;
     if (!context.node.pods_current && !context.has_settled(checks::list)) return false;
-    return findings_.empty() || others_.done();
+    // Their findings reach us one step after they have settled.
+    return findings_.empty() || others_settled_.count > 1;
   }
 
  private:
@@ -106,48 +109,99 @@ class PodsCheck : public Check {
       context.node.api.catch_up_from = context.now;
   }
 
-  void track_overdue(Context& context) {
-    if (api_->deleted_pods().empty()) return overdue_.clear();
-    const Duration after = context.policy.duration(stuck_after_key);
+  void track_overdue(const Context& context) {
+    const Time read_at = context.node.api.node_read_at;
     std::map<std::string, Overdue> overdue;
-    for (const ApiPod& pod : api_->deleted_pods()) {
-      if (!pod.deleted_at || context.now < *pod.deleted_at + after) continue;
-      if (auto known = overdue_.extract(pod.uid)) {
-        overdue.insert(std::move(known));
-      } else if (!context.once || !inspector_.has_begun()) {
-        overdue[pod.uid] = {.noticed = context.now, .unexplained_since = context.now};
-      }
+    for (const ApiPod& pod : api_.deleted_pods()) {
+      if (!pod.deleted_at || read_at < *pod.deleted_at + context.policy.duration(stuck_after_key)) continue;
+      overdue[pod.uid] =
+          overdue_.try_emplace(pod.uid, Overdue{context.now, read_at, context.now}).first->second;
     }
     overdue_ = std::move(overdue);
   }
 
-  // Nothing is raised on the word of the watch alone, or before the pod's remains have been looked at.
+  // Nothing is raised on the word of the watch alone, or before the node has been scanned for the pod.
   bool has_facts(const Context& context, const Overdue& overdue) const {
-    if (overdue.raised) return true;
-    const bool confirmed =
-        context.once || api_->confirmed_at() >= overdue.noticed || !context.node.pods_current;
-    return confirmed && inspector_.has_looked_since(overdue.noticed);
+    const bool confirmed = api_.confirmed_at() >= overdue.read_at || !context.node.pods_current;
+    return overdue.raised || (confirmed && has_scanned_since(overdue.noticed));
   }
 
-  void inspect(Context& context) {
-    std::set<std::string> uids;
+  bool has_scanned_since(Time time) const { return folders_at_ >= time && processes_at_ >= time; }
+
+  // Without the API server, it is the runtime and the kubelet's folders that show which pods linger.
+  static bool tracks_lingering(const NodeView& node) {
+    const Runtime* runtime = node.pods_current ? nullptr : kubelet_runtime(node);
+    return runtime != nullptr && runtime->health == Health::answering;
+  }
+
+  bool needs_folders(const Context& context) const {
+    return !overdue_.empty() || tracks_lingering(context.node);
+  }
+
+  void scan(Context& context) {
     bool urgent = false;
     bool node_at_fault = false;
     for (const auto& [uid, overdue] : overdue_) {
-      uids.insert(uid);
       urgent = urgent || !has_facts(context, overdue);
       node_at_fault = node_at_fault || !overdue.finalizers_only;
     }
-    // A finalizer may hold a pod for weeks, and that is worth no more looks.
-    const Duration period = urgent                                        ? 2s
-                            : node_at_fault || !context.node.pods_current ? inspection_period
-                                                                          : forever;
-    inspector_.read_folders(context, uids, period);
-    inspector_.read_processes(context, uids, period);
+    // A finalizer may hold a pod for weeks, and that is worth no more probes.
+    const bool current = context.node.pods_current;
+    const Duration period = urgent ? 2s : node_at_fault || !current ? scan_period : forever;
     const Duration confirm_after = urgent ? 5s : node_at_fault ? confirmation_period : forever;
-    if (!context.once && context.node.pods_current && context.now >= api_->confirmed_at() + confirm_after) {
-      api_->confirm();
+    if (current && context.now >= api_.confirmed_at() + context.period(confirm_after)) api_.confirm();
+
+    if (!tracks_lingering(context.node)) lingering_since_.clear();
+    rescan_ = rescan_ && !lingering_since_.empty();
+    if (rescan_ && !folders_.running() && context.now >= folders_at_ + rescan_after) folders_.hurry();
+    if (needs_folders(context) && folders_.due(context, period)) scan_folders(context);
+    if (!overdue_.empty() && processes_.due(context, period)) scan_processes(context);
+  }
+
+  void scan_folders(Context& context) {
+    const Kubelet kubelet = context.node.kubelet.value_or(Kubelet{});
+    PodFoldersProbe request{.root_dir = kubelet.settings.root_dir, .kubelet_pid = kubelet.process.pid};
+    if (const Runtime* runtime = kubelet_runtime(context.node)) {
+      for (const Sandbox& sandbox : runtime->inventory.sandboxes) {
+        if (sandbox.ready && !overdue_.contains(sandbox.pod_uid)) request.skip.insert(sandbox.pod_uid);
+      }
     }
+    const auto on_reply = [this, track = tracks_lingering(context.node), started = context.now](
+                              Context&, const Result<PodFoldersProbe::Reply>& folders) {
+      folders_at_ = started;
+      const std::map<std::string, Time> earlier = std::exchange(lingering_since_, {});
+      for (const auto& [uid, folder] : folders.value_or({})) {
+        if (track && folder.has_run && !folder.volumes.empty())
+          lingering_since_[uid] = earlier.contains(uid) ? earlier.at(uid) : started;
+      }
+      rescan_ = earlier.empty() && !lingering_since_.empty();
+    };
+    folders_.start(context, request, context.settings(checks::pods).timeout, on_reply);
+  }
+
+  void scan_processes(Context& context) {
+    BlockedProcessProbe request;
+    for (const auto& [uid, overdue] : overdue_) {
+      request.uids.insert(uid);
+      // The tasks check probes their shims.
+      for (std::string& id : find_remains(context.node, uid).ids) context.node.suspects.insert(std::move(id));
+    }
+    processes_.start(context, request, context.settings(checks::pods).timeout,
+                     [this, started = context.now](Context&, const auto&) { processes_at_ = started; });
+  }
+
+  Remains remains_of(const Context& context, const std::string& uid) const {
+    Remains remains = find_remains(context.node, uid);
+    if (const auto& folders = folders_.reply(); folders && !folders_.error()) {
+      remains.volumes_known = true;
+      if (folders->contains(uid)) remains.folder = folders->at(uid);
+      if (remains.pod.empty()) remains.pod = remains.folder.pod;
+    }
+    if (const auto& blocked = processes_.reply(); blocked && !processes_.error()) {
+      remains.processes_known = true;
+      if (blocked->contains(uid)) remains.blocked = blocked->at(uid);
+    }
+    return remains;
   }
 
   void judge(Context& context, const ApiPod& pod, Overdue& overdue) {
@@ -155,7 +209,7 @@ class PodsCheck : public Check {
       undecided_ = true;
       return;
     }
-    const Remains remains = inspector_.remains_of(context, pod.uid);
+    const Remains remains = remains_of(context, pod.uid);
     Finding finding = stuck_finding(context, pod, remains);
     const bool current = context.node.pods_current;
     overdue.finalizers_only = only_finalizers_hold(context, pod, remains);
@@ -199,11 +253,11 @@ class PodsCheck : public Check {
                     Finding& finding) const {
     const Duration margin = context.policy.duration(stuck_after_key);
     std::optional<Wait> wait;
-    if (const PodStatus* status = api_->find_status(pod.uid)) {
+    if (const PodStatus* status = api_.find_status(pod.uid)) {
       // A kubelet that has restarted, or has just heard of the deletion, begins the grace period anew.
       const Time kubelet_started{10ms * static_cast<std::int64_t>(kubelet_.start_ticks)};
       wait = find_wait(context, pod, *status, remains,
-                       std::max({kubelet_started, api_->reconnected_at(), overdue.blocked_at}));
+                       std::max({kubelet_started, api_.reconnected_at(), overdue.blocked_at}));
     }
     const Finding* slow = find_pod_fault(context, pod.uid, Severity::warning);
     if (slow != nullptr) {
@@ -218,7 +272,7 @@ class PodsCheck : public Check {
       overdue.last_wait = wait;
       overdue.expired_at.reset();
       const Time end = std::max(began, wait->since) + wait->limit;
-      if (context.now >= end + margin && api_->confirmed_at() >= end && inspector_.has_looked_since(end)) {
+      if (context.now >= end + margin && api_.confirmed_at() >= end && has_scanned_since(end)) {
         overdue.expired_at = context.now;
         return false;
       }
@@ -242,53 +296,61 @@ class PodsCheck : public Check {
   // Pods that were deleted while the node or the API server was down are overdue before the kubelet has
   // heard of it, and it reconnects with a back-off of up to a minute.
   bool is_catching_up(const Context& context) const {
-    if (context.once || find_runtime_outage(context) != nullptr ||
+    if (find_runtime_outage(context) != nullptr ||
         find_critical(context, {reasons::KubeletUnresponsive}) != nullptr)
       return false;
-    return context.now < context.node.api.catch_up_from + 2 * context.policy.duration(stuck_after_key);
+    return context.now < context.node.api.catch_up_from +
+                             context.confirmation(2 * context.policy.duration(stuck_after_key));
   }
 
   void explain_without_cause(Context& context, const ApiPod& pod, const Remains& remains,
                              const Overdue& overdue, Finding& finding) {
-    const Duration patience = context.policy.duration(unexplained_after_key);
-    const bool waited = context.now >= overdue.unexplained_since + patience;
+    const Duration max_wait = context.policy.duration(unexplained_after_key);
+    const bool waited = context.now >= overdue.unexplained_since + max_wait;
     if (overdue.last_cause && !waited) {
       attach(*overdue.last_cause, finding);
       finding.cause += cause_is_over;
       finding.remedy = "wait for the kubelet to try again, which it does within about two minutes";
       return;
     }
-    list_ruled_out(context, pod, remains,
-                   has_shim_answered(context, remains, context.now - 2 * inspection_period), finding);
+    list_ruled_out(context, pod, remains, context.now - 2 * scan_period, finding);
     const std::optional<Wait>& wait = overdue.last_wait;
     if (wait) finding.evidence.push_back(cat("it has waited over ", wait->limit, " for ", wait->what));
     // With nothing left here, it is the API server that does not take the kubelet's word, from any node.
-    const PodStatus* status = api_->find_status(pod.uid);
+    const PodStatus* status = api_.find_status(pod.uid);
     const bool cleaned_up = status != nullptr && status->terminal && remains.running == 0 &&
-                            remains.volumes_known && remains.volumes.empty();
+                            remains.volumes_known && remains.folder.volumes.empty();
     if (cleaned_up || (wait && !wait->on_node)) context.node.api.external_faults.insert(finding.subject);
-    if (waited) finding.escalate_now = cat("no cause was found in ", patience);
+    if (waited) finding.escalate_now = cat("no cause was found in ", max_wait);
   }
 
   void judge_lingering(const Context& context) {
-    const Duration after = context.once ? 1s : context.policy.duration(stuck_after_key);
-    for (const std::string& uid : inspector_.lingering(after)) {
-      if (std::ranges::count(findings_, uid, &Finding::pod_uid) > 0) continue;
-      const Remains remains = inspector_.remains_of(context, uid);
+    // It takes two scans to show that the volumes stay.
+    const Duration after =
+        std::max<Duration>(context.confirmation(context.policy.duration(stuck_after_key)), 1s);
+    for (const auto& [uid, since] : lingering_since_) {
+      if (folders_at_ < since + after || std::ranges::count(findings_, uid, &Finding::pod_uid) > 0) continue;
+      const Remains remains = remains_of(context, uid);
       if (remains.running > 0) continue;
-      Finding finding = lingering_finding(uid, remains.pod, remains, api_->problem());
+      Finding finding = lingering_finding(uid, remains, api_.problem());
       if (const auto cause = find_cause(context, uid, remains)) attach(*cause, finding);
       findings_.push_back(std::move(finding));
     }
   }
 
-  ApiCache* api_;
+  ApiCache& api_;
   ProcessId kubelet_;
   std::map<std::string, Overdue> overdue_;
-  Inspector inspector_;
+  Probe<PodFoldersProbe> folders_;
+  Probe<BlockedProcessProbe> processes_;
+  Time folders_at_{};  // When the last scan that has ended began, whether or not it failed.
+  Time processes_at_{};
+  std::map<std::string, Time>
+      lingering_since_;  // Pods that have run, have no ready sandbox, and keep volumes.
+  bool rescan_ = false;
   std::vector<Finding> findings_;
   bool undecided_ = false;
-  Awaited others_;
+  Streak others_settled_;
 };
 
 }  // namespace
