@@ -1,7 +1,13 @@
 #include "clients/http/http.h"
 
-#include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/basic_dynamic_body.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/serializer.hpp>
+#include <boost/beast/http/string_body.hpp>
 #include <limits>
+#include <utility>
 
 #include "base/text.h"
 #include "clients/http/stream.h"
@@ -11,75 +17,12 @@ namespace {
 
 namespace http = boost::beast::http;
 using BeastError = boost::beast::error_code;
-using BeastText = boost::beast::string_view;
+using boost::beast::buffers_to_string;
+// Not a string_body, which would reserve whatever Content-Length claims.
+using Parser = http::response_parser<http::basic_dynamic_body<boost::beast::flat_buffer>>;
 
 constexpr std::uint32_t header_limit = 64 * 1024;
 constexpr int switching_protocols = 101;
-
-// Beast does the framing; this keeps or forwards what it finds.
-class ReplyParser final : public http::basic_parser<false> {
- public:
-  explicit ReplyParser(const HttpRequest& request) : request_(request) {
-    header_limit(watchdog::header_limit);
-    body_limit(std::numeric_limits<std::uint64_t>::max());
-    skip(request.method == "HEAD");
-  }
-
-  HttpResponse response;
-  bool stopped = false;  // By on_body.
-
-  // Beast 1.74 fails an assertion if it is given just four bytes of an empty chunked body.
-  bool can_take(std::string_view bytes) const {
-    const bool at_first_chunk = is_header_done() && chunked() && !has_chunk_;
-    return !bytes.empty() && !(at_first_chunk && bytes.size() == 4 && bytes.starts_with("0\r\n"));
-  }
-
- private:
-  void on_request_impl(http::verb, BeastText, BeastText, int, BeastError&) override {}
-  void on_body_init_impl(const boost::optional<std::uint64_t>&, BeastError&) override {}
-  void on_chunk_header_impl(std::uint64_t, BeastText, BeastError&) override { has_chunk_ = true; }
-  void on_finish_impl(BeastError&) override {}
-
-  void on_response_impl(int status, BeastText, int, BeastError& error) override {
-    if (status < 100) error = http::error::bad_status;
-    response.status = status;
-  }
-
-  void on_field_impl(http::field, BeastText name, BeastText value, BeastError& error) override {
-    // Beast's own limit is on what it has been given at once.
-    header_size_ += name.size() + value.size();
-    if (header_size_ > watchdog::header_limit) error = http::error::header_limit;
-    std::string& known = response.headers[lower_case({name.data(), name.size()})];
-    if (!known.empty()) known += ", ";
-    known.append(value.data(), value.size());
-  }
-
-  void on_header_impl(BeastError& error) override {
-    if (streams() || request_.method == "HEAD") return;
-    if (content_length().value_or(0) > request_.body_limit) error = http::error::body_limit;
-  }
-
-  std::size_t on_body_impl(BeastText piece, BeastError& error) override {
-    if (streams()) {
-      if (!piece.empty()) stopped = !request_.on_body({piece.data(), piece.size()});
-    } else if (piece.size() > request_.body_limit - response.body.size()) {
-      error = http::error::body_limit;
-    } else {
-      response.body.append(piece.data(), piece.size());
-    }
-    return piece.size();
-  }
-
-  std::size_t on_chunk_body_impl(std::uint64_t, BeastText piece, BeastError& error) override {
-    return on_body_impl(piece, error);
-  }
-
-  bool streams() const { return request_.on_body && response.status / 100 == 2; }
-
-  const HttpRequest& request_;
-  std::size_t header_size_ = 0;
-  bool has_chunk_ = false;
-};
 
 std::string host_header(const HttpServer& server) {
   if (server.host.empty()) return "localhost";
@@ -87,31 +30,35 @@ std::string host_header(const HttpServer& server) {
                                     : cat(server.host, ':', server.port);
 }
 
-// Targets and tokens come from outside, and must not be able to add a line.
+// Targets and tokens come from outside. Beast would let them add a line, and throws if one is very long.
+bool is_safe(std::string_view text) {
+  return text.size() < header_limit / 2 && text.find_first_of(std::string_view("\r\n\0", 3)) == text.npos;
+}
+
 Result<std::string> serialize(const HttpServer& server, const HttpRequest& request) {
-  const auto is_line = [](std::string_view text) {
-    return text.find_first_of(std::string_view("\r\n\0", 3)) == std::string_view::npos;
-  };
-  const auto is_word = [&](std::string_view text) {
-    return !text.empty() && is_line(text) && !contains(text, " ");
-  };
-  if (!is_word(request.method) || !is_word(request.target)) {
+  if (request.target.empty() || !is_safe(request.target) || contains(request.target, " "))
     return Error{ErrorKind::local, cat("\"", printable(request.target), "\" is not a valid HTTP target")};
-  }
+  http::request<http::string_body> message(http::string_to_verb(request.method), request.target, 11,
+                                           request.body);
   std::map<std::string, std::string> headers{
       {"host", host_header(server)}, {"connection", "close"}, {"user-agent", "runtime-watchdog"}};
   for (const auto& [name, value] : request.headers) headers[lower_case(name)] = value;
-  if (!request.body.empty() || (request.method != "GET" && request.method != "HEAD")) {
-    headers["content-length"] = std::to_string(request.body.size());
-  }
-  std::string text = cat(request.method, ' ', request.target, " HTTP/1.1\r\n");
   for (const auto& [name, value] : headers) {
-    if (!is_word(name) || !is_line(value)) {
-      return Error{ErrorKind::local, cat("the HTTP header ", printable(name), " holds a control character")};
-    }
-    text += cat(name, ": ", value, "\r\n");
+    if (!is_safe(value))
+      return Error{ErrorKind::local,
+                   cat("the HTTP header ", name, " is too long or holds a control character")};
+    message.set(name, value);
   }
-  return cat(text, "\r\n", request.body);
+  message.prepare_payload();
+  std::string text;
+  BeastError error;
+  for (http::request_serializer<http::string_body> serializer(message); !serializer.is_done() && !error;) {
+    serializer.next(error, [&](BeastError&, const auto& buffers) {
+      text += buffers_to_string(buffers);
+      serializer.consume(boost::asio::buffer_size(buffers));
+    });
+  }
+  return text;
 }
 
 Error describe(const BeastError& error, const HttpRequest& request) {
@@ -127,38 +74,60 @@ Error describe(const BeastError& error, const HttpRequest& request) {
   return {ErrorKind::invalid, cat("the reply is not valid HTTP: ", error.message())};
 }
 
-// Beast judges a header only when all of it is there, and another protocol may never get that far.
-bool may_be_http(std::string_view start) {
-  return std::string_view("HTTP/").starts_with(start.substr(0, 5));
+// Moves what the parser has of the body into the response, or to on_body. False to stop reading.
+Result<bool> take_body(Parser& parser, const HttpRequest& request, HttpResponse& response) {
+  const std::string piece = buffers_to_string(parser.get().body().data());
+  parser.get().body().clear();
+  response.status = static_cast<int>(parser.get().result_int());
+  if (response.status < 100) return describe(http::error::bad_status, request);
+  if (request.on_body && response.status / 100 == 2) return piece.empty() || request.on_body(piece);
+  response.body += piece;
+  const std::uint64_t announced = request.method == "HEAD" ? 0 : parser.content_length().value_or(0);
+  if (announced > request.body_limit || response.body.size() > request.body_limit)
+    return describe(http::error::body_limit, request);
+  return true;
 }
 
 // `pending` holds what was received and not yet parsed, before and after.
 Result<HttpResponse> read_reply(Stream& stream, std::string& pending, const HttpRequest& request,
                                 Deadline deadline) {
-  ReplyParser parser(request);
-  std::size_t parsed = 0;
-  while (!parser.is_done() && !parser.stopped) {
+  Parser parser;
+  parser.header_limit(header_limit);
+  parser.body_limit(std::numeric_limits<std::uint64_t>::max());
+  parser.skip(request.method == "HEAD");
+  HttpResponse response;
+  std::size_t header_size = 0;  // Beast's own limit is only on what it is given at once.
+  std::size_t body_size = 0;
+  while (!parser.is_done()) {
     BeastError error = http::error::need_more;
-    if (parser.response.status == 0 && !may_be_http(pending)) {
-      error = http::error::bad_version;
-    } else if (parser.can_take(std::string_view(pending).substr(parsed))) {
-      parsed += parser.put(boost::asio::const_buffer(&pending[parsed], pending.size() - parsed), error);
+    // Beast 1.74 fails an assertion if it is given just four bytes of an empty chunked body.
+    const bool too_few = parser.is_header_done() && parser.chunked() && body_size == 0 &&
+                         pending.size() == 4 && pending.starts_with("0\r\n");
+    if (header_size == 0 && !std::string_view("HTTP/").starts_with(pending.substr(0, 5))) {
+      error = http::error::bad_version;  // Beast would wait for a line, which another protocol may never end.
+    } else if (!pending.empty() && !too_few) {
+      std::size_t& size = parser.is_header_done() ? body_size : header_size;
+      const std::size_t parsed = parser.put(boost::asio::const_buffer(pending.data(), pending.size()), error);
+      pending.erase(0, parsed);
+      size += parsed;
     }
-    if (error == http::error::need_more) {
-      pending.erase(0, std::exchange(parsed, 0));
-      // Beast sets no limit on a chunk's header or on trailers.
-      if (pending.size() > header_limit) return describe(http::error::header_limit, request);
-      const Result<std::string> bytes = stream.receive(deadline);
-      if (!bytes) return bytes.error();
-      pending += *bytes;
-      if (!bytes->empty()) continue;
-      error = http::error::partial_message;
-      if (parser.is_header_done() && parser.need_eof()) parser.put_eof(error);
-    }
-    if (error) return describe(error, request);
+    if (header_size > header_limit) error = http::error::header_limit;
+    if (error && error != http::error::need_more) return describe(error, request);
+    const Result<bool> go_on = parser.is_header_done() ? take_body(parser, request, response) : true;
+    if (!go_on) return go_on.error();
+    if (!*go_on) break;
+    if (!error) continue;
+    // Beast sets no limit on a chunk's header or on trailers.
+    if (pending.size() > header_limit) return describe(http::error::header_limit, request);
+    const Result<std::string> bytes = stream.receive(deadline);
+    if (!bytes) return bytes.error();
+    if (bytes->empty() && parser.is_header_done() && parser.need_eof()) break;
+    if (bytes->empty()) return describe(http::error::partial_message, request);
+    pending += *bytes;
   }
-  pending.erase(0, parsed);
-  return std::move(parser.response);
+  for (const auto& field : parser.get())
+    response.headers[lower_case(std::string(field.name_string()))] = std::string(field.value());
+  return response;
 }
 
 Result<Done> forward_raw(Stream& stream, const std::string& pending, const HttpRequest& request,

@@ -8,7 +8,7 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr Duration patience = 60s;
+constexpr Duration timeout = 60s;
 constexpr std::string_view status_ok = "HTTP/1.1 200 OK\r\n";
 constexpr std::string_view chunked_header = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 constexpr std::string_view hello = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello";
@@ -33,7 +33,7 @@ TestServer::Script repeats(std::string_view start, std::string piece, Duration p
   };
 }
 
-Result<HttpResponse> fetch(TestServer::Script script, HttpRequest request = {}, Duration limit = patience) {
+Result<HttpResponse> fetch(TestServer::Script script, HttpRequest request = {}, Duration limit = timeout) {
   const TestServer server(std::move(script));
   request.target = "/";
   return http_request(server.address(), request, Deadline(limit));
@@ -54,13 +54,14 @@ TEST(Http, SendsTheRequestAndTakesAnyStatus) {
   const Result<HttpResponse> reply =
       http_request(server.address(),
                    {.method = "POST", .target = "/a?b", .headers = {{"Connection", "Upgrade"}}, .body = "{}"},
-                   Deadline(patience));
+                   Deadline(timeout));
   ASSERT_THAT(reply, HasBody("no"));
   EXPECT_EQ(reply->status, 404);
   EXPECT_EQ(reply->headers.at("api-version"), "1.41");
-  EXPECT_THAT(server.stop(), testing::AllOf(testing::StartsWith("POST /a?b HTTP/1.1\r\n"),
-                                            HasSubstr("connection: Upgrade\r\ncontent-length: 2\r\n"),
-                                            testing::EndsWith("\r\n\r\n{}")));
+  EXPECT_THAT(
+      server.stop(),
+      testing::AllOf(testing::StartsWith("POST /a?b HTTP/1.1\r\n"), HasSubstr("connection: Upgrade\r\n"),
+                     HasSubstr("Content-Length: 2\r\n"), testing::EndsWith("\r\n\r\n{}")));
 }
 
 TEST(Http, ReadsEveryKindOfBodyWholeOrAByteAtATime) {
@@ -131,11 +132,11 @@ TEST(Http, TellsGarbageFromACutReply) {
 
 TEST(Http, SaysWhyItCouldNotAsk) {
   EXPECT_THAT(
-      http_request({.socket = testing::TempDir() + "no-such.sock"}, {.target = "/"}, Deadline(patience)),
+      http_request({.socket = testing::TempDir() + "no-such.sock"}, {.target = "/"}, Deadline(timeout)),
       FailsWith(ErrorKind::not_found));
   TestServer closed(sends(""));
   closed.stop();
-  EXPECT_THAT(http_request(closed.address(), {.target = "/"}, Deadline(patience)),
+  EXPECT_THAT(http_request(closed.address(), {.target = "/"}, Deadline(timeout)),
               FailsWith(ErrorKind::refused));
   EXPECT_THAT(fetch(sends(hello), {.headers = {{"Authorization", "a\r\nB: c"}}}),
               FailsWith(ErrorKind::local));
@@ -147,7 +148,7 @@ class Https : public testing::Test {
                                   const TestIdentity* demanded = nullptr) const {
     const TestServer server(sends(hello), &identity, demanded);
     return http_request({.host = host, .port = server.address().port, .tls = true, .tls_settings = settings},
-                        {.target = "/"}, Deadline(patience));
+                        {.target = "/"}, Deadline(timeout));
   }
 
   const TestIdentity identity{"DNS:api.invalid,IP:127.0.0.1"};
