@@ -1,4 +1,4 @@
-// Instruments: clients/kubernetes/{formats,item_splitter,kubeconfig} kubelet/yaml probes/cluster/cluster_view
+// Instruments: clients/kubernetes/{formats,item_splitter,kubeconfig} kubelet/yaml checks/pods/probes/cluster_view
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/pods/probes/probes.h"

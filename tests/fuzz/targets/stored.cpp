@@ -1,4 +1,4 @@
-// Instruments: store/state_codec core/resources/history probes/cluster/memory
+// Instruments: store/state_codec core/resources/history checks/pods/probes/handlers
 // Instruments: report/{json_view,text_view,table}
 #include <algorithm>
 
