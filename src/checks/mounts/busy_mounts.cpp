@@ -13,6 +13,8 @@ namespace watchdog::mounts {
 namespace {
 
 constexpr Duration fresh_for = 2min;
+// A holder that makes progress is waited for, but not for ever.
+constexpr Duration max_active_wait = 10min;
 constexpr Duration mappings_pause = 10min;
 // A new pod's volumes can be mounted before we hear of the pod, so absence takes a while to mean deletion.
 constexpr Duration absence_needed = 15s;
@@ -189,18 +191,20 @@ void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& cont
         progress_.contains(id) ? progress_[id] : Progress{context.now, context.now};
     if (std::exchange(seen.activity, busy.activity) != busy.activity || busy.syncing)
       seen.last_active = context.now;
+    const bool idle = context.now - seen.last_active >= wait;
+    if (idle || context.now - seen.first_seen >= std::max(wait, max_active_wait)) seen.overdue = true;
 
     // Detaching a copy of a secret takes nothing from its holder. Any other repair cuts the holder's work
     // short.
     Finding finding = diagnose(busy, context.node, *pods);
-    if (may_hold_data(busy) && context.now - seen.first_seen < wait) {
+    if (may_hold_data(busy) && !seen.overdue) {
       finding.severity = Severity::warning;
       finding.message += "; waiting for it to let go";
       undecided = true;
     }
     for (ProposedAction& proposal : finding.proposals) {
       proposal.due = !may_be_new(busy.known.purpose.pod_uid, context);
-      if (proposal.risky && proposal.hold.empty() && context.now - seen.last_active < wait) {
+      if (proposal.risky && proposal.hold.empty() && !idle) {
         proposal.hold = cat("the holder has not been idle for ", wait, ", and may finish by itself");
       }
     }

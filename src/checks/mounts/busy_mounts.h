@@ -24,6 +24,7 @@ class BusyMounts {
     Time first_seen;
     Time last_active;
     std::size_t activity = 0;
+    bool overdue = false;  // It stays set, so that a holder that works in bursts is one incident.
   };
 
   void update_suspects(const Context& context);

@@ -223,6 +223,30 @@ TEST(MountBusy, AScannerThatLeavesByItselfIsOnlyWaitedFor) {
   EXPECT_THAT(node.incidents(), IsEmpty());
 }
 
+TEST(MountBusy, ABackupThatMakesProgressIsAWarningForTenMinutes) {
+  Node node;
+  node.mounts = host_cache;
+  node.holders[33] = backup;
+  node.holder_works = true;
+  node.end_web();
+  node.run_for(9min);
+  EXPECT_EQ(node.finding(reasons::MountBusy).severity, Severity::warning);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.run_for(2min);
+  EXPECT_EQ(node.finding(reasons::MountBusy).severity, Severity::critical);
+}
+
+TEST(MountBusy, AnIdleHolderThatWakesUpStaysCritical) {
+  Node node;
+  node.mounts = host_cache;
+  node.holders[33] = backup;
+  node.end_web();
+  node.run_for(2min);
+  node.holder_works = true;
+  node.run_for(1min);
+  EXPECT_EQ(node.finding(reasons::MountBusy).severity, Severity::critical);
+}
+
 TEST(MountBusy, AHolderThatStillWorksIsNeitherCutOffNorKilled) {
   Node node("[Rule MountBusy]\nActions=unmount kill\nAllowRisky=yes");
   node.mounts = host_cache;
