@@ -1,12 +1,9 @@
-#include "checks/mounts/busy_mounts.h"
-
 #include <algorithm>
 #include <utility>
 
 #include "base/text.h"
 #include "checks/mounts/findings.h"
-#include "checks/mounts/keys.h"
-#include "checks/mounts/reasons.h"
+#include "checks/mounts/rules.h"
 #include "engine/repairs.h"
 
 namespace watchdog::mounts {
@@ -54,7 +51,7 @@ std::string remedy_for(const BusyMount& busy) {
 }
 
 // A shim is in its runtime's unit.
-bool runs_the_node(const Occupant& who, const NodeView& node) {
+bool is_node_daemon(const Occupant& who, const NodeView& node) {
   const auto is_it = [&who](const auto& daemon) {
     return who.process.pid == daemon.process.pid || (!who.unit.empty() && who.unit == daemon.unit);
   };
@@ -62,14 +59,7 @@ bool runs_the_node(const Occupant& who, const NodeView& node) {
          std::ranges::any_of(node.runtimes, is_it);
 }
 
-ProposedAction offer_to_kill(const Occupant& holder) {
-  ProposedAction proposal = propose_kill(holder.process);
-  proposal.risky = true;
-  if (!holder.container.empty()) proposal.disruptive = "the holder belongs to a running container";
-  return proposal;
-}
-
-Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory& pods) {
+Finding diagnose_mount(const BusyMount& busy, const NodeView& node, const PodDirectory& pods) {
   const KnownMount& known = busy.known;
   const PodFacts pod = pods.pod(known.purpose.pod_uid);
   const Holder& first = busy.holders.front();
@@ -89,7 +79,11 @@ Finding diagnose(const BusyMount& busy, const NodeView& node, const PodDirectory
                                              .known = known,
                                              .containers = pod.containers,
                                              .may_hold_data = may_hold_data(busy)}));
-  if (!runs_the_node(first.occupant, node)) finding.proposals.push_back(offer_to_kill(first.occupant));
+  if (!is_node_daemon(first.occupant, node)) {
+    ProposedAction& kill = finding.proposals.emplace_back(propose_kill(first.occupant.process));
+    kill.risky = true;
+    if (!first.occupant.container.empty()) kill.disruptive = "the holder belongs to a running container";
+  }
   if (pod.state != PodState::deleted) {
     const std::string doubt = "nothing of the pod runs, but the API server does not say that it is deleted";
     for (ProposedAction& proposal : finding.proposals) proposal.hold = doubt;
@@ -111,29 +105,26 @@ void BusyMounts::note_mounted_pods(const Context& context, const std::set<std::s
     if (!pods) pods.emplace(node);
     if (pods->pod(uid).state != PodState::live) orphans_.insert(uid);
   }
-  suspects_updated_.reset();
+  next_update_ = {};
 }
 
 void BusyMounts::update_suspects(const Context& context) {
-  suspects_updated_ = context.now;
+  next_update_ = context.now + 2s;
   std::map<std::string, Time> deadlines;
   for (const std::string& uid : orphans_) deadlines[uid] = context.now;
   for (const auto& [uid, pod] : context.node.pods) {
     if (pod.deleted_at) deadlines[uid] = *pod.deleted_at;
   }
 
-  std::map<std::string, Time> suspects;
-  if (!deadlines.empty()) {
-    const PodDirectory pods(context.node);
-    for (const auto& [uid, deadline] : deadlines) {
-      // A container whose rootfs is busy stays listed as running, so the end of the grace period counts too.
-      const PodFacts pod = pods.pod(uid);
-      if (pod.state == PodState::live || (pod.running && context.now < deadline)) continue;
-      const auto before = suspects_.find(uid);
-      suspects[uid] = before == suspects_.end() ? context.now : before->second;
-    }
+  std::map<std::string, Time> before = std::exchange(suspects_, {});
+  if (deadlines.empty()) return;
+  const PodDirectory pods(context.node);
+  for (const auto& [uid, deadline] : deadlines) {
+    // A container whose rootfs is busy stays listed as running, so the end of the grace period counts too.
+    const PodFacts pod = pods.pod(uid);
+    if (pod.state == PodState::live || (pod.running && context.now < deadline)) continue;
+    suspects_[uid] = before.try_emplace(uid, context.now).first->second;
   }
-  suspects_ = std::move(suspects);
 }
 
 bool BusyMounts::has_fresh_suspect(const Context& context) const {
@@ -150,45 +141,45 @@ bool BusyMounts::may_be_new(const std::string& uid, const Context& context) cons
 }
 
 void BusyMounts::advance(Context& context) {
-  if (!suspects_updated_ || context.now - *suspects_updated_ >= 2s) update_suspects(context);
-  if (watch_.begin(context, has_fresh_suspect(context))) search(context);
-}
-
-void BusyMounts::search(Context& context) {
-  if (suspects_.empty()) return judge({}, context);
+  if (context.now >= next_update_) update_suspects(context);
+  // Most pods are gone within moments, and are not worth a search.
+  const auto is_recent = [&](const auto& suspect) {
+    return context.now - suspect.second < context.policy.duration(keys::recheck);
+  };
+  if (suspects_.empty() ||
+      (watch.informed() && progress_.empty() && std::ranges::all_of(suspects_, is_recent))) {
+    progress_.clear();
+    return watch.skip();
+  }
+  if (!watch.due(context, has_fresh_suspect(context))) return;
 
   HolderSearch request{.folders = folders_of(context.node),
                        .read_mappings = context.now >= skip_mappings_until_};
-  const PodDirectory directory(context.node);
-  for (const auto& [uid, since] : suspects_) request.pods[uid] = directory.pod(uid).containers;
-
-  const Duration timeout = context.settings(checks::mounts).timeout;
-  context.ask(request, "node", timeout, [this](Context& later, const Result<std::vector<BusyMount>>& reply) {
-    if (!reply) {
-      // Reading the mappings of a process that is stuck in a page fault blocks as well.
-      if (reply.failed_with(ErrorKind::stuck)) skip_mappings_until_ = later.now + mappings_pause;
-      return watch_.failed(reply.error());
-    }
-    judge(*reply, later);
-  });
+  const PodDirectory pods(context.node);
+  for (const auto& [uid, since] : suspects_) request.pods[uid] = pods.pod(uid).containers;
+  watch.probe.start(context, request, context.settings(checks::mounts).timeout,
+                    [this](Context& later, const Result<HolderSearch::Reply>& reply) {
+                      if (reply) diagnose(*reply, later);
+                      // Reading the mappings of a process that is stuck in a page fault blocks as well.
+                      if (reply.failed_with(ErrorKind::stuck))
+                        skip_mappings_until_ = later.now + mappings_pause;
+                    });
 }
 
-void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& context) {
-  const Duration wait = wait_time(context, keys::busy_wait);
-  std::optional<PodDirectory> pods;
-  std::map<int, Progress> progress;
+void BusyMounts::diagnose(const std::vector<BusyMount>& mounts, const Context& context) {
+  const Duration wait = context.confirmation(context.policy.duration(keys::busy_wait));
+  const PodDirectory pods(context.node);
+  std::map<int, Progress> before = std::exchange(progress_, {});
   bool undecided = false;
   std::vector<Finding> findings;
   for (const BusyMount& busy : mounts) {
-    if (!pods) pods.emplace(context.node);
     // The kubelet does not touch the volumes until the runtime says that the pod has stopped.
-    const PodFacts pod = pods->pod(busy.known.purpose.pod_uid);
+    const PodFacts pod = pods.pod(busy.known.purpose.pod_uid);
     const bool too_early = pod.running && busy.known.purpose.kind != MountKind::rootfs;
     if (pod.state == PodState::live || too_early || busy.holders.empty()) continue;
 
     const int id = busy.known.mount.id;
-    Progress& seen = progress[id] =
-        progress_.contains(id) ? progress_[id] : Progress{context.now, context.now};
+    Progress& seen = progress_[id] = before.try_emplace(id, Progress{context.now, context.now}).first->second;
     if (std::exchange(seen.activity, busy.activity) != busy.activity || busy.syncing)
       seen.last_active = context.now;
     const bool idle = context.now - seen.last_active >= wait;
@@ -196,7 +187,7 @@ void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& cont
 
     // Detaching a copy of a secret takes nothing from its holder. Any other repair cuts the holder's work
     // short.
-    Finding finding = diagnose(busy, context.node, *pods);
+    Finding finding = diagnose_mount(busy, context.node, pods);
     if (may_hold_data(busy) && !seen.overdue) {
       finding.severity = Severity::warning;
       finding.message += "; waiting for it to let go";
@@ -210,8 +201,7 @@ void BusyMounts::judge(const std::vector<BusyMount>& mounts, const Context& cont
     }
     findings.push_back(std::move(finding));
   }
-  progress_ = std::move(progress);
-  watch_.saw(std::move(findings), context, undecided);
+  watch.update(std::move(findings), context, undecided);
 }
 
 }  // namespace watchdog::mounts

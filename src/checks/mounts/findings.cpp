@@ -1,6 +1,7 @@
 #include "checks/mounts/findings.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/text.h"
 
@@ -15,8 +16,7 @@ std::string container_name(const std::string& id, const PodDirectory& pods) {
 }
 
 bool is_plain(char letter) {
-  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         (letter >= '0' && letter <= '9') || contains("/._-~:@+", {&letter, 1});
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || contains("/._-~:@+", {&letter, 1});
 }
 
 }  // namespace
@@ -46,8 +46,7 @@ std::string describe(const Occupant& occupant, const PodDirectory& pods) {
 }
 
 std::string describe(const ForeignNamespace& foreign, const PodDirectory& pods) {
-  if (foreign.entrance.pid == 0)
-    return cat("the mount namespace that is bound to ", printable(foreign.entrance.pin));
+  if (foreign.ref.pid == 0) return cat("the mount namespace that is bound to ", printable(foreign.ref.pin));
   return cat("the mount namespace of ", describe(foreign.occupant, pods));
 }
 
@@ -56,11 +55,7 @@ std::string shell_word(std::string_view path) {
   std::string word = "$'";
   for (const char letter : path) {
     const auto byte = static_cast<unsigned char>(letter);
-    if (is_plain(letter) || letter == ' ') {
-      word += letter;
-    } else {
-      word += cat('\\', byte / 64, byte / 8 % 8, byte % 8);
-    }
+    word += is_plain(letter) || letter == ' ' ? cat(letter) : cat('\\', byte / 64, byte / 8 % 8, byte % 8);
   }
   return word + "'";
 }

@@ -128,8 +128,8 @@ Survey HostMounts::survey() const {
   return survey;
 }
 
-std::vector<Entrance> HostMounts::pinned_namespaces() const {
-  std::vector<Entrance> pinned;
+std::vector<NamespaceRef> HostMounts::pinned_namespaces() const {
+  std::vector<NamespaceRef> pinned;
   for (const Mount& mount : table_.all()) {
     if (mount.type != "nsfs") continue;
     if (const auto id = parse_namespace(mount.root)) pinned.push_back({.id = *id, .pin = mount.point});

@@ -28,8 +28,8 @@ class HostMounts {
   // All that this table alone can tell.
   Survey survey() const;
   // The namespaces that are bound to a file, as `unshare --mount=FILE` does.
-  std::vector<Entrance> pinned_namespaces() const;
-  // Without the entrance. Copies that the host's unmounts will take along are left out.
+  std::vector<NamespaceRef> pinned_namespaces() const;
+  // Leaves `ref` unset. Copies that the host's unmounts will take along are left out.
   ForeignNamespace examine(const MountTable& foreign, Occupant occupant) const;
 
  private:

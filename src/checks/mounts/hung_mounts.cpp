@@ -1,21 +1,20 @@
-#include "checks/mounts/hung_mounts.h"
-
 #include <algorithm>
 
 #include "base/text.h"
 #include "checks/mounts/findings.h"
-#include "checks/mounts/keys.h"
-#include "checks/mounts/reasons.h"
+#include "checks/mounts/rules.h"
 
 namespace watchdog::mounts {
 namespace {
+
+using FileSystem = HungMounts::FileSystem;
 
 // The worker gives up on a mount by itself; the job's own timeout must not strike first.
 constexpr Duration reply_margin = 2s;
 // No other mount is probed again until the slowest has answered or timed out.
 constexpr Duration max_probe_time = 2min;
 
-ProbeTarget target_of(const HungMounts::FileSystem& system) {
+ProbeTarget target_of(const FileSystem& system) {
   const Mount& mount = system.mounts.front().mount;
   const int pid = system.foreign.process.pid;
   return {mount.device, pid == 0 ? mount.point : cat("/proc/", pid, "/root", mount.point)};
@@ -25,17 +24,21 @@ bool is_slow(const ProbeResult& result, const Context& context) {
   return result.fault.empty() && result.latency > context.settings(checks::mounts).timeout;
 }
 
-bool is_within_wait(const HungMounts::FileSystem& system, const Context& context) {
-  return system.failing_since && context.now - *system.failing_since < wait_time(context, keys::hung_wait);
+Duration hung_wait(const Context& context) {
+  return context.confirmation(context.policy.duration(keys::hung_wait));
+}
+
+bool is_within_wait(const FileSystem& system, const Context& context) {
+  return system.failing_since && context.now - *system.failing_since < hung_wait(context);
 }
 
 // GCS FUSE and others mount a pod's volume first, and serve it from a sidecar once that has started.
-bool awaits_sidecar(const HungMounts::FileSystem& system) {
+bool awaits_sidecar(const FileSystem& system) {
   return system.result.awaits_server && !system.mounts.front().purpose.pod_uid.empty();
 }
 
 // What a mount that does not answer well may only be waiting for; empty if it is hung.
-std::string explain_wait(const HungMounts::FileSystem& system, const KnownMount& known, const PodFacts& pod,
+std::string explain_wait(const FileSystem& system, const KnownMount& known, const PodFacts& pod,
                          const Context& context) {
   if (!system.failing_since) return "its server";
   if (awaits_sidecar(system) && pod.state != PodState::deleted) return "its server to start";
@@ -54,8 +57,7 @@ std::string remedy_for(const Mount& mount, int pid) {
   return cat("bring ", printable(mount.source), " back, or give up what is not yet written: ", command);
 }
 
-Finding diagnose_mount(const HungMounts::FileSystem& system, const KnownMount& known,
-                       const PodDirectory& pods) {
+Finding diagnose_mount(const FileSystem& system, const KnownMount& known, const PodDirectory& pods) {
   const Mount& mount = known.mount;
   const int foreign_pid = system.foreign.process.pid;
   const ProbeResult& result = system.result;
@@ -82,13 +84,39 @@ Finding diagnose_mount(const HungMounts::FileSystem& system, const KnownMount& k
   return finding;
 }
 
+// One finding for the file system, and one more for each further deleted pod that waits on it.
+void diagnose(const FileSystem& system, const Context& context, std::vector<Finding>& findings) {
+  const NodeView& node = context.node;
+  const PodDirectory pods(node);
+  std::set<std::string> named;
+  for (const KnownMount& known : system.mounts) {
+    const std::string& uid = known.purpose.pod_uid;
+    const PodFacts pod = uid.empty() ? PodFacts{} : pods.pod(uid);
+    const bool deleted = pod.state == PodState::deleted;
+    if (awaits_sidecar(system) && !deleted && !pod.started) break;
+    if ((!named.empty() && !deleted) || !named.insert(uid).second) continue;
+    Finding finding = diagnose_mount(system, known, pods);
+    if (const std::string wait = explain_wait(system, known, pod, context); !wait.empty()) {
+      finding.severity = Severity::warning;
+      finding.message += "; waiting for " + wait;
+    } else if (deleted && !pod.running && system.foreign.process.pid == 0) {
+      finding.goal = Goal::pod_ends;
+      finding.proposals.push_back(offer_unmount({.folders = folders_of(node),
+                                                 .known = known,
+                                                 .containers = pod.containers,
+                                                 .may_hold_data = true}));
+    }
+    findings.push_back(std::move(finding));
+  }
+}
+
 }  // namespace
 
 void HungMounts::note_survey(const Survey& survey) {
   std::map<Device, FileSystem> present;
   for (const KnownMount& known : survey.remote) present[known.mount.device].mounts.push_back(known);
   for (const ForeignNamespace& foreign : survey.foreign_namespaces) {
-    if (foreign.entrance.pid == 0) continue;
+    if (foreign.ref.pid == 0) continue;
     for (const KnownMount& known : foreign.remote) {
       present.emplace(known.mount.device, FileSystem{.mounts = {known}, .foreign = foreign.occupant});
     }
@@ -109,9 +137,9 @@ void HungMounts::note_survey(const Survey& survey) {
 }
 
 void HungMounts::advance(Context& context) {
-  if (!watch_.begin(context, has_new_)) return;
+  if (file_systems_.empty()) return watch.skip();
+  if (!watch.due(context, has_new_)) return;
   has_new_ = false;
-  if (file_systems_.empty()) return watch_.saw({}, context);
 
   // With very many dead mounts a round does not reach them all, so the longest unasked go first.
   std::multimap<Time, ProbeTarget> by_age;
@@ -121,63 +149,34 @@ void HungMounts::advance(Context& context) {
     request.namespace_pid = std::max(request.namespace_pid, system.mounts.front().namespace_pid);
     // Only a longer probe can tell a slow server from a dead one.
     if ((system.failing_since && !system.result.awaits_server) || is_slow(system.result, context)) {
-      request.timeout =
-          std::max(request.timeout, std::min(wait_time(context, keys::hung_wait), max_probe_time));
+      request.timeout = std::max(request.timeout, std::min(hung_wait(context), max_probe_time));
     }
   }
   for (auto& [probed, target] : by_age) request.targets.push_back(std::move(target));
 
-  context.ask(request, "node", request.timeout + reply_margin,
-              [this, asked = context.now](Context& later, const Result<MountProbe::Reply>& reply) {
-                if (!reply) return watch_.failed(reply.error());
-                for (const auto& [device, result] : *reply) {
-                  const auto found = file_systems_.find(device);
-                  if (found == file_systems_.end()) continue;
-                  FileSystem& system = found->second;
-                  // A server that has only just started gets its full time.
-                  if (result.fault.empty() || result.awaits_server != system.result.awaits_server)
-                    system.failing_since.reset();
-                  if (!result.fault.empty() && !system.failing_since) system.failing_since = asked;
-                  system.result = result;
-                  system.probed = later.now;
-                }
-                const auto undecided = [&later](const auto& entry) {
-                  return is_within_wait(entry.second, later);
-                };
-                watch_.saw(diagnose(later), later, std::ranges::any_of(file_systems_, undecided));
-              });
+  watch.probe.start(context, request, request.timeout + reply_margin,
+                    [this](Context& later, const Result<MountProbe::Reply>& reply) {
+                      if (reply) record(*reply, later);
+                    });
 }
 
-// One finding for each file system, and one more for each further deleted pod that waits on it.
-std::vector<Finding> HungMounts::diagnose(const Context& context) const {
-  const NodeView& node = context.node;
+void HungMounts::record(const MountProbe::Reply& results, const Context& context) {
   std::vector<Finding> findings;
-  std::optional<PodDirectory> pods;
-  for (const auto& [device, system] : file_systems_) {
-    if (!system.failing_since && !is_slow(system.result, context)) continue;
-    if (!pods) pods.emplace(node);
-    std::set<std::string> named;
-    for (const KnownMount& known : system.mounts) {
-      const std::string& uid = known.purpose.pod_uid;
-      const PodFacts pod = uid.empty() ? PodFacts{} : pods->pod(uid);
-      const bool deleted = pod.state == PodState::deleted;
-      if (awaits_sidecar(system) && !deleted && !pod.started) break;
-      if ((!named.empty() && !deleted) || !named.insert(uid).second) continue;
-      Finding finding = diagnose_mount(system, known, *pods);
-      if (const std::string wait = explain_wait(system, known, pod, context); !wait.empty()) {
-        finding.severity = Severity::warning;
-        finding.message += "; waiting for " + wait;
-      } else if (deleted && !pod.running && system.foreign.process.pid == 0) {
-        finding.goal = Goal::pod_ends;
-        finding.proposals.push_back(offer_unmount({.folders = folders_of(node),
-                                                   .known = known,
-                                                   .containers = pod.containers,
-                                                   .may_hold_data = true}));
-      }
-      findings.push_back(std::move(finding));
+  bool undecided = false;
+  for (auto& [device, system] : file_systems_) {
+    if (const auto found = results.find(device); found != results.end()) {
+      const ProbeResult& result = found->second;
+      // A server that has only just started gets its full time.
+      if (result.fault.empty() || result.awaits_server != system.result.awaits_server)
+        system.failing_since.reset();
+      if (!result.fault.empty() && !system.failing_since) system.failing_since = watch.probe.started_at();
+      system.result = result;
+      system.probed = context.now;
     }
+    if (system.failing_since || is_slow(system.result, context)) diagnose(system, context, findings);
+    undecided = undecided || is_within_wait(system, context);
   }
-  return findings;
+  watch.update(std::move(findings), context, undecided);
 }
 
 }  // namespace watchdog::mounts

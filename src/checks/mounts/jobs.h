@@ -68,18 +68,18 @@ inline bool is_oversized(const TableSize& size, const TableLimits& limits) {
   return size.total > limits.total || size.tallest_stack > limits.stack;
 }
 
-// A way into a mount namespace: a process in it, or else the file on the host that keeps it alive.
-struct Entrance {
+// How to reach a mount namespace: a process in it, or else the file on the host that keeps it alive.
+struct NamespaceRef {
   std::uint64_t id = 0;
   int pid = 0;
   std::string pin;
 
-  bool operator==(const Entrance&) const = default;
+  bool operator==(const NamespaceRef&) const = default;
 };
 
 // A mount namespace other than the host's.
 struct ForeignNamespace {
-  Entrance entrance;
+  NamespaceRef ref;
   Occupant occupant;
   TableSize size;
   std::string unpropagated;     // The widest host folder that it shows without following the host's unmounts.
@@ -169,7 +169,7 @@ struct UnmountRequest {
   Folders folders;
   KnownMount known;
   std::vector<std::string> containers;  // The pod's.
-  Entrance foreign;                     // Left empty for the host.
+  NamespaceRef foreign;                 // Left empty for the host.
   bool may_hold_data = false;
 };
 

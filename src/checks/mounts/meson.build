@@ -4,20 +4,14 @@ pure_sources += files(
   'findings.cpp',
   'host_mounts.cpp',
   'hung_mounts.cpp',
-  'leaks.cpp',
   'mount_table.cpp',
   'pod_directory.cpp',
-  'table_growth.cpp',
-  'watch.cpp',
+  'table_findings.cpp',
 )
 sources += files(
-  'probes/handlers.cpp',
   'probes/holders.cpp',
-  'probes/liveness.cpp',
-  'probes/occupants.cpp',
-  'probes/prober.cpp',
+  'probes/namespaces.cpp',
   'probes/scanner.cpp',
-  'probes/tables.cpp',
+  'probes/statfs.cpp',
   'probes/unmount.cpp',
-  'probes/visitor.cpp',
 )

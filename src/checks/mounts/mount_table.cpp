@@ -43,20 +43,20 @@ std::string unescape(std::string_view field) {
 Result<Mount> parse_line(std::string_view line) {
   const auto id = parse_id(take(line, ' '));
   const auto parent = parse_id(take(line, ' '));
-  if (!id || !parent) return Error{ErrorKind::invalid, "it does not start with two mount ids"};
+  if (!id || !parent) return invalid("it does not start with two mount ids");
   std::string_view device = take(line, ' ');
   const auto major_number = parse_id(take(device, ':'));
   const auto minor_number = parse_id(device);
-  if (!major_number || !minor_number) return Error{ErrorKind::invalid, "the device is not MAJOR:MINOR"};
+  if (!major_number || !minor_number) return invalid("the device is not MAJOR:MINOR");
 
   Mount mount{.id = *id, .parent = *parent};
   mount.device = make_device(static_cast<Device>(*major_number), static_cast<Device>(*minor_number));
   mount.root = unescape(take(line, ' '));
   mount.point = unescape(take(line, ' '));
-  if (!mount.point.starts_with('/')) return Error{ErrorKind::invalid, "the mount point is not absolute"};
+  if (!mount.point.starts_with('/')) return invalid("the mount point is not absolute");
   take(line, ' ');
   for (std::string_view tag = take(line, ' '); tag != "-"; tag = take(line, ' ')) {
-    if (line.empty()) return Error{ErrorKind::invalid, "the file system's type is missing"};
+    if (line.empty()) return invalid("the file system's type is missing");
     const std::string_view name = take(tag, ':');
     if (name == "shared") mount.peer_group = parse_id(tag).value_or(0);
     if (name == "master") mount.master = parse_id(tag).value_or(0);
@@ -74,7 +74,7 @@ Result<MountTable> MountTable::parse(std::string_view mountinfo) {
     const std::string_view line = take(mountinfo, '\n');
     if (line.empty()) continue;
     Result<Mount> mount = parse_line(line);
-    if (!mount) return Error{ErrorKind::invalid, cat("line ", number, ": ", mount.error().message)};
+    if (!mount) return invalid(cat("line ", number, ": ", mount.error().message));
     // A table that changes while it is read can repeat a line.
     if (table.index_by_id_.emplace(mount->id, table.mounts_.size()).second) {
       table.mounts_.push_back(std::move(*mount));

@@ -28,11 +28,11 @@ PodDirectory::PodDirectory(const NodeView& node) : node_(node) {
     listed_ = listed_ || (runtime.listed_at && (has_pods || !node.kubelet));
     for (const Container& item : runtime.inventory.containers) {
       const bool running = item.state == ContainerState::running || item.state == ContainerState::paused;
-      add(item.id, {item.name, runtime.name, item.pod, item.pod_uid, running});
+      add(item.id, {item.name, item.pod, item.pod_uid, running});
       if (!item.pod_uid.empty()) pods_[item.pod_uid].started = true;
     }
     for (const Sandbox& item : runtime.inventory.sandboxes) {
-      add(item.id, {"sandbox", runtime.name, item.pod, item.pod_uid, item.ready});
+      add(item.id, {"sandbox", item.pod, item.pod_uid, item.ready});
     }
   }
 }

@@ -25,7 +25,6 @@ struct PodFacts {
 
 struct ContainerFacts {
   std::string name;
-  std::string runtime;
   std::string pod;
   std::string pod_uid;
   bool running = false;

@@ -84,7 +84,7 @@ class Node : public Simulation {
     Survey survey = host.survey();
     survey.copies_block_removal = old_kernel;
     ForeignNamespace foreign = host.examine(table_from(exporter_mounts), exporter);
-    foreign.entrance = {4026532000, 700};
+    foreign.ref = {4026532000, 700};
     std::erase_if(foreign.copies, [&](const KnownMount& copy) { return host.still_has(copy); });
     if (is_notable(foreign, request.limits)) survey.foreign_namespaces.push_back(foreign);
     return survey;

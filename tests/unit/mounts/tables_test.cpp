@@ -163,7 +163,7 @@ TEST(UnmountGuard, OnTheHostOnlyTheVeryMountWithNothingInIt) {
   EXPECT_THAT(refusal(host_token), Optional(HasSubstr("not a pod's mount")));
 }
 
-TEST(UnmountGuard, InAGuestOnlyWhatTheHostHasLetGo) {
+TEST(UnmountGuard, InAnotherNamespaceOnlyWhatTheHostHasLetGo) {
   const MountTable foreign = table_from(exporter_table(false));
   const UnmountRequest request{.known = host_with("").identify(*foreign.find(104), foreign),
                                .foreign = {7, 700},

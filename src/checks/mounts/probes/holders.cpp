@@ -1,5 +1,3 @@
-#include "checks/mounts/probes/holders.h"
-
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -7,17 +5,16 @@
 #include <functional>
 
 #include "base/text.h"
-#include "checks/mounts/probes/occupants.h"
-#include "checks/mounts/probes/tables.h"
+#include "checks/mounts/probes/handlers.h"
+#include "checks/mounts/probes/namespaces.h"
 #include "host/fd.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "host/proc.h"
 
 namespace watchdog::mounts {
 namespace {
 
 constexpr std::size_t max_holders = 10;
-constexpr std::size_t maps_limit = 32 * mebibyte;
+constexpr std::size_t max_maps_bytes = 32 * mebibyte;
 
 // The host's mounts that belong to the pods in question, and that their own processes no longer use.
 Result<std::vector<BusyMount>> find_leftovers(const HostMounts& host, const PodContainers& pods) {
@@ -34,16 +31,16 @@ Result<std::vector<BusyMount>> find_leftovers(const HostMounts& host, const PodC
   }
   if (leftovers.empty()) return leftovers;
 
-  const Result<CgroupScan> scan = CgroupScan::take();
-  if (!scan) return scan.error();
+  const Result<std::string> cgroups = read_populated_cgroups();
+  if (!cgroups) return cgroups.error();
   std::erase_if(leftovers, [&](const BusyMount& busy) {
-    return scan->uses(busy.known.purpose, pods.at(busy.known.purpose.pod_uid));
+    return has_process(*cgroups, busy.known.purpose, pods.at(busy.known.purpose.pod_uid));
   });
   return leftovers;
 }
 
-// Looks through processes. A path only picks the candidates, since any container can make up a path; the
-// mount's id or device decides.
+// Searches processes for holders. A path only picks the candidates, since any container can make up a path;
+// the mount's id or device decides.
 class Search {
  public:
   Search(const HostMounts& host, std::vector<BusyMount>& mounts) : host_(host), mounts_(mounts) {
@@ -54,37 +51,33 @@ class Search {
     }
   }
 
-  void scan_folders(int pid) {
-    for (const auto& [entry, grip] : {std::pair("root", Grip::root), std::pair("cwd", Grip::cwd)}) {
-      const std::string link = proc_path(pid, entry);
-      const std::string path = read_link(link).value_or("");
-      if (!is_candidate(path)) continue;
-      const Fd folder(open(link.c_str(), O_PATH | O_CLOEXEC));
-      if (folder) note_by_id(pid, mount_id_of(folder.get()), grip, path);
-    }
+  // For a link in /proc/PID that has no fdinfo to give its mount's id.
+  void scan_link(int pid, const std::string& entry, Grip grip) {
+    const std::string link = proc_path(pid, entry);
+    const std::string path = read_link(link).value_or("");
+    if (!is_candidate(path)) return;
+    const Fd file(open(link.c_str(), O_PATH | O_CLOEXEC));
+    if (file) note_by_id(pid, mount_id_of(file.get()), grip, path);
   }
 
   void scan_files(int pid, Deadline deadline) {
-    for (const std::string& fd : list_folder(proc_path(pid, "fd")).value_or({})) {
+    for (const int fd : list_fds(pid)) {
       if (deadline.passed()) return;
-      const std::string path = read_link(proc_path(pid, "fd/" + fd)).value_or("");
+      const std::string path = read_fd_link(pid, fd);
       if (!is_candidate(path)) continue;
-      const std::string info = read_file(proc_path(pid, "fdinfo/" + fd)).value_or("");
-      note_by_id(pid, fdinfo_field(info, "mnt_id:"), Grip::fd, path, fdinfo_field(info, "pos:").value_or(0));
+      const std::string info = read_proc(pid, cat("fdinfo/", fd));
+      note_by_id(pid, number_after(info, "mnt_id:"), Grip::fd, path, number_after(info, "pos:").value_or(0));
     }
   }
 
   void scan_mappings(int pid) {
-    const std::string maps = read_file(proc_path(pid, "maps"), maps_limit).value_or("");
+    const std::string maps = read_file(proc_path(pid, "maps"), max_maps_bytes).value_or("");
     if (!is_candidate(maps)) return;
     for (const std::string_view line : split(maps, "\n")) {
       if (!is_candidate(line)) continue;
-      // The line gives no mount id, but the file behind it does.
       const std::vector<std::string_view> range = split(line.substr(0, line.find(' ')), "-");
       if (range.size() != 2) continue;
-      const std::string link = proc_path(pid, cat("map_files/", unpadded(range[0]), '-', unpadded(range[1])));
-      const Fd file(open(link.c_str(), O_PATH | O_CLOEXEC));
-      if (file) note_by_id(pid, mount_id_of(file.get()), Grip::mapping, read_link(link).value_or(""));
+      scan_link(pid, cat("map_files/", unpadded(range[0]), '-', unpadded(range[1])), Grip::mapping);
     }
   }
 
@@ -116,7 +109,7 @@ class Search {
   }
 
   const MountTable& table_of(int pid) {
-    const auto [entry, is_new] = tables_.try_emplace(read_namespace(pid).value_or(0));
+    const auto [entry, is_new] = tables_.try_emplace(namespace_of(pid));
     if (is_new) entry->second = read_table({entry->first, pid}).value_or({});
     return entry->second;
   }
@@ -161,7 +154,10 @@ Result<std::vector<BusyMount>> find_holders(const HolderSearch& request, Deadlin
   Search search(*host, *mounts);
   std::vector<int> pids = list_pids();
   std::erase(pids, getpid());
-  for (const int pid : pids) search.scan_folders(pid);
+  for (const int pid : pids) {
+    search.scan_link(pid, "root", Grip::root);
+    search.scan_link(pid, "cwd", Grip::cwd);
+  }
   for (const int pid : pids) search.scan_files(pid, searching);
   for (BusyMount& busy : *mounts) add_submounts(*host, busy);
 

@@ -1,15 +1,16 @@
-#include "checks/mounts/probes/scanner.h"
-
 #include <fcntl.h>
 #include <poll.h>
 
 #include <algorithm>
+#include <memory>
+#include <mutex>
 
 #include "base/text.h"
-#include "checks/mounts/probes/occupants.h"
-#include "checks/mounts/probes/tables.h"
-#include "host/file.h"
-#include "host/process.h"
+#include "checks/mounts/probes/handlers.h"
+#include "checks/mounts/probes/namespaces.h"
+#include "host/fd.h"
+#include "host/handlers.h"
+#include "host/proc.h"
 
 namespace watchdog::mounts {
 namespace {
@@ -19,7 +20,7 @@ constexpr Duration setup_time = 20s;
 // Before Linux 3.18, and on RHEL 7 unless fs.may_detach_mounts is set, rmdir does not detach other copies.
 bool copies_block_removal() {
   if (const auto setting = read_file("/proc/sys/fs/may_detach_mounts")) return trim(*setting) == "0";
-  const std::string release = read_file("/proc/sys/kernel/osrelease").value_or("");
+  const std::string release = read_or_empty("/proc/sys/kernel/osrelease");
   const std::vector<std::string_view> parts = split(release, ".-");
   if (parts.size() < 2) return false;
   return std::pair(parse_integer(parts[0]).value_or(0), parse_integer(parts[1]).value_or(0)) <
@@ -32,7 +33,39 @@ bool has_changed(const Fd& mountinfo) {
   return !mountinfo || poll(&watched, 1, 0) != 0;
 }
 
-}  // namespace
+// Surveys every mount namespace, and remembers enough to read only what is new or has changed. It keeps no
+// descriptor of any namespace but the host's, as that would keep the namespace's mounts alive.
+class NamespaceScanner {
+ public:
+  Result<Survey> survey(const SurveyRequest& request, Deadline deadline);
+
+ private:
+  struct Process {
+    std::uint64_t mount_namespace = 0;
+    bool settled = false;  // It was in the same one twice. A process that moves does so as it starts.
+  };
+  struct Namespace {
+    ForeignNamespace foreign;
+    bool settled = false;  // It was read after its container had been set up.
+  };
+
+  Result<Done> refresh_host(const Folders& folders);
+  void track_processes();
+  std::map<std::uint64_t, NamespaceRef> find_namespaces();
+  bool needs_reading(const Namespace& known) const;
+  Result<Namespace> read_foreign(const NamespaceRef& ref) const;
+
+  std::mutex mutex_;
+  Fd host_changes_;
+  int host_pid_ = 0;
+  Folders folders_;
+  std::optional<HostMounts> host_;
+  Survey host_survey_;
+  std::vector<NamespaceRef> pinned_;
+  Time rescanned_;
+  std::map<int, Process> processes_;
+  std::map<std::uint64_t, Namespace> namespaces_;
+};
 
 Result<Done> NamespaceScanner::refresh_host(const Folders& folders) {
   const int pid = find_host_pid(folders);
@@ -57,7 +90,7 @@ void NamespaceScanner::track_processes() {
     const auto before = processes_.find(pid);
     Process process = before == processes_.end() ? Process{} : before->second;
     if (!process.settled) {
-      const std::uint64_t id = read_namespace(pid).value_or(0);
+      const std::uint64_t id = namespace_of(pid);
       process = {id, id != 0 && id == process.mount_namespace};
     }
     processes.emplace(pid, process);
@@ -65,21 +98,21 @@ void NamespaceScanner::track_processes() {
   processes_ = std::move(processes);
 }
 
-// One entrance for each: the one that served before, or else its lowest pid, or else its pin.
-std::map<std::uint64_t, Entrance> NamespaceScanner::find_namespaces() {
-  // The kernel reuses a namespace's number, so what is known of one lasts only as long as its entrance.
+// One reference for each: the one that served before, or else its lowest pid, or else its pin.
+std::map<std::uint64_t, NamespaceRef> NamespaceScanner::find_namespaces() {
+  // The kernel reuses a namespace's number, so what is known of one lasts only as long as its reference.
   std::erase_if(namespaces_, [this](const auto& entry) {
-    const Entrance& entrance = entry.second.foreign.entrance;
-    if (entrance.pid == 0) return std::ranges::count(pinned_, entrance) == 0;
-    const auto process = processes_.find(entrance.pid);
-    return process == processes_.end() || process->second.mount_namespace != entrance.id;
+    const NamespaceRef& ref = entry.second.foreign.ref;
+    if (ref.pid == 0) return std::ranges::count(pinned_, ref) == 0;
+    const auto process = processes_.find(ref.pid);
+    return process == processes_.end() || process->second.mount_namespace != ref.id;
   });
-  std::map<std::uint64_t, Entrance> found;
-  for (const auto& [id, known] : namespaces_) found.emplace(id, known.foreign.entrance);
+  std::map<std::uint64_t, NamespaceRef> found;
+  for (const auto& [id, known] : namespaces_) found.emplace(id, known.foreign.ref);
   for (const auto& [pid, process] : processes_) {
-    found.try_emplace(process.mount_namespace, Entrance{process.mount_namespace, pid});
+    found.try_emplace(process.mount_namespace, NamespaceRef{process.mount_namespace, pid});
   }
-  for (const Entrance& entrance : pinned_) found.emplace(entrance.id, entrance);
+  for (const NamespaceRef& ref : pinned_) found.emplace(ref.id, ref);
   found.erase(0);
   return found;
 }
@@ -90,22 +123,22 @@ bool NamespaceScanner::needs_reading(const Namespace& known) const {
                              [this](const auto& copy) { return !host_->still_has(copy); });
 }
 
-Result<NamespaceScanner::Namespace> NamespaceScanner::read_foreign(const Entrance& entrance) const {
-  const Result<ProcessStat> stat = entrance.pid != 0 ? read_process_stat(entrance.pid) : ProcessStat{};
+Result<NamespaceScanner::Namespace> NamespaceScanner::read_foreign(const NamespaceRef& ref) const {
+  const Result<ProcessStat> stat = ref.pid != 0 ? read_process_stat(ref.pid) : ProcessStat{};
   if (!stat) return stat.error();
-  const Result<MountTable> table = read_table(entrance);
+  const Result<MountTable> table = read_table(ref);
   if (!table) return table.error();
-  Namespace known{host_->examine(*table, entrance.pid != 0 ? read_occupant(entrance.pid) : Occupant{}),
+  Namespace known{host_->examine(*table, ref.pid != 0 ? read_occupant(ref.pid) : Occupant{}),
                   age_of(*stat) >= setup_time};
-  known.foreign.entrance = entrance;
+  known.foreign.ref = ref;
   return known;
 }
 
 Result<Survey> NamespaceScanner::survey(const SurveyRequest& request, Deadline deadline) {
   const std::lock_guard lock(mutex_);
   const Deadline reading = deadline.at_most(deadline.left() * 2 / 3);
-  const Result<std::uint64_t> host_namespace = read_namespace(init_pid);
-  if (!host_namespace) return host_namespace.error();
+  // Without the right to read others' namespaces, the node would seem to have none.
+  if (const auto link = read_link(proc_path(init_pid, "ns/mnt")); !link) return link.error();
   if (request.folders != folders_ || boot_time_now() - rescanned_ >= request.rescan) {
     rescanned_ = boot_time_now();
     processes_.clear();
@@ -115,32 +148,32 @@ Result<Survey> NamespaceScanner::survey(const SurveyRequest& request, Deadline d
   // In this order, so that the host's table is no older than the copies that those namespaces started with.
   track_processes();
   if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
-  std::map<std::uint64_t, Entrance> found = find_namespaces();
+  std::map<std::uint64_t, NamespaceRef> found = find_namespaces();
   const std::size_t count = found.size();
-  found.erase(*host_namespace);
+  found.erase(namespace_of(init_pid));
   // A daemon with a namespace of its own has mounts that the host never had.
-  std::set<std::uint64_t> of_daemons{read_namespace(request.folders.kubelet_pid).value_or(0)};
-  for (const int pid : request.folders.runtime_pids) of_daemons.insert(read_namespace(pid).value_or(0));
+  std::set<std::uint64_t> of_daemons{namespace_of(request.folders.kubelet_pid)};
+  for (const int pid : request.folders.runtime_pids) of_daemons.insert(namespace_of(pid));
   for (const std::uint64_t id : of_daemons) found.erase(id);
   // With every daemon down, nothing tells their namespace from one that has leaked all the pods' mounts.
   const bool daemons_down = !request.folders.runtime_pids.empty() && *of_daemons.rbegin() == 0;
 
   Survey survey = host_survey_;
   survey.namespaces = count;
-  for (const auto& [id, entrance] : found) {
+  for (const auto& [id, ref] : found) {
     if (const auto known = namespaces_.find(id);
         known != namespaces_.end() && !needs_reading(known->second)) {
       continue;
     }
     if (reading.passed()) {
       ++survey.unread;
-    } else if (Result<Namespace> fresh = read_foreign(entrance)) {
+    } else if (Result<Namespace> fresh = read_foreign(ref)) {
       namespaces_[id] = std::move(*fresh);
     } else if (could_not_probe(fresh.error())) {
       return fresh.error();
     } else {
       namespaces_.erase(id);
-      processes_.erase(entrance.pid);
+      processes_.erase(ref.pid);
     }
   }
 
@@ -157,4 +190,20 @@ Result<Survey> NamespaceScanner::survey(const SurveyRequest& request, Deadline d
   return survey;
 }
 
+}  // namespace
 }  // namespace watchdog::mounts
+
+namespace watchdog {
+
+void add_mounts_handlers(Handlers& handlers) {
+  using namespace mounts;
+  handlers.add<SurveyRequest>(
+      [scanner = std::make_shared<NamespaceScanner>()](const SurveyRequest& request, Deadline deadline) {
+        return scanner->survey(request, deadline);
+      });
+  handlers.add<HolderSearch>(find_holders);
+  handlers.add<MountProbe>(probe_mounts);
+  handlers.add<UnmountRequest>(unmount);
+}
+
+}  // namespace watchdog

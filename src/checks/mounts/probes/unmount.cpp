@@ -1,13 +1,9 @@
-#include "checks/mounts/probes/unmount.h"
-
 #include <fcntl.h>
 #include <sys/mount.h>
-#include <unistd.h>
 
 #include "base/text.h"
-#include "checks/mounts/probes/occupants.h"
-#include "checks/mounts/probes/tables.h"
-#include "checks/mounts/probes/visitor.h"
+#include "checks/mounts/probes/handlers.h"
+#include "checks/mounts/probes/namespaces.h"
 #include "host/fd.h"
 #include "host/process.h"
 
@@ -27,17 +23,18 @@ Result<Done> check_again(const UnmountRequest& request) {
     if (!foreign) return foreign.error();
     why = refuse_unmount(request, *host, &*foreign);
   } else {
-    const Result<CgroupScan> scan = CgroupScan::take();
-    if (!scan) return scan.error();
-    why = scan->uses(request.known.purpose, request.containers) ? "its pod still has a process"
-                                                                : refuse_unmount(request, *host, nullptr);
+    const Result<std::string> cgroups = read_populated_cgroups();
+    if (!cgroups) return cgroups.error();
+    why = has_process(*cgroups, request.known.purpose, request.containers)
+              ? "its pod still has a process"
+              : refuse_unmount(request, *host, nullptr);
   }
   if (why) return refusal(request, *why);
   return Done{};
 }
 
 // The folder that the paths in its table start from.
-Result<Fd> open_root(const Entrance& entrance) {
+Result<Fd> open_root(const NamespaceRef& ref) {
   Fd root;
   const auto open_at = [&root](const std::string& path) -> Result<Done> {
     const int fd = open(path.c_str(), O_PATH | O_CLOEXEC);
@@ -45,9 +42,8 @@ Result<Fd> open_root(const Entrance& entrance) {
     root = Fd(fd);
     return Done{};
   };
-  const Result<Done> opened = entrance.pid != 0
-                                  ? open_at(proc_path(entrance.pid, "root"))
-                                  : run_inside(entrance.pin, entrance.id, [&](int) { return open_at("/"); });
+  const Result<Done> opened =
+      ref.pid != 0 ? open_at(proc_path(ref.pid, "root")) : run_inside(ref, [&] { return open_at("/"); });
   if (!opened) return opened.error();
   return root;
 }
@@ -63,22 +59,14 @@ Result<Fd> open_below(Fd place, const std::string& path) {
   return place;
 }
 
-// The mount is named by its descriptor, through our own /proc, so nothing in the namespace has a say.
-Result<Done> detach(int proc, const Fd& mount) {
-  const std::string path = cat("self/fd/", mount.get());
-  if (fchdir(proc) != 0 || umount2(path.c_str(), MNT_DETACH) != 0) return errno_error("umount");
-  return Done{};
-}
-
 }  // namespace
 
-Result<ActionReply> unmount(const UnmountRequest& request) {
+Result<ActionReply> unmount(const UnmountRequest& request, Deadline /*deadline*/) {
   const Mount& wanted = request.known.mount;
   const bool on_host = request.foreign.id == 0;
   const int host_pid = find_host_pid(request.folders);
-  const Entrance entrance =
-      on_host ? Entrance{read_namespace(host_pid).value_or(0), host_pid} : request.foreign;
-  Result<Fd> root = open_root(entrance);
+  const NamespaceRef ref = on_host ? NamespaceRef{namespace_of(host_pid), host_pid} : request.foreign;
+  Result<Fd> root = open_root(ref);
   if (!root) return root.error();
 
   // Opened before the tables are read: while it is open, its id cannot pass to another mount.
@@ -87,11 +75,15 @@ Result<ActionReply> unmount(const UnmountRequest& request) {
   if (mount_id_of(mount->get()) != wanted.id) return refusal(request, "that path no longer leads to it");
   if (const Result<Done> checked = check_again(request); !checked) return checked.error();
 
-  const std::string file = entrance.pid != 0 ? proc_path(entrance.pid, "ns/mnt") : entrance.pin;
-  const Result<Done> detached = run_inside(file, entrance.id, [&](int proc) { return detach(proc, *mount); });
+  // The mount is named by its descriptor, through our own /proc, so nothing in the namespace has a say.
+  const std::string path = cat("self/fd/", mount->get());
+  const Result<Done> detached = run_inside(ref, [&]() -> Result<Done> {
+    if (umount2(path.c_str(), MNT_DETACH) != 0) return errno_error("umount");
+    return Done{};
+  });
   if (!detached) return detached.error();
   return ActionReply{
-      .detail = cat("detached ", printable(wanted.point), on_host ? "" : cat(" in mnt:[", entrance.id, "]"))};
+      .detail = cat("detached ", printable(wanted.point), on_host ? "" : cat(" in mnt:[", ref.id, "]"))};
 }
 
 }  // namespace watchdog::mounts

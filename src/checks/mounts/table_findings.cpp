@@ -1,11 +1,8 @@
-#include "checks/mounts/leaks.h"
-
-#include <algorithm>
-
 #include "base/text.h"
 #include "checks/mounts/findings.h"
-#include "checks/mounts/reasons.h"
+#include "checks/mounts/rules.h"
 
+// The findings that the mount tables alone give: leaked copies, and tables that grow.
 namespace watchdog::mounts {
 namespace {
 
@@ -38,7 +35,7 @@ Finding diagnose_host_root(const ForeignNamespace& foreign, const PodDirectory& 
   const ContainerFacts container = pods.container(occupant.container);
   Finding finding = make_finding(
       reasons::HostRootMount,
-      cat("host-root/", occupant.container.empty() ? cat(foreign.entrance.id) : occupant.container),
+      cat("host-root/", occupant.container.empty() ? cat(foreign.ref.id) : occupant.container),
       cat(describe(occupant, pods), " mounts the host's ", printable(foreign.unpropagated), " at ",
           printable(foreign.unpropagated_at), " without propagation, so it keeps the mounts of deleted pods"),
       propagation_fix(occupant, pods));
@@ -53,9 +50,8 @@ Finding diagnose_host_root(const ForeignNamespace& foreign, const PodDirectory& 
 std::string remedy_for_leak(const KnownMount& copy, const ForeignNamespace& foreign,
                             const PodDirectory& pods) {
   const std::string unmount = cat(" umount -l ", shell_word(copy.mount.point));
-  if (foreign.entrance.pid == 0)
-    return cat("run: nsenter --mount=", shell_word(foreign.entrance.pin), unmount);
-  return cat("restart the holder, or run: nsenter -m -t ", foreign.entrance.pid, unmount, "; to prevent it, ",
+  if (foreign.ref.pid == 0) return cat("run: nsenter --mount=", shell_word(foreign.ref.pin), unmount);
+  return cat("restart the holder, or run: nsenter -m -t ", foreign.ref.pid, unmount, "; to prevent it, ",
              propagation_fix(foreign.occupant, pods));
 }
 
@@ -63,16 +59,30 @@ Finding diagnose_leak(const KnownMount& copy, const ForeignNamespace& foreign, c
                       const PodDirectory& pods) {
   const Occupant& occupant = foreign.occupant;
   Finding finding = make_finding(
-      reasons::MountLeaked, cat("leaked-mount/", foreign.entrance.id, printable(copy.host_path)),
+      reasons::MountLeaked, cat("leaked-mount/", foreign.ref.id, printable(copy.host_path)),
       cat(describe(copy, pods), " is unmounted on the host, but lives on in ", describe(foreign, pods)),
       remedy_for_leak(copy, foreign, pods));
   locate(finding, copy, pods);
   finding.pid = occupant.process.pid;
   finding.unit = occupant.unit;
   if (!occupant.container.empty()) finding.container = occupant.container;
-  finding.evidence.push_back(cat("mnt:[", foreign.entrance.id, "] has it at ", printable(copy.mount.point)));
+  finding.evidence.push_back(cat("mnt:[", foreign.ref.id, "] has it at ", printable(copy.mount.point)));
   finding.proposals.push_back(offer_unmount(
-      {.folders = folders_of(node), .known = copy, .foreign = foreign.entrance, .may_hold_data = true}));
+      {.folders = folders_of(node), .known = copy, .foreign = foreign.ref, .may_hold_data = true}));
+  return finding;
+}
+
+Finding describe_table(const std::string& subject, const std::string& owner, const TableSize& size,
+                       const TableLimits& limits) {
+  Finding finding = make_finding(
+      reasons::MountTableGrowing, cat("mount-table/", subject),
+      cat(owner, " has ", count_of(size.total, "mount")),
+      "find what mounts without unmounting; a table that doubles comes from a restarting container with "
+      "Bidirectional mounts that overlap");
+  if (size.tallest_stack > limits.stack) {
+    finding.path = size.stacked_at;
+    finding.message += cat(", ", size.tallest_stack, " of them stacked on ", printable(size.stacked_at));
+  }
   return finding;
 }
 
@@ -100,6 +110,37 @@ std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node) 
             "; on this kernel, removing its folder fails with \"device or resource busy\"";
       }
     }
+  }
+  return findings;
+}
+
+TableLimits table_limits(const Policy& policy) {
+  return {.total = static_cast<std::size_t>(policy.number(keys::max_mounts)),
+          .stack = static_cast<std::size_t>(policy.number(keys::max_stack))};
+}
+
+std::vector<Finding> TableGrowth::diagnose(const Survey& survey, const Context& context) {
+  const TableLimits limits = table_limits(context.policy);
+  while (!lows_.empty() && lows_.back().second >= survey.size.unrelated) lows_.pop_back();
+  lows_.emplace_back(context.now, survey.size.unrelated);
+  while (context.now - lows_.front().first > context.policy.duration(keys::growth_window)) lows_.pop_front();
+  const auto [low_at, low] = lows_.front();
+  const std::size_t growth = survey.size.unrelated - low;
+  const bool grows = growth > static_cast<std::size_t>(context.policy.number(keys::max_growth));
+  if (grows || is_oversized(survey.size, limits)) {
+    Finding finding = describe_table("host", "the host", survey.size, limits);
+    if (grows) finding.message += cat(", and has gained ", growth, " in ", context.now - low_at);
+    // Every namespace that follows the host has grown with it.
+    return {finding};
+  }
+
+  std::vector<Finding> findings;
+  for (const ForeignNamespace& foreign : survey.foreign_namespaces) {
+    if (!is_oversized(foreign.size, limits)) continue;
+    const std::string owner = describe(foreign, PodDirectory(context.node));
+    findings.push_back(describe_table(cat(foreign.ref.id), owner, foreign.size, limits));
+    findings.back().pid = foreign.occupant.process.pid;
+    findings.back().container = foreign.occupant.container;
   }
   return findings;
 }
