@@ -9,7 +9,8 @@
 #include "checks/tasks/reasons.h"
 #include "daemon/worker_protocol.h"
 #include "engine/node_view.h"
-#include "host/process.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
 #include "outputs/json_view.h"
 #include "outputs/text_view.h"
 
@@ -70,6 +71,27 @@ TEST(Process, OnlySystemServicesOwnADaemon) {
   EXPECT_EQ(service_of_cgroup("/runtime.slice/containerd.service/child"), "containerd.service");
   EXPECT_EQ(service_of_cgroup("/user.slice/user-0.slice/user@0.service/docker.service"), "");
   EXPECT_EQ(service_of_cgroup("/system.slice/docker-1.scope/system.slice/containerd.service"), "");
+}
+
+TEST(Process, ACgroupNamesItsPodAndItsOutermostContainer) {
+  const std::string id(64, 'a');
+  const std::string uid = "0b1c2d3e-0000-4000-8000-00000000aaaa";
+  for (const std::string& pod :
+       {cat("/kubepods/burstable/pod", uid, "/", id),
+        cat("/kubepods.slice/kubepods-pod0b1c2d3e_0000_4000_8000_00000000aaaa.slice/cri-containerd-", id,
+            ".scope")}) {
+    const std::string file = cat("0::", pod, "/", std::string(64, 'b'), "\n");
+    EXPECT_EQ(pod_of_cgroup(file), uid);
+    EXPECT_EQ(container_of_cgroup(file), id);
+  }
+  EXPECT_EQ(pod_of_cgroup("/system.slice/podman.service"), "");
+  EXPECT_EQ(container_of_cgroup("/system.slice/containerd.service"), "");
+}
+
+TEST(Process, ListsItsThreadsAndDescriptors) {
+  EXPECT_THAT(list_threads(getpid()), testing::Contains(getpid()));
+  EXPECT_THAT(list_fds(getpid()), testing::Contains(STDOUT_FILENO));
+  EXPECT_THAT(split_at_nul({"a\0\0b\0", 5}), testing::ElementsAre("a", "", "b"));
 }
 
 TEST(Process, AReusedPidGetsNoSignal) {
