@@ -139,13 +139,9 @@ def test_check_exec_tells_each_ending_and_ends_only_its_own_processes(host, runt
     other = wait_until(lambda: node.sh(f"cat /run/containerd/*.task/{namespace}/{web}/other.pid", check=False))
     theirs = {int(pid) for pid in node.sh(f"pgrep -s {other}").split()}
     assert len(theirs) == 2
-    # On a slow node containerd's two execs can look alike. Then ours is left too, and the finding names it.
-    [timeout] = report.findings()
-    left = set(processes(node, web)) - set(before) - theirs
-    if left:
-        assert runtime == "containerd" and "the check is stopped there" in timeout["message"]
-        assert timeout["pid"] in left
-    assert set(before) <= set(processes(node, web))
+    assert set(processes(node, web)) == set(before) | theirs
+    assert "stopped" not in report.findings()[0]["message"]
+    assert not node.sh("ls -d /run/runtime-watchdog-* /run/containerd/*.task/*/*/runtime-watchdog-*", check=False)
 
 
 @pytest.mark.takes(30)
@@ -291,6 +287,8 @@ def test_what_another_exec_leaves_running_survives_our_cleanup(k8s_pair):
             hook = f"sleep 200{number} >/dev/null 2>&1 & sleep 1; exit {number}"
             node.sh(f"ctr -n k8s.io tasks exec --exec-id hook{number} {web} sh -c '{hook}' || echo $? >>/root/codes")
         seconds = time.monotonic() - began
+        if node is watched:
+            assert "stopped" not in json.dumps(node.watchdog.findings())
         node.sh("systemctl stop runtime-watchdog", check=False)
         [status] = node.pod("web")["status"]["containerStatuses"]
         daemons = sorted(line for line in processes(node, web).values() if line.startswith("sleep 200"))

@@ -12,7 +12,7 @@ namespace {
 
 // Any shorter, and a name such as "db" or "cafe" would sooner or later match some container's id.
 constexpr std::size_t short_id_length = 12;
-constexpr std::size_t shortest_typed_id = 4;
+constexpr std::size_t min_typed_id_length = 4;
 
 using Labels = std::map<std::string, std::string>;
 
@@ -82,7 +82,7 @@ std::vector<Selected> running_where(const NodeView& node, Wanted wanted) {
 std::vector<Selected> select_as_typed(const std::string& typed, const NodeView& node) {
   std::vector<Selected> selected = running_where(
       node, [&](const Container& container, const Labels&) { return matches_pod(typed, container.pod); });
-  if (!selected.empty() || typed.size() < shortest_typed_id) return selected;
+  if (!selected.empty() || typed.size() < min_typed_id_length) return selected;
   selected = running_where(
       node, [&](const Container& container, const Labels&) { return container.id.starts_with(typed); });
   if (selected.size() > 1) selected.clear();
@@ -93,39 +93,30 @@ std::vector<Selected> select_as_typed(const std::string& typed, const NodeView& 
 
 std::vector<Canary> read_canaries(const Context& context) {
   const Policy& policy = context.policy;
+  const CheckPolicy shared = policy.check(checks::exec);
   std::vector<Canary> canaries;
   for (const std::string& name : policy.instances("Exec")) {
-    const CheckPolicy shared = context.settings(checks::exec);
-    const auto own_or = [&](const Key& key, Duration fallback) {
-      return policy.number(key, name) > 0 ? policy.duration(key, name) : fallback;
+    const auto own_or = [&](const Key& key, std::int64_t fallback) {
+      return policy.number(key, name) > 0 ? policy.number(key, name) : fallback;
     };
-    Canary canary{
+    const Duration timeout(std::min(own_or(keys::timeout, shared.timeout.count()), keys::timeout.max));
+    canaries.push_back({
         .name = name,
         .containers = policy.words(keys::container, name),
         .pods = policy.words(keys::pod, name),
         .namespaces = policy.words(keys::pod_namespace, name),
         .labels = policy.words(keys::label, name),
         .command = policy.words(keys::command, name),
-        .period = own_or(keys::period, shared.period),
-        .timeout = std::min(own_or(keys::timeout, shared.timeout),
-                            context.once ? Duration(5s) : Duration(keys::timeout.max)),
-        .failure_threshold = shared.failure_threshold,
-        .from_command_line = context.once && name == command_line_section,
-    };
-    if (!context.once && policy.number(keys::failure_threshold, name) > 0) {
-      canary.failure_threshold = static_cast<int>(std::min<std::int64_t>(
-          policy.number(keys::failure_threshold, name), std::numeric_limits<int>::max()));
-    }
-    if (!canary.command.empty()) canaries.push_back(std::move(canary));
+        .period = Duration(own_or(keys::period, shared.period.count())),
+        .timeout = context.timeout(timeout),
+        .failure_threshold = context.threshold(own_or(keys::failure_threshold, shared.failure_threshold)),
+        .from_command_line = policy.get(keys::command, name).origin == "--exec",
+    });
   }
   return canaries;
 }
 
 std::vector<Selected> select_containers(const Canary& canary, const NodeView& node) {
-  if (canary.containers.empty() && canary.pods.empty() && canary.namespaces.empty() &&
-      canary.labels.empty()) {
-    return {};
-  }
   std::vector<Selected> selected = running_where(node, [&](const Container& container, const Labels& labels) {
     return matches(canary, container, labels);
   });

@@ -3,12 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/check.h"
+#include "engine/modules.h"
 
 namespace watchdog::exec {
-
-// The section that `check --exec` adds to the policy.
-inline constexpr std::string_view command_line_section = "command-line";
 
 // One [Exec NAME] section.
 struct Canary {
@@ -21,7 +18,7 @@ struct Canary {
   Duration period{};
   Duration timeout{};
   int failure_threshold = 0;
-  bool from_command_line = false;
+  bool from_command_line = false;  // `check --exec` has added it.
 };
 
 // It points into the NodeView, and so is good for one step.
@@ -32,7 +29,10 @@ struct Selected {
 
 std::vector<Canary> read_canaries(const Context& context);
 
-// The running containers that match, each once. A canary with no selector matches none.
+// The running containers that match, each once.
 std::vector<Selected> select_containers(const Canary& canary, const NodeView& node);
+
+// ExecErrorRate
+void add_error_rate_check(Modules& modules);
 
 }  // namespace watchdog::exec

@@ -1,20 +1,24 @@
+// ExecErrorRate: counts the failed execs that the kubelet and the runtimes log.
 #include <algorithm>
 #include <deque>
+#include <map>
+#include <set>
+#include <utility>
 
 #include "base/text.h"
 #include "checks/exec/canary.h"
-#include "checks/exec/checks.h"
 #include "checks/exec/keys.h"
 #include "checks/exec/reasons.h"
 #include "checks/exec/requests.h"
 #include "checks/list/reasons.h"
+#include "engine/probe.h"
 
 namespace watchdog::exec {
 namespace {
 
 constexpr std::size_t max_sources_named = 5;
 
-struct Sighting {
+struct CountedError {
   Time time;
   bool from_kubelet = false;
   std::string source;  // The pod, or else the container.
@@ -24,7 +28,7 @@ struct Sighting {
 };
 
 struct Source {
-  const Sighting* latest = nullptr;
+  const CountedError* latest = nullptr;
   std::size_t from_kubelet = 0;
   std::size_t from_runtime = 0;
 
@@ -41,15 +45,15 @@ std::vector<std::string> units_of(const NodeView& node) {
 }
 
 // Names are kept once they are found, because a container that fails its probes is soon replaced.
-void find_names(Sighting& sighting, const NodeView& node) {
-  const std::string& id = sighting.container;
-  sighting.source = id.empty() ? "unnamed containers" : cat("container ", id.substr(0, 12));
+void find_names(CountedError& error, const NodeView& node) {
+  const std::string& id = error.container;
+  error.source = id.empty() ? "unnamed containers" : cat("container ", id.substr(0, 12));
   for (const Runtime& runtime : node.runtimes) {
     for (const Container& container : runtime.inventory.containers) {
       if (container.id != id) continue;
-      sighting.source = container.pod.empty() ? container.name : container.pod;
-      sighting.pod = container.pod;
-      sighting.runtime = runtime.name;
+      error.source = container.pod.empty() ? container.name : container.pod;
+      error.pod = container.pod;
+      error.runtime = runtime.name;
       return;
     }
   }
@@ -60,83 +64,86 @@ class ErrorRateCheck final : public Check {
   CheckInfo info() const override { return checks::exec; }
 
   void advance(Context& context) override {
-    if (!is_ready(context) || !cadence_.begin(context, context.policy.duration(keys::journal_period))) return;
+    if (!journal_.started_at() && !has_names(context)) return;
+    if (!journal_.due(context, context.policy.duration(keys::journal_period))) return;
     const JournalRequest request{.units = units_of(context.node),
-                                 .position = position_,
+                                 .position = journal_.reply() ? journal_.reply()->position : 0,
                                  .window = context.policy.duration(keys::error_window)};
-    if (request.units.empty()) return cadence_.finish();
-    context.ask(request, "journal", 5s, [this](Context& later, const Result<JournalErrors>& reply) {
-      cadence_.finish();
-      // Logs only corroborate, so a journal that cannot be read leaves the node's verdict alone.
-      status_ = {.check = info(), .verdict = reply ? Verdict::healthy : Verdict::unknown, .idle = !reply};
-      status_->detail = reply ? "the journal is read for exec errors" : reply.error().message;
-      if (reply) take(later, *reply);
+    if (request.units.empty()) return;
+    journal_.start(context, request, 5s, [this](Context& later, Result<JournalErrors>& reply) {
+      if (reply) record(later, std::exchange(reply->errors, {}));
     });
   }
 
   void report(const Context& context, Report& report) const override {
-    // Where exec checks run, the verdict is theirs.
-    if (status_ && (status_->idle || context.policy.instances("Exec").empty()))
-      report.checks.push_back(*status_);
+    // Logs only corroborate, so a journal that cannot be read leaves the node's verdict alone. Where exec
+    // checks run, the verdict is theirs.
+    if (journal_.error()) {
+      report.checks.push_back({.check = info(), .detail = journal_.error()->message, .idle = true});
+    } else if (journal_.reply() && context.policy.instances("Exec").empty()) {
+      report.checks.push_back(
+          {.check = info(), .verdict = Verdict::healthy, .detail = "the journal is read for exec errors"});
+    }
     if (finding_) report.findings.push_back(*finding_);
   }
 
-  bool settled(const Context& context) const override { return cadence_.has_finished() && is_ready(context); }
-
- private:
-  // The first list supplies the pods' names.
-  static bool is_ready(const Context& context) {
-    if (context.once) return context.has_settled(checks::list);
-    const std::vector<Runtime>& runtimes = context.node.runtimes;
-    return std::any_of(runtimes.begin(), runtimes.end(),
-                       [](const Runtime& runtime) { return runtime.listed_at.has_value(); });
+  bool settled(const Context& context) const override {
+    return journal_.finished() || (has_names(context) && units_of(context.node).empty());
   }
 
-  void take(const Context& context, const JournalErrors& reply) {
-    position_ = reply.position;
+ private:
+  // The first lists supply the pods' names.
+  static bool has_names(const Context& context) {
+    const auto was_probed = [](const Runtime& runtime) {
+      return runtime.listed_at || runtime.health == Health::failing;
+    };
+    return context.has_settled(checks::list) ||
+           (context.node.discovered && std::ranges::all_of(context.node.runtimes, was_probed));
+  }
+
+  void record(const Context& context, const std::vector<LoggedError>& errors) {
     // A runtime's log does not say whose exec failed, and ours have findings of their own.
     std::set<std::string> ours;
-    if (!reply.errors.empty()) {
+    if (!errors.empty()) {
       for (const Canary& canary : read_canaries(context)) {
         for (const Selected& one : select_containers(canary, context.node)) ours.insert(one.container->id);
       }
     }
-    for (auto logged = reply.errors.rbegin(); logged != reply.errors.rend(); ++logged) {
+    for (auto logged = errors.rbegin(); logged != errors.rend(); ++logged) {
       if (!logged->error.from_kubelet && ours.contains(logged->error.container)) continue;
-      sightings_.push_back({.time = context.now - logged->age,
-                            .from_kubelet = logged->error.from_kubelet,
-                            .container = logged->error.container});
+      counted_.push_back({.time = context.now - logged->age,
+                          .from_kubelet = logged->error.from_kubelet,
+                          .container = logged->error.container});
       // A runtime's line may be about one of our commands, even if it names no container.
       latest_text_ =
           logged->error.from_kubelet ? logged->error.text : cause_without_command(logged->error.text);
     }
     const Duration window = context.policy.duration(keys::error_window);
-    while (!sightings_.empty() &&
-           (context.now - sightings_.front().time > window || sightings_.size() > max_logged_errors)) {
-      sightings_.pop_front();
+    while (!counted_.empty() &&
+           (context.now - counted_.front().time > window || counted_.size() > max_logged_errors)) {
+      counted_.pop_front();
     }
-    for (Sighting& sighting : sightings_) {
-      if (sighting.runtime.empty()) find_names(sighting, context.node);
+    for (CountedError& error : counted_) {
+      if (error.runtime.empty()) find_names(error, context.node);
     }
-    judge(window, static_cast<std::size_t>(context.policy.number(keys::error_count)));
+    update_finding(window, static_cast<std::size_t>(context.policy.number(keys::error_count)));
   }
 
   std::vector<Source> worst_first() const {
     std::map<std::string_view, Source> by_name;
-    for (const Sighting& sighting : sightings_) {
-      Source& source = by_name[sighting.source];
-      source.latest = &sighting;
-      ++(sighting.from_kubelet ? source.from_kubelet : source.from_runtime);
+    for (const CountedError& error : counted_) {
+      Source& source = by_name[error.source];
+      source.latest = &error;
+      ++(error.from_kubelet ? source.from_kubelet : source.from_runtime);
     }
     std::vector<Source> sources;
     sources.reserve(by_name.size());
     for (const auto& [name, source] : by_name) sources.push_back(source);
-    std::stable_sort(sources.begin(), sources.end(),
-                     [](const Source& a, const Source& b) { return a.errors() > b.errors(); });
+    std::ranges::stable_sort(sources, std::greater(), &Source::errors);
     return sources;
   }
 
-  void judge(Duration window, std::size_t threshold) {
+  void update_finding(Duration window, std::size_t threshold) {
     const std::vector<Source> sources = worst_first();
     std::size_t total = 0;
     std::vector<std::string> named;
@@ -151,29 +158,28 @@ class ErrorRateCheck final : public Check {
     if (total < (finding_ ? (threshold + 1) / 2 : threshold)) return finding_.reset();
     finding_ = make_finding(
         reasons::ExecErrorRate, "exec-errors",
-        cat(sightings_.size() == max_logged_errors ? "at least " : "", count_of(total, "exec error"),
+        cat(counted_.size() == max_logged_errors ? "at least " : "", count_of(total, "exec error"),
             " in the last ", window, ", from ", join(named, ", ")),
         sources.size() < 3 ? "mend those exec probes, or give them a longer timeout"
                            : "so many sources point at the node: look at its load and at the OCI runtime");
     finding_->runtime = sources[0].latest->runtime;
     finding_->pod = sources[0].latest->pod;
     finding_->container = sources[0].latest->container;
-    finding_->since = sightings_.front().time;
+    finding_->since = counted_.front().time;
     finding_->evidence.push_back(cat("the latest: ", latest_text_));
   }
 
-  Cadence cadence_;
-  std::uint64_t position_ = 0;
-  std::deque<Sighting> sightings_;  // Oldest first.
+  Probe<JournalRequest> journal_{"journal"};
+  std::deque<CountedError> counted_;  // Oldest first.
   std::string latest_text_;
-  std::optional<CheckStatus> status_;
   std::optional<Finding> finding_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> make_error_rate_check() {
-  return std::make_unique<ErrorRateCheck>();
+void add_error_rate_check(Modules& modules) {
+  modules.checks.push_back(std::make_unique<ErrorRateCheck>());
+  modules.add({keys::error_count, keys::error_window, keys::journal_period});
 }
 
 }  // namespace watchdog::exec

@@ -9,7 +9,7 @@
 namespace watchdog::exec {
 namespace {
 
-constexpr std::size_t longest_text = 200;
+constexpr std::size_t max_text_size = 200;
 
 constexpr std::array<std::string_view, 9> harmless{
     "executable file",  // "... not found", in runc's words and in crun's.
@@ -111,12 +111,12 @@ std::optional<ExecError> parse_exec_error(std::string_view line) {
   if (line.starts_with('E')) error = parse_klog(after(line, "] "));
   if (line.starts_with("time=") || line.starts_with('{')) error = parse_structured(line);
   if (!error) return std::nullopt;
-  const auto is_said = [&](std::string_view phrase) { return contains(error->text, phrase); };
-  if (std::any_of(harmless.begin(), harmless.end(), is_said)) return std::nullopt;
+  const auto mentions = [&](std::string_view phrase) { return contains(error->text, phrase); };
+  if (std::any_of(harmless.begin(), harmless.end(), mentions)) return std::nullopt;
   // This is how containerd and Docker log a client that hangs up, as our own checks do at their deadline.
-  if (!error->from_kubelet && (is_said("failed to kill exec") || is_said("exec attach failed")))
+  if (!error->from_kubelet && (mentions("failed to kill exec") || mentions("exec attach failed")))
     return std::nullopt;
-  error->text = shorten(error->text, longest_text);
+  error->text = shorten(error->text, max_text_size);
   return error;
 }
 

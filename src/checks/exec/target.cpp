@@ -4,13 +4,13 @@
 #include <set>
 
 #include "base/text.h"
+#include "checks/common_cause.h"
 #include "checks/exec/keys.h"
 #include "checks/exec/reasons.h"
 
 namespace watchdog::exec {
 namespace {
 
-constexpr std::size_t max_named = 10;
 constexpr int max_zombies = 100;
 
 // The command may hold a token, so findings name its section instead.
@@ -38,15 +38,16 @@ Finding finding_about(const Target& target, const Reason& reason, const RunResul
   finding.pod = target.pod;
   finding.pod_uid = target.pod_uid;
   finding.container = target.container;
-  finding.since = target.failing_since;
-  if (target.failures > 1) finding.evidence.push_back(cat(target.failures, " runs in a row have failed"));
+  if (target.failures.count > 0) finding.since = target.failures.since;
+  if (target.failures.count > 1)
+    finding.evidence.push_back(cat(target.failures.count, " runs in a row have failed"));
   if (!result.output.empty()) finding.evidence.push_back(cat("output: ", result.output));
   if (result.killed > 0) finding.evidence.push_back(cat("processes of the command killed: ", result.killed));
   if (result.ending == Ending::unreachable) finding.cause = result.detail;
   if (!target.leak.empty()) {
     if (reason == reasons::ExecTimeout) finding.message += cat("; the check is stopped there: ", target.leak);
     if (!target.left_behind.empty()) finding.pid = target.left_behind[0].pid;
-    finding.remedy = target.is_stopped_for_good()
+    finding.remedy = target.is_stopped_permanently()
                          ? "replace the container, or change Command=; either starts the check again"
                          : "end what was left behind, which starts the check again, and use a command that "
                            "stays in its session";
@@ -77,20 +78,16 @@ Finding overload_finding(const Target& target) {
   return finding;
 }
 
-Finding common_finding(const Runtime& runtime, const std::vector<const Target*>& late, std::size_t containers,
+Finding common_finding(const Runtime& runtime, const std::vector<Finding>& late, std::size_t containers,
                        const Policy& policy) {
   Finding finding = make_finding(
       reasons::ExecTimeout, cat("exec/", runtime.name),
       cat("exec checks time out in ", count_of(containers, "container"), " of ", runtime.name, " at once"),
       "look for what they share: the OCI runtime, a starved node, a dead mount, or the command itself");
   finding.runtime = runtime.name;
-  for (const Target* target : late) {
-    if (finding.evidence.size() < max_named) finding.evidence.push_back(describe_timeout(*target));
-    if (!finding.since || target->failing_since < finding.since) finding.since = target->failing_since;
-  }
+  add_victims(finding, late);
   const std::vector<Step> steps = policy.rule(reasons::ExecTimeout).actions;
-  if (std::none_of(steps.begin(), steps.end(),
-                   [](const Step& step) { return step.action != Action::dump; })) {
+  if (std::ranges::all_of(steps, [](const Step& step) { return step.action == Action::dump; })) {
     finding.escalate_now = "many containers are affected, and the policy names no repair";
   }
   return finding;
@@ -115,21 +112,16 @@ void Target::record(const RunResult& result) {
     left_behind.clear();
   }
   // Such a run says nothing about the runtime or the command, so it neither adds to a streak nor ends one.
-  overloaded_runs = result.overload.empty() ? 0 : overloaded_runs + 1;
-  if (overloaded_runs > 0) {
+  overloaded_runs.update(!result.overload.empty(), started.value_or(Time{}));
+  if (!result.overload.empty()) {
     last->detail = result.overload;
     return;
   }
-  if (result.ending == Ending::passed) {
-    failures = timeouts = 0;
-    failing_since.reset();
-    last_timeout.reset();
-    return;
-  }
-  if (failures++ == 0) failing_since = started;
+  failures.update(result.ending != Ending::passed, started.value_or(Time{}));
+  if (result.ending == Ending::passed) return timeouts.reset();
   ++runs_since_timeout;
-  if (result.ending != Ending::failed) {
-    ++timeouts;
+  if (result.is_late()) {
+    timeouts.add(failures.since);
     runs_since_timeout = 0;
     last_timeout = result;
   }
@@ -144,7 +136,7 @@ CheckStatus status_of(const Runtime& runtime, const std::vector<const Target*>& 
   std::size_t current = 0;
   bool timing_out = false;
   for (const Target* target : targets) {
-    status.streak = std::max(status.streak, target->failures);
+    status.streak = std::max(status.streak, target->failures.count);
     if (status.detail.empty()) status.detail = target->leak.empty() ? target->not_run : stop_notice(*target);
     if (!target->last || !target->not_run.empty()) continue;
     status.latency = std::max(status.latency.value_or(Duration{}), target->last->latency);
@@ -163,16 +155,15 @@ CheckStatus status_of(const Runtime& runtime, const std::vector<const Target*>& 
 std::vector<Finding> findings_of(const Runtime& runtime, const std::vector<const Target*>& targets,
                                  const Policy& policy) {
   // Those that are still short of their threshold count too, or the first to reach it would stand alone.
-  std::vector<const Target*> late;
+  std::vector<Finding> late;
   std::set<std::string_view> containers;
   for (const Target* target : targets) {
     if (!target->is_timing_out() && !(target->just_timed_out() && target->leak.empty())) continue;
-    late.push_back(target);
+    late.push_back(timeout_finding(*target));
     containers.insert(target->container);
   }
-  const bool common =
-      static_cast<std::int64_t>(containers.size()) >= policy.number(keys::common_cause) &&
-      std::any_of(late.begin(), late.end(), [](const Target* target) { return target->is_timing_out(); });
+  const bool common = is_common_cause(containers.size(), policy.number(keys::common_cause)) &&
+                      std::ranges::any_of(targets, &Target::is_timing_out);
 
   std::vector<Finding> findings;
   if (common) findings.push_back(common_finding(runtime, late, containers.size(), policy));
@@ -181,7 +172,7 @@ std::vector<Finding> findings_of(const Runtime& runtime, const std::vector<const
       findings.push_back(timeout_finding(*target));
     } else if (!target->leak.empty() || (target->is_failing() && !target->is_timing_out())) {
       findings.push_back(failure_finding(*target));
-    } else if (target->overloaded_runs >= target->canary.failure_threshold && !common) {
+    } else if (target->overloaded_runs.count >= target->canary.failure_threshold && !common) {
       findings.push_back(overload_finding(*target));
     }
   }

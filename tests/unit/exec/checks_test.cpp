@@ -2,12 +2,14 @@
 
 #include "../sim/simulation.h"
 #include "base/text.h"
+#include "checks/exec/keys.h"
 #include "checks/exec/reasons.h"
 #include "checks/exec/requests.h"
 #include "checks/list/reasons.h"
 #include "checks/list/unit.h"
 #include "checks/list/versions.h"
 #include "checks/tasks/reasons.h"
+#include "engine/engine.h"
 
 namespace watchdog::exec {
 namespace {
@@ -342,7 +344,11 @@ TEST(ExecOnce, StartsNothingThatItCouldNotCleanUp) {
 TEST(ExecOnce, TakesWhatPeopleTypeAndSaysWhenNothingMatches) {
   for (const auto& [typed, expected] :
        std::map<std::string, std::string>{{"postgres", "b"}, {"till", "d"}, {"cccc", "c"}, {"nope", ""}}) {
-    ExecNode node(cat("[Exec command-line]\nCommand=true\nContainer=", typed), true);
+    ExecNode node("", true);
+    Policy policy;
+    policy.set(keys::container, {.words = {typed}, .origin = "--exec"}, "command-line");
+    policy.set(keys::command, {.words = {"true"}, .origin = "--exec"}, "command-line");
+    node.engine().set_policy(policy);
     node.run_until_settled();
     EXPECT_EQ(node.runs, expected);
     EXPECT_EQ(node.status().verdict, expected.empty() ? Verdict::unknown : Verdict::healthy);

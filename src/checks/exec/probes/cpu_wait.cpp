@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "base/text.h"
-#include "checks/exec/probes/census.h"
-#include "host/file.h"
+#include "checks/exec/probes/processes.h"
+#include "host/proc.h"
 
 namespace watchdog::exec {
 namespace {
@@ -26,13 +26,9 @@ bool sleep_for(Duration duration, const std::stop_token& stop) {
 }
 
 bool has_runnable_thread(const ProcessStat& process) {
-  return std::ranges::any_of(
-      list_folder(proc_path(process.id.pid, "task")).value_or({}), [&](const std::string& thread) {
-        const std::string stat =
-            read_file(proc_path(process.id.pid, cat("task/", thread, "/stat"))).value_or("");
-        const std::size_t name_end = stat.rfind(')');
-        return name_end != std::string::npos && stat.compare(name_end, 3, ") R") == 0;
-      });
+  return std::ranges::any_of(list_threads(process.id.pid), [&](int thread) {
+    return parse_process_stat(read_proc(process.id.pid, thread, "stat")).value_or({}).state == 'R';
+  });
 }
 
 // The OCI runtime is the shim's child, and the command becomes one when the OCI runtime exits.
@@ -53,7 +49,7 @@ CpuWait::CpuWait(const RunRequest& request)
 
 void CpuWait::sample_until_timeout(const std::stop_token& stop, const RunRequest& request) {
   if (!sleep_for(request.timeout / 2, stop)) return;
-  const std::vector<ProcessStat> in_container = Census(request.container).newcomers();
+  const std::vector<ProcessStat> in_container = ContainerProcesses(request.container).list_new();
   const int shim = in_container.empty() ? 0 : in_container.back().parent;
   std::vector<int> carriers = request.daemons;
   carriers.push_back(shim);

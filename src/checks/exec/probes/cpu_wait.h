@@ -10,8 +10,8 @@
 namespace watchdog::exec {
 
 // Tells a command that is late because the node or its container is short of CPU from one that hangs. In the
-// second half of the timeout it samples whoever has the exec in hand: the first is runnable yet hardly runs,
-// and the second sleeps or spins.
+// second half of the timeout it samples the command, or the daemons that are to start it: the first is
+// runnable yet hardly runs, and the second sleeps or spins.
 class CpuWait {
  public:
   // `request` must outlive it.

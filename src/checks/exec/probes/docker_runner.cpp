@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "checks/exec/probes/census.h"
 #include "checks/exec/probes/docker_output.h"
+#include "checks/exec/probes/processes.h"
 #include "checks/exec/probes/runners.h"
 #include "clients/docker.h"
 
@@ -11,14 +11,9 @@ namespace watchdog::exec {
 namespace {
 
 constexpr Duration inspect_interval = 50ms;
-
-// What it means for the check when Docker did not get as far as starting the command.
-Result<RunResult> not_started(const RunRequest& request, const Error& error) {
-  if (error.kind == ErrorKind::timeout) return unreachable(request);
-  if (error.kind == ErrorKind::not_found) return RunResult{.ending = Ending::not_running};
-  if (error.kind == ErrorKind::failed) return refused_by_runtime(error.message);
-  return without_command(error);
-}
+constexpr std::size_t header_size = 8;
+constexpr std::size_t length_offset = 4;
+constexpr unsigned char last_kind = 3;  // stdin, stdout, stderr, and the daemon's own errors
 
 struct ExecState {
   int pid = 0;  // On the host. 0 until it has started.
@@ -59,18 +54,18 @@ class DockerExec {
   }
 
   // Docker has no call for this. False if the exec has not started, and still may.
-  bool kill(const Census& census, Deadline deadline, RunResult& result) const {
+  bool kill(const ContainerProcesses& processes, Deadline deadline, RunResult& result) const {
     const Deadline asking = deadline.at_most(deadline.left() - 500ms);
     for (int pid = 0;; std::this_thread::sleep_for(inspect_interval)) {
       const Result<ExecState> state = inspect(asking);
       if (state.failed_with(ErrorKind::not_found)) return true;
       if (!state) {
-        if (pid > 0) result.leak = out_of_sight;
+        if (pid > 0) result.leak = invisible_leak;
         return pid > 0;
       }
       pid = state->pid;
-      if (state->exit_code || !census.members_of(pid).empty()) {
-        census.end_session(pid, deadline, result);
+      if (state->exit_code || !processes.members_of(pid).empty()) {
+        processes.kill_session(pid, deadline, result);
         return true;
       }
     }
@@ -108,7 +103,7 @@ Result<std::string> create_exec(const RunRequest& request, Deadline deadline) {
 }
 
 // Ends the exec of an earlier run, if it has started since. False while there is no telling.
-bool settle_earlier(const RunRequest& request, Deadline deadline) {
+bool kill_earlier_exec(const RunRequest& request, Deadline deadline) {
   if (request.unsettled_exec.empty()) return true;
   const DockerExec earlier(request.endpoint, request.unsettled_exec);
   const Result<ExecState> state = earlier.inspect(deadline);
@@ -116,12 +111,12 @@ bool settle_earlier(const RunRequest& request, Deadline deadline) {
   // Once it has ended, its pid may have gone to another.
   if (!state->running) return true;
   RunResult unused;
-  Census(request.container).end_session(state->pid, deadline, unused);
+  ContainerProcesses(request.container).kill_session(state->pid, deadline, unused);
   return state->pid > 0;
 }
 
-Result<RunResult> run_created(const RunRequest& request, const std::string& id, const Census& census,
-                              Deadline deadline) {
+Result<RunResult> run_created(const RunRequest& request, const std::string& id,
+                              const ContainerProcesses& processes, Deadline deadline) {
   const DockerExec exec(request.endpoint, id);
   DockerOutput output;
   const Time start = boot_time_now();
@@ -131,27 +126,51 @@ Result<RunResult> run_created(const RunRequest& request, const std::string& id, 
     return not_started(request, state.error());
   }
 
-  RunResult result = exited(state ? state->exit_code.value_or(0) : 0, output.text());
+  RunResult result;
+  set_exit(result, state ? state->exit_code.value_or(0) : 0, output.text());
   if (!state) {
     result.ending = Ending::timed_out;
-    if (!exec.kill(census, deadline, result)) result.unsettled_exec = id;
+    if (!exec.kill(processes, deadline, result)) result.unsettled_exec = id;
     if (!state.failed_with(ErrorKind::timeout)) return without_command(state.error());
   } else if (state->pid == 0 && result.ending == Ending::failed) {
-    result = refused_by_runtime(output.text());  // Docker reports a failed start inside the stream.
+    // Docker reports a failed start inside the stream.
+    result = *not_started(request, {ErrorKind::failed, output.text()});
   } else {
-    census.end_session(state->pid, deadline, result);
+    processes.kill_session(state->pid, deadline, result);
   }
   result.latency = latency;
-  census.note_strays({}, false, deadline, result);
+  processes.record_strays({}, deadline, result);
   return result;
 }
 
 }  // namespace
 
+bool DockerOutput::feed(std::string_view bytes) {
+  while (valid_ && !bytes.empty()) {
+    if (left_in_frame_ > 0) {
+      const std::string_view piece = bytes.substr(0, left_in_frame_);
+      text_ += piece.substr(0, output_limit - text_.size());
+      left_in_frame_ -= piece.size();
+      bytes.remove_prefix(piece.size());
+      continue;
+    }
+    const auto byte = static_cast<unsigned char>(bytes[0]);
+    valid_ = header_.size() >= length_offset || byte <= (header_.empty() ? last_kind : 0);
+    header_ += bytes[0];
+    bytes.remove_prefix(1);
+    if (header_.size() < header_size) continue;
+    for (const char digit : header_.substr(length_offset)) {
+      left_in_frame_ = left_in_frame_ * 256 + static_cast<unsigned char>(digit);
+    }
+    header_.clear();
+  }
+  return valid_;
+}
+
 Result<RunResult> run_through_docker(const RunRequest& request, Deadline deadline) {
   const Deadline shim_deadline = deadline.at_most(request.shim_timeout);
-  if (!settle_earlier(request, shim_deadline)) {
-    RunResult result = unreachable(request);
+  if (!kill_earlier_exec(request, shim_deadline)) {
+    RunResult result = *not_started(request, {ErrorKind::timeout});
     result.unsettled_exec = request.unsettled_exec;
     return result;
   }
@@ -160,7 +179,7 @@ Result<RunResult> run_through_docker(const RunRequest& request, Deadline deadlin
   const Result<std::string> id = create_exec(request, shim_deadline);
   if (!id) return not_started(request, id.error());
   if (deadline.left() < request.timeout) return Error{ErrorKind::local, "no time was left"};
-  return run_created(request, *id, Census(request.container, *init), deadline);
+  return run_created(request, *id, ContainerProcesses(request.container, *init), deadline);
 }
 
 }  // namespace watchdog::exec

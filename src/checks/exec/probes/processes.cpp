@@ -1,11 +1,11 @@
-#include "checks/exec/probes/census.h"
+#include "checks/exec/probes/processes.h"
 
 #include <algorithm>
 #include <csignal>
 #include <thread>
 
 #include "base/text.h"
-#include "host/file.h"
+#include "host/proc.h"
 
 namespace watchdog::exec {
 namespace {
@@ -22,17 +22,14 @@ void wait_until_reaped(ProcessId process, Deadline deadline) {
   while (is_listed(process) && !deadline.passed()) std::this_thread::sleep_for(2ms);
 }
 
-bool is_namespace_init(int pid) {
-  const std::string field = read_status_field(pid, "NSpid");
-  const std::vector<std::string_view> pids = split(field);
-  return pids.size() > 1 && pids.back() == "1";
+// An orphan that leads no session may come from another exec, such as a hook that starts a daemon.
+bool is_foreign(const ProcessStat& process, std::string_view variable) {
+  // One that is blocked in the kernel may hold the lock that reading its environment needs.
+  return !variable.empty() && process.session != process.id.pid && process.state != 'D' &&
+         !read_environment_variable(process.id.pid, variable);
 }
 
-std::string standard_error_of(int pid) {
-  return read_link(proc_path(pid, "fd/2")).value_or("");
-}
-
-void leave(const std::vector<ProcessStat>& processes, std::string_view why, RunResult& result) {
+void record_leak(const std::vector<ProcessStat>& processes, std::string_view why, RunResult& result) {
   if (processes.empty()) return;
   if (result.leak.empty()) result.leak = cat("pid ", processes[0].id.pid, ' ', why);
   for (const ProcessStat& process : processes) {
@@ -42,39 +39,40 @@ void leave(const std::vector<ProcessStat>& processes, std::string_view why, RunR
 
 }  // namespace
 
-Census::Census(std::string container, int init_pid) : container_(std::move(container)) {
+ContainerProcesses::ContainerProcesses(std::string container, int init_pid)
+    : container_(std::move(container)) {
   const std::vector<int> pids = list_pids();
   before_ = {pids.begin(), pids.end()};
-  if (init_pid <= 1 || !holds(init_pid)) return;
+  if (init_pid <= 1 || !is_inside(init_pid)) return;
   if (const Result<ProcessStat> init = read_process_stat(init_pid)) init_ = *init;
 }
 
 // Every runtime and cgroup driver names a container's cgroup after its id.
-bool Census::holds(int pid) const {
-  return !container_.empty() && contains(read_file(proc_path(pid, "cgroup")).value_or(""), container_);
+bool ContainerProcesses::is_inside(int pid) const {
+  return !container_.empty() && contains(read_proc(pid, "cgroup"), container_);
 }
 
-std::vector<ProcessStat> Census::newcomers() const {
+std::vector<ProcessStat> ContainerProcesses::list_new() const {
   std::vector<ProcessStat> found;
   for (const int pid : list_pids()) {
-    if (before_.contains(pid) || !holds(pid)) continue;
+    if (before_.contains(pid) || !is_inside(pid)) continue;
     const Result<ProcessStat> process = read_process_stat(pid);
     if (process && is_alive(process->id)) found.push_back(*process);
   }
-  std::sort(found.begin(), found.end(), [](const ProcessStat& a, const ProcessStat& b) {
-    return std::pair(a.id.start_ticks, a.id.pid) > std::pair(b.id.start_ticks, b.id.pid);
+  std::ranges::sort(found, std::greater(), [](const ProcessStat& process) {
+    return std::pair(process.id.start_ticks, process.id.pid);
   });
   return found;
 }
 
-std::vector<ProcessStat> Census::members_of(int session) const {
+std::vector<ProcessStat> ContainerProcesses::members_of(int session) const {
   if (session <= 1 || before_.contains(session)) return {};
-  std::vector<ProcessStat> members = newcomers();
+  std::vector<ProcessStat> members = list_new();
   std::erase_if(members, [session](const ProcessStat& process) { return process.session != session; });
   return members;
 }
 
-void Census::end_session(int session, Deadline deadline, RunResult& result) const {
+void ContainerProcesses::kill_session(int session, Deadline deadline, RunResult& result) const {
   std::vector<ProcessId> killed;
   // Children go first and get a moment to be reaped by their parents, since many an init reaps nothing.
   const Deadline gentle = deadline.at_most(3 * reaping_wait);
@@ -89,35 +87,32 @@ void Census::end_session(int session, Deadline deadline, RunResult& result) cons
     members = members_of(session);
     if (deadline.passed()) break;
   }
-  leave(members, "outlives SIGKILL", result);
+  record_leak(members, "outlives SIGKILL", result);
   result.killed += static_cast<int>(killed.size());
   result.zombies += static_cast<int>(std::count_if(killed.begin(), killed.end(), is_listed));
 }
 
 // An init's own children share its standard error, where an orphan brings the one that it had.
-bool Census::is_adopted(const ProcessStat& process) const {
-  if (!is_namespace_init(process.parent)) return false;
-  return !holds(process.parent) || standard_error_of(process.id.pid) != standard_error_of(process.parent);
+bool ContainerProcesses::is_adopted(const ProcessStat& process) const {
+  const std::vector<int> parent_pids = read_namespace_pids(process.parent);
+  if (parent_pids.size() < 2 || parent_pids.back() != 1) return false;
+  return !is_inside(process.parent) || read_fd_link(process.id.pid, 2) != read_fd_link(process.parent, 2);
 }
 
-void Census::note_strays(const std::set<int>& other_sessions, bool leaders, Deadline deadline,
-                         RunResult& result) const {
-  std::vector<ProcessStat> strays = newcomers();
+void ContainerProcesses::record_strays(StrayFilter filter, Deadline deadline, RunResult& result) const {
+  std::vector<ProcessStat> strays = list_new();
   std::erase_if(strays, [&](const ProcessStat& process) {
-    if (before_.contains(process.session) || other_sessions.contains(process.session)) return true;
-    const bool from_runtime = process.session == process.id.pid && !holds(process.parent);
-    return !(leaders && from_runtime) && !is_adopted(process);
+    if (before_.contains(process.session)) return true;
+    const bool from_runtime = process.session == process.id.pid && !is_inside(process.parent);
+    if (filter.session_leaders && from_runtime) return false;
+    return !is_adopted(process) || is_foreign(process, filter.variable);
   });
   // Some are about to end by themselves, or have just been killed by the runtime.
-  const Deadline patience = deadline.at_most(1s);
-  std::erase_if(strays, [&](const ProcessStat& process) { return wait_for_exit(process.id, patience); });
-  leave(strays, "appeared with the command and is still there, in a session that we cannot tell to be ours",
-        result);
-}
-
-bool writes_to_pipe(int pid) {
-  return read_link(proc_path(pid, "fd/1")).value_or("").starts_with("pipe:") ||
-         standard_error_of(pid).starts_with("pipe:");
+  const Deadline grace = deadline.at_most(1s);
+  std::erase_if(strays, [&](const ProcessStat& process) { return wait_for_exit(process.id, grace); });
+  record_leak(strays,
+              "appeared with the command and is still there, in a session that we cannot tell to be ours",
+              result);
 }
 
 }  // namespace watchdog::exec
