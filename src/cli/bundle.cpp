@@ -13,7 +13,7 @@
 #include "daemon/worker_protocol.h"
 #include "host/deadline.h"
 #include "outputs/json_view.h"
-#include "policy/exec_values.h"
+#include "policy/command_line.h"
 #include "policy/show.h"
 #include "version.h"
 

@@ -8,7 +8,7 @@
 #include "cli/command.h"
 #include "clients/systemd.h"
 #include "engine/keys.h"
-#include "policy/exec_values.h"
+#include "policy/command_line.h"
 #include "policy/load.h"
 #include "policy/show.h"
 #include "policy/suggest.h"

@@ -1,9 +1,13 @@
 #include "policy/command_line.h"
 
+#include <algorithm>
+#include <cctype>
 #include <optional>
 #include <utility>
 
+#include "base/redact.h"
 #include "base/text.h"
+#include "policy/suggest.h"
 
 namespace watchdog {
 namespace {
@@ -45,6 +49,29 @@ std::string quote(const std::string& word) {
   return quoted + '"';
 }
 
+// The program that the first word stands for, without brackets, prefixes or arguments.
+std::string program_in(std::string_view word) {
+  const std::vector<std::string_view> parts = split(word, " \t=,;[]\"'");
+  std::string_view program = parts.empty() ? "" : parts[0];
+  program.remove_prefix(std::min(program.find_first_not_of("-@+!:"), program.size()));
+  const bool is_path = !program.empty() && std::ranges::all_of(program, [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains("/._+-", {&c, 1});
+  });
+  return std::string(is_path && !program.starts_with("CMD") ? program : "PROGRAM");
+}
+
+// `[` is a program too, but nobody calls it with a lone operand or with commas.
+bool is_json_list(const std::vector<std::string>& words) {
+  if (words[0] != "[") return words[0].starts_with('[') && words[0] != "[[";
+  return words.size() <= 3 || words[1].ends_with(',');
+}
+
+bool needs_shell(std::string_view program) {
+  return program.find_first_of("=$`|&;<>(*") != std::string_view::npos || program.starts_with('~') ||
+         std::ranges::count(split("[[ { ! . : cd eval exec exit export for if set source until while"),
+                            program) > 0;
+}
+
 }  // namespace
 
 Result<std::vector<std::string>> split_command_line(std::string_view text) {
@@ -80,6 +107,44 @@ std::string join_command_line(const std::vector<std::string>& words) {
   quoted.reserve(words.size());
   for (const std::string& word : words) quoted.push_back(quote(word));
   return join(quoted, " ");
+}
+
+Result<std::vector<std::string>> parse_command(std::string_view text) {
+  Result<std::vector<std::string>> words = split_command_line(text);
+  if (!words || words->empty()) return words;
+  const std::string& program = words->front();
+  const auto refuse = [&](std::string_view cause, std::string_view first_word) {
+    return invalid(cat(cause, "; write Command=", excerpt(program_in(first_word)),
+                       ", followed by any arguments with spaces between them"));
+  };
+  if (words->back() == withheld) return invalid("its arguments were withheld; run `policy show` as root");
+  if (is_json_list(*words)) {
+    return refuse("a list in brackets can never run",
+                  program == "[" && words->size() > 1 ? (*words)[1] : program);
+  }
+  if (program.starts_with('/')
+          ? contains(base_name(program), " ") || contains(program, " -") || contains(program, " /")
+          : contains(program, " ")) {
+    return refuse("the quotes make the arguments part of the program's name", program);
+  }
+  if (needs_shell(program)) return invalid("only a shell could run this; write Command=/bin/sh -c '...'");
+  if (program.empty() || program.find_first_of("-@+!:#") == 0 || program.ends_with(',') ||
+      program.ends_with('/') || program == "CMD" || program == "CMD-SHELL" || contains(program, "\u201c") ||
+      contains(program, "\u2018")) {
+    return refuse("its first word is not a program", program);
+  }
+  return words;
+}
+
+Policy without_arguments(Policy policy) {
+  for (auto& [title, settings] : policy.sections) {
+    const auto command = settings.find("Command");
+    if (command == settings.end() || command->second.words.empty()) continue;
+    std::vector<std::string>& words = command->second.words;
+    const std::string program = words[0].substr(0, words[0].find(' '));
+    if (words.size() > 1 || words[0] != program) words = {program, std::string(withheld)};
+  }
+  return policy;
 }
 
 }  // namespace watchdog

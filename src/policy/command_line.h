@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "engine/policy.h"
 
 namespace watchdog {
 
@@ -13,5 +14,12 @@ Result<std::vector<std::string>> split_command_line(std::string_view text);
 
 // The reverse.
 std::string join_command_line(const std::vector<std::string>& words);
+
+// The value of Command=, unless it could never run. It may hold a token, so an error names at most its
+// program.
+Result<std::vector<std::string>> parse_command(std::string_view text);
+
+// Keeps only the program of each Command=.
+Policy without_arguments(Policy policy);
 
 }  // namespace watchdog

@@ -32,7 +32,7 @@ std::vector<Canary> read_canaries(const Context& context);
 // The running containers that match, each once.
 std::vector<Selected> select_containers(const Canary& canary, const NodeView& node);
 
-// ExecErrorRate
+void add_validators(Modules& modules);
 void add_error_rate_check(Modules& modules);
 
 }  // namespace watchdog::exec

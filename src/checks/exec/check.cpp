@@ -191,7 +191,7 @@ class CanaryCheck final : public Check {
       return std::pair(!target->canary.from_command_line, target->started);
     });
     for (Target* target : due) {
-      // One at a time in a container, so that our own commands cannot be mistaken for each other.
+      // One at a time in a container, so that what one leaves behind is not blamed on another.
       if (busy_.contains(target->container)) continue;
       if (std::string obstacle = find_obstacle(context, *target); !obstacle.empty()) {
         target->not_run = cat("not run in ", target->place(), ": ", obstacle);
@@ -275,6 +275,7 @@ void add_exec_module(Modules& modules) {
   modules.add({own::container, own::pod, own::pod_namespace, own::label, own::command, own::period,
                own::timeout, own::failure_threshold, own::concurrency, own::common_cause});
   modules.add(reasons::of_exec);
+  exec::add_validators(modules);
   exec::add_error_rate_check(modules);
 }
 

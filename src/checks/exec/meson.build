@@ -1,4 +1,4 @@
-pure_sources += files('canary.cpp', 'check.cpp', 'error_rate_check.cpp', 'log_line.cpp', 'target.cpp')
+pure_sources += files('canary.cpp', 'check.cpp', 'error_rate_check.cpp', 'log_line.cpp', 'target.cpp', 'validation.cpp')
 sources += files(
   'probes/containerd_runner.cpp',
   'probes/cpu_wait.cpp',

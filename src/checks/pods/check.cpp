@@ -353,6 +353,11 @@ class PodsCheck : public Check {
   Streak others_settled_;
 };
 
+std::optional<PolicyProblem> validate_condition_name(const Key&, std::string_view, const Setting& name) {
+  if (!is_built_in(name.text)) return std::nullopt;
+  return PolicyProblem{name.text + " belongs to the kubelet, so this condition is not written at all", false};
+}
+
 }  // namespace
 }  // namespace watchdog::pods
 
@@ -361,6 +366,9 @@ void watchdog::add_pods_module(Modules& modules) {
   modules.checks.push_back(std::make_unique<PodsCheck>(ApiCache::add_to(modules)));
   modules.add({access_key, kubeconfig_key, node_name_key, pause_annotation_key, event_budget_key,
                condition_after_key, stuck_after_key, unexplained_after_key, max_wait_key});
-  for (const ConditionKey& condition : condition_keys) modules.keys.push_back(condition.key);
+  for (const ConditionKey& condition : condition_keys) {
+    modules.keys.push_back(condition.key);
+    modules.key_validators.push_back({condition.key, validate_condition_name});
+  }
   modules.add(reasons::of_pods);
 }

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "bundle/redact.h"
-#include "policy/exec_values.h"
+#include "policy/command_line.h"
 #include "policy/load.h"
 #include "policy/show.h"
 
