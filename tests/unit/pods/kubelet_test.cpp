@@ -58,6 +58,15 @@ TEST_F(KubeletTest, WhoseHealthzPortIsBlockedIsAWarningUntilItFreezes) {
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
 }
 
+TEST_F(KubeletTest, ThatIsDeadIsCriticalThoughSomethingElseHoldsItsPort) {
+  node.healthz = refused;
+  node.answers_on_main_port = true;
+  node.unit = {.load_state = "loaded", .active_state = "failed"};
+  node.run_for(1min);
+  EXPECT_EQ(node.found(reasons::KubeletUnresponsive).at(0).severity, Severity::critical);
+  EXPECT_THAT(node.repairs(), Contains("restart"));
+}
+
 TEST_F(KubeletTest, WhoseConfigurationCannotBeReadIsAGapAndIsNotBlamedForAGuess) {
   node.view.kubelet->settings.error = "/config.yaml: line 3";
   node.run_for(1min);
