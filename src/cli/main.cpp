@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "actions/restart_unit.h"
+#include "actions/actions.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "outputs/text_view.h"

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
+#include "../service/fake_node.h"
 #include "engine/engine.h"
-#include "fake_node.h"
 
 namespace watchdog {
 namespace {

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
+#include "../service/fake_node.h"
 #include "checks/list/reasons.h"
 #include "engine/engine.h"
-#include "fake_node.h"
 
 namespace watchdog {
 namespace {
