@@ -19,16 +19,16 @@ constexpr Duration absence_needed = 15s;
 std::string describe(const Holder& holder, const PodDirectory& pods) {
   const std::string who = describe(holder.occupant, pods);
   const std::string path = printable(holder.path);
-  switch (holder.grip) {
-    case Grip::cwd:
+  switch (holder.kind) {
+    case HolderKind::cwd:
       return cat(who, " has its working directory (cwd) in it");
-    case Grip::root:
+    case HolderKind::root:
       return cat(who, " has its root directory in it");
-    case Grip::fd:
+    case HolderKind::fd:
       return cat(who, " has an open file (fd) in it, ", path);
-    case Grip::mapping:
+    case HolderKind::mapping:
       return cat(who, " has a memory mapping of ", path);
-    case Grip::submount:
+    case HolderKind::submount:
       break;
   }
   return cat("it has a submount at ", path);
@@ -36,13 +36,13 @@ std::string describe(const Holder& holder, const PodDirectory& pods) {
 
 bool may_hold_data(const BusyMount& busy) {
   return busy.known.purpose.kind != MountKind::kubelet_tmpfs ||
-         std::ranges::count(busy.holders, Grip::submount, &Holder::grip) > 0;
+         std::ranges::count(busy.holders, HolderKind::submount, &Holder::kind) > 0;
 }
 
 std::string remedy_for(const BusyMount& busy) {
   const Holder& holder = busy.holders.front();
   const std::string run = "run: " + nsenter_prefix(busy.known.namespace_pid);
-  if (holder.grip == Grip::submount) return cat(run, "umount ", shell_word(holder.path));
+  if (holder.kind == HolderKind::submount) return cat(run, "umount ", shell_word(holder.path));
   const Occupant& who = holder.occupant;
   const std::string stop =
       who.unit.empty() ? cat("end pid ", who.process.pid) : cat("stop ", printable(who.unit));

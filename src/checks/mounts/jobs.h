@@ -108,10 +108,10 @@ struct SurveyRequest {
   TableLimits limits;
 };
 
-enum class Grip { cwd, root, fd, mapping, submount };
+enum class HolderKind { cwd, root, fd, mapping, submount };
 
 struct Holder {
-  Grip grip = Grip::cwd;
+  HolderKind kind = HolderKind::cwd;
   Occupant occupant;  // None for a submount.
   std::string path;
 };

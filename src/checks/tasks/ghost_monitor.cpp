@@ -16,7 +16,7 @@ constexpr std::size_t records_per_job = 256;
 constexpr int rounds_after_restart = 3;
 
 std::string describe(const mounts::Holder& holder) {
-  if (holder.grip == mounts::Grip::submount) return cat("the mount at ", printable(holder.path));
+  if (holder.kind == mounts::HolderKind::submount) return cat("the mount at ", printable(holder.path));
   const mounts::Occupant& who = holder.occupant;
   return cat("pid ", who.process.pid, " (", printable(who.command), who.unit.empty() ? "" : ", ",
              printable(who.unit), ")");

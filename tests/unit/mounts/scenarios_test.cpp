@@ -18,7 +18,7 @@ using testing::Not;
 
 const std::string exporter_container(64, 'e');
 const Occupant exporter{{700, 1}, "node_exporter", "", exporter_container};
-const Holder backup{Grip::cwd, {{4242, 1}, "tar", "backup.service", ""}, token_path};
+const Holder backup{HolderKind::cwd, {{4242, 1}, "tar", "backup.service", ""}, token_path};
 const std::string host_cache =
     "33 22 0:53 / " + web_folder + "/volumes/kubernetes.io~empty-dir/cache rw - tmpfs tmpfs rw\n";
 const std::string host_share =
@@ -190,7 +190,7 @@ TEST(MountBusy, WhatMayHoldDataIsLeftAloneUnlessThePolicyAsks) {
   const std::vector<std::tuple<std::string, int, Holder>> cases{
       {host_cache, 33, backup},
       {host_rootfs, 31, backup},
-      {host_token, 30, {Grip::submount, {}, token_path + "/x"}}};
+      {host_token, 30, {HolderKind::submount, {}, token_path + "/x"}}};
   for (const auto& [line, id, holder] : cases) {
     Node node("[Rule MountBusy]\nActions=unmount");
     node.mounts = line;
@@ -264,7 +264,7 @@ TEST(MountBusy, AHolderIsKilledOnlyOnRequestAndNeverADaemonOrAContainer) {
   const auto repairs_for = [](const Occupant& occupant) {
     Node node("[Rule MountBusy]\nActions=kill\nAllowRisky=yes");
     node.node().runtimes[0].unit = "containerd.service";
-    node.holders[30] = {Grip::cwd, occupant, token_path};
+    node.holders[30] = {HolderKind::cwd, occupant, token_path};
     node.end_web();
     node.run_for(85s);
     return node.repairs();

@@ -52,12 +52,12 @@ class Search {
   }
 
   // For a link in /proc/PID that has no fdinfo to give its mount's id.
-  void scan_link(int pid, const std::string& entry, Grip grip) {
+  void scan_link(int pid, const std::string& entry, HolderKind kind) {
     const std::string link = proc_path(pid, entry);
     const std::string path = read_link(link).value_or("");
     if (!is_candidate(path)) return;
     const Fd file(open(link.c_str(), O_PATH | O_CLOEXEC));
-    if (file) note_by_id(pid, mount_id_of(file.get()), grip, path);
+    if (file) note_by_id(pid, mount_id_of(file.get()), kind, path);
   }
 
   void scan_files(int pid, Deadline deadline) {
@@ -66,7 +66,8 @@ class Search {
       const std::string path = read_fd_link(pid, fd);
       if (!is_candidate(path)) continue;
       const std::string info = read_proc(pid, cat("fdinfo/", fd));
-      note_by_id(pid, number_after(info, "mnt_id:"), Grip::fd, path, number_after(info, "pos:").value_or(0));
+      note_by_id(pid, number_after(info, "mnt_id:"), HolderKind::fd, path,
+                 number_after(info, "pos:").value_or(0));
     }
   }
 
@@ -77,7 +78,7 @@ class Search {
       if (!is_candidate(line)) continue;
       const std::vector<std::string_view> range = split(line.substr(0, line.find(' ')), "-");
       if (range.size() != 2) continue;
-      scan_link(pid, cat("map_files/", unpadded(range[0]), '-', unpadded(range[1])), Grip::mapping);
+      scan_link(pid, cat("map_files/", unpadded(range[0]), '-', unpadded(range[1])), HolderKind::mapping);
     }
   }
 
@@ -114,7 +115,7 @@ class Search {
     return entry->second;
   }
 
-  void note_by_id(int pid, std::optional<std::int64_t> mount_id, Grip grip, const std::string& path,
+  void note_by_id(int pid, std::optional<std::int64_t> mount_id, HolderKind kind, const std::string& path,
                   std::int64_t offset = 0) {
     BusyMount* busy = mount_id ? blocked_by(pid, static_cast<int>(*mount_id)) : nullptr;
     if (busy == nullptr) return;
@@ -123,7 +124,7 @@ class Search {
     if (busy->holders.size() >= max_holders) return;
     const auto is_same = [pid](const Holder& holder) { return holder.occupant.process.pid == pid; };
     if (std::ranges::none_of(busy->holders, is_same))
-      busy->holders.push_back({grip, read_occupant(pid), path});
+      busy->holders.push_back({kind, read_occupant(pid), path});
   }
 
   const HostMounts& host_;
@@ -136,7 +137,7 @@ void add_submounts(const HostMounts& host, BusyMount& busy) {
   for (const Mount* child : host.table().children_of(busy.known.mount)) {
     // One that is stacked on the same path is what the kubelet unmounts first.
     if (child->point == busy.known.mount.point) continue;
-    busy.holders.push_back({.grip = Grip::submount, .path = child->point});
+    busy.holders.push_back({.kind = HolderKind::submount, .path = child->point});
     if (busy.holders.size() > max_holders) return;
   }
 }
@@ -155,8 +156,8 @@ Result<std::vector<BusyMount>> find_holders(const HolderSearch& request, Deadlin
   std::vector<int> pids = list_pids();
   std::erase(pids, getpid());
   for (const int pid : pids) {
-    search.scan_link(pid, "root", Grip::root);
-    search.scan_link(pid, "cwd", Grip::cwd);
+    search.scan_link(pid, "root", HolderKind::root);
+    search.scan_link(pid, "cwd", HolderKind::cwd);
   }
   for (const int pid : pids) search.scan_files(pid, searching);
   for (BusyMount& busy : *mounts) add_submounts(*host, busy);
