@@ -137,15 +137,15 @@ struct GhostMonitor::Diagnosis {
                      : ""),
              on_exit.auto_remove ? cat("copy out what you need, then run: docker stop ", workload.id)
                                  : cat("run `docker restart` or `docker stop` on ", workload.id));
-    if (exit && exit->code != 0 ? on_exit.restart_on_failure : on_exit.restart_on_success)
-      finding.goal = Goal::container_runs;
+    // An on-failure job may run again and finish between two lists, so its restart cannot be the proof.
+    if (on_exit.always_restarts) finding.goal = Goal::container_runs;
     const ReplayExitRequest request{runtime.endpoint, monitor.task_service_, workload.id, ghost.status.pid,
                                     exit};
     // Without the true code, Docker would record a failure, and might run a finished job again.
     finding.proposals = {{.action = Action::remove,
                           .job = make_job(request, workload.id, 20s),
                           .due = is_due(),
-                          .risky = on_exit.auto_remove || (!exit && !on_exit.restart_on_success)}};
+                          .risky = on_exit.auto_remove || (!exit && !on_exit.always_restarts)}};
     return finding;
   }
 

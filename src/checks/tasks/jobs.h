@@ -162,8 +162,7 @@ struct TaskExit {
 
 // What Docker does with a container when it exits.
 struct ExitPolicy {
-  bool restart_on_success = false;
-  bool restart_on_failure = false;
+  bool always_restarts = false;  // Whatever its exit code.
   bool auto_remove = false;
 };
 

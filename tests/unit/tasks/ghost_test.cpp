@@ -91,8 +91,7 @@ RecordStatus exited_with(std::uint32_t code, ExitPolicy on_exit = {}) {
           .on_exit = on_exit};
 }
 
-constexpr ExitPolicy always{.restart_on_success = true, .restart_on_failure = true};
-constexpr ExitPolicy on_failure{.restart_on_failure = true};
+constexpr ExitPolicy always{.always_restarts = true};
 
 TEST(Ghost, WithNoStatusIsNamedWithItsPodAndRemoved) {
   BusyNode node(5);
@@ -183,14 +182,14 @@ TEST(MissedExit, IsReplayedForEachContainerHoweverManyThereAre) {
 }
 
 TEST(MissedExit, IsRecoveredOnlyIfAContainerThatShouldRunDoes) {
-  for (const std::uint32_t code : {0U, 3U}) {
+  for (const ExitPolicy& on_exit : {ExitPolicy{}, always}) {
     GhostNode node;
     node.use_docker();
     node.docker_restarts = false;
-    node.show(2, exited_with(code, on_failure));
+    node.show(2, exited_with(3, on_exit));
     node.run_for(10min);
     EXPECT_THAT(node.replayed, SizeIs(1));
-    EXPECT_EQ(outcome(node) == Outcome::recovered, code == 0);
+    EXPECT_EQ(outcome(node) == Outcome::recovered, !on_exit.always_restarts);
   }
 }
 
@@ -214,14 +213,14 @@ TEST(MissedExit, IsFoundSoonAfterARestartOfContainerdWithTheCodeThatItsShimTold)
 }
 
 TEST(MissedExit, WhoseCodeIsLostIsReplayedOnlyIfTheContainerRestartsWhateverItsCode) {
-  for (const ExitPolicy& on_exit : {ExitPolicy{}, on_failure, always}) {
+  for (const ExitPolicy& on_exit : {ExitPolicy{}, always}) {
     GhostNode node;
     node.use_docker();
     node.show(2,
               {.state = RecordState::no_process, .pid = 42, .task = TaskState::absent, .on_exit = on_exit});
     node.run_for(10min);
-    EXPECT_THAT(node.records(), Contains(on_exit.restart_on_success ? "remove:done" : "remove:observed"));
-    EXPECT_THAT(node.replayed, SizeIs(on_exit.restart_on_success ? 1 : 0));
+    EXPECT_THAT(node.records(), Contains(on_exit.always_restarts ? "remove:done" : "remove:observed"));
+    EXPECT_THAT(node.replayed, SizeIs(on_exit.always_restarts ? 1 : 0));
   }
 }
 

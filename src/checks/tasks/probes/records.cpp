@@ -44,13 +44,8 @@ bool has_process(std::string_view state) {
 }
 
 ExitPolicy exit_policy_of(const Json& container) {
-  const Json& policy = container["HostConfig"]["RestartPolicy"];
-  const std::string name = policy["Name"].text();
-  const std::int64_t max_retries = policy["MaximumRetryCount"].integer();
-  const bool always = name == "always" || name == "unless-stopped";
-  const bool retries_left = max_retries == 0 || container["RestartCount"].integer() < max_retries;
-  return {always, always || (name == "on-failure" && retries_left),
-          container["HostConfig"]["AutoRemove"].boolean()};
+  const std::string name = container["HostConfig"]["RestartPolicy"]["Name"].text();
+  return {name == "always" || name == "unless-stopped", container["HostConfig"]["AutoRemove"].boolean()};
 }
 
 Result<Inspection> inspect_in_docker(const Endpoint& docker, const std::string& id, Deadline deadline) {
