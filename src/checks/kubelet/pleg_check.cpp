@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "checks/kubelet/keys.h"
@@ -78,7 +79,7 @@ class PlegCheck : public Check {
                                   reasons::CniHung, reasons::MountHung, reasons::DiskFull, reasons::PidsLow});
     }
     if (cause != nullptr) {
-      attach(cause_from(*cause), finding);
+      attach(*cause, finding);
       finding.pod = cause->pod;
     } else {
       finding.cause = "unknown: no other check has found a fault that would block a relist";

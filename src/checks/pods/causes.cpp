@@ -8,20 +8,10 @@
 
 namespace watchdog::pods {
 
-Cause cause_from(const Finding& finding) {
-  return {.reason = finding.reason,
-          .subject = finding.subject,
-          .text = finding.cause.empty() ? finding.message : finding.message + ": " + finding.cause,
-          .remedy = finding.remedy,
-          .pid = finding.pid,
-          .path = finding.path,
-          .container = finding.container};
-}
-
-void attach(const Cause& cause, Finding& finding) {
-  finding.cause_reason = cause.reason;
+void attach(const Finding& cause, Finding& finding) {
+  if (!cause.subject.empty()) finding.cause_reason = cause.reason;
   finding.cause_subject = cause.subject;
-  finding.cause = cause.text;
+  finding.cause = cause.cause.empty() ? cause.message : cause.message + ": " + cause.cause;
   finding.remedy = cause.remedy;
   finding.pid = cause.pid;
   finding.path = cause.path;

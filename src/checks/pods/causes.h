@@ -8,21 +8,11 @@
 // Finds, among what the other checks report, the cause of what the kubelet suffers from.
 namespace watchdog::pods {
 
-struct Cause {
-  std::optional<Reason> reason;
-  std::string subject;
-  std::string text;
-  std::string remedy;
-  int pid = 0;
-  std::string path;
-  std::string container;
-};
-
 // Ends the cause of a finding that has outlived it.
 inline constexpr std::string_view cause_is_over = " (that is over now)";
 
-Cause cause_from(const Finding& finding);
-void attach(const Cause& cause, Finding& finding);
+// A cause that no check reports has neither a subject nor a reason.
+void attach(const Finding& cause, Finding& finding);
 
 // Why the kubelet gets no list from its runtime.
 const Finding* find_runtime_outage(const Context& context);

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "base/text.h"
 #include "checks/kubelet/reasons.h"
@@ -25,7 +27,7 @@ struct Overdue {
   Time noticed;
   Time read_at;  // The start of the probe that first showed it overdue.
   Time unexplained_since;
-  std::optional<Cause> last_cause;
+  std::optional<Finding> last_cause;
   Time blocked_at{};                       // When a fault last kept the kubelet from working on it.
   std::map<std::string, Time> wait_began;  // By Wait::what, so that a wait which returns gets no more time.
   std::optional<Wait> last_wait;
@@ -213,7 +215,7 @@ class PodsCheck : public Check {
     Finding finding = stuck_finding(context, pod, remains);
     const bool current = context.node.pods_current;
     overdue.finalizers_only = only_finalizers_hold(context, pod, remains);
-    const std::optional<Cause> cause = find_cause(context, pod.uid, remains);
+    const std::optional<Finding> cause = find_cause(context, pod.uid, remains);
     if (overdue.finalizers_only || cause || !current) overdue.unexplained_since = context.now;
 
     const bool has_own_fault = find_pod_fault(context, pod.uid) != nullptr;
@@ -284,7 +286,7 @@ class PodsCheck : public Check {
     }
     finding.severity = Severity::warning;
     if (slow != nullptr) {
-      attach(cause_from(*slow), finding);
+      attach(*slow, finding);
       finding.cause_subject.clear();  // A wait has no incident to join.
     } else {
       finding.cause = wait ? "it waits for " + wait->what : "the kubelet is finishing its work on it";

@@ -125,15 +125,15 @@ bool has_shim_answered(const Context& context, const Remains& remains, Time sinc
   return false;
 }
 
-std::optional<Cause> find_stopped_daemon(const Context& context) {
+std::optional<Finding> find_stopped_daemon(const Context& context) {
   const NodeView& node = context.node;
   const Runtime* runtime = kubelet_runtime(node);
   if (runtime != nullptr && runtime->health == Health::stopped) {
-    return Cause{.text = runtime->name + " has been stopped", .remedy = "start " + runtime->unit};
+    return Finding{.message = runtime->name + " has been stopped", .remedy = "start " + runtime->unit};
   }
   // Kubeconfig= may stand in for a kubelet that runs where discovery does not look.
   if (node.kubelet ? node.kubelet->process.pid == 0 : context.policy.text(kubeconfig_key).empty()) {
-    return Cause{.text = "the kubelet is not running", .remedy = "start " + kubelet_unit(node)};
+    return Finding{.message = "the kubelet is not running", .remedy = "start " + kubelet_unit(node)};
   }
   return std::nullopt;
 }
@@ -178,29 +178,28 @@ std::optional<Wait> find_wait(const Context& context, const ApiPod& pod, const P
   return wait;
 }
 
-std::optional<Cause> find_blocker(const Context& context, std::string_view pod_uid) {
-  if (const Finding* fault = find_pod_fault(context, pod_uid)) return cause_from(*fault);
-  if (const Finding* outage = find_runtime_outage(context)) return cause_from(*outage);
-  if (const Finding* kubelet = find_critical(context, {reasons::KubeletUnresponsive}))
-    return cause_from(*kubelet);
+std::optional<Finding> find_blocker(const Context& context, std::string_view pod_uid) {
+  if (const Finding* fault = find_pod_fault(context, pod_uid)) return *fault;
+  if (const Finding* outage = find_runtime_outage(context)) return *outage;
+  if (const Finding* kubelet = find_critical(context, {reasons::KubeletUnresponsive})) return *kubelet;
   return find_stopped_daemon(context);
 }
 
-std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid, const Remains& remains) {
+std::optional<Finding> find_cause(const Context& context, std::string_view pod_uid, const Remains& remains) {
   if (auto blocker = find_blocker(context, pod_uid)) return blocker;
   if (remains.blocked) {
-    return Cause{.text = remains.blocked->description + ", where no signal can end it",
-                 .remedy = cat("see in /proc/", remains.blocked->pid,
-                               "/stack what it waits for, and restore that device or server, or reboot"),
-                 .pid = remains.blocked->pid};
+    return Finding{.pid = remains.blocked->pid,
+                   .message = remains.blocked->description + ", where no signal can end it",
+                   .remedy = cat("see in /proc/", remains.blocked->pid,
+                                 "/stack what it waits for, and restore that device or server, or reboot")};
   }
   // Only an older kernel refuses to remove a folder that is mounted in another namespace.
   for (const Finding& leak : context.previous.findings) {
-    if (leak.reason == reasons::MountLeaked && leak.pod_uid == pod_uid) return cause_from(leak);
+    if (leak.reason == reasons::MountLeaked && leak.pod_uid == pod_uid) return leak;
   }
   const Finding* shared = find_critical(context, {reasons::DiskFull, reasons::PidsLow, reasons::FdsLow,
                                                   reasons::DaemonStarved, reasons::PlegStalled});
-  return shared != nullptr ? std::optional(cause_from(*shared)) : std::nullopt;
+  return shared != nullptr ? std::optional(*shared) : std::nullopt;
 }
 
 bool only_finalizers_hold(const Context& context, const ApiPod& pod, const Remains& remains) {

@@ -39,9 +39,9 @@ std::optional<Wait> find_wait(const Context& context, const ApiPod& pod, const P
                               const Remains& remains, Time progress);
 
 // A fault that stops the pod from ending whatever it is waiting for: its own, or a daemon's.
-std::optional<Cause> find_blocker(const Context& context, std::string_view pod_uid);
+std::optional<Finding> find_blocker(const Context& context, std::string_view pod_uid);
 // That, or a fault that may explain a pod which waits for nothing else.
-std::optional<Cause> find_cause(const Context& context, std::string_view pod_uid, const Remains& remains);
+std::optional<Finding> find_cause(const Context& context, std::string_view pod_uid, const Remains& remains);
 
 // Whether the node has done its part, and only a controller has not.
 bool only_finalizers_hold(const Context& context, const ApiPod& pod, const Remains& remains);

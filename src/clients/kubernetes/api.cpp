@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/text.h"
-#include "clients/kubernetes/credential_plugin.h"
 #include "clients/kubernetes/formats.h"
 #include "host/file.h"
 #include "host/host_name.h"

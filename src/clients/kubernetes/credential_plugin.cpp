@@ -1,5 +1,3 @@
-#include "clients/kubernetes/credential_plugin.h"
-
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -18,6 +16,7 @@
 #include "base/redact.h"
 #include "base/text.h"
 #include "clients/kubernetes/formats.h"
+#include "clients/kubernetes/kubeconfig.h"
 #include "host/proc.h"
 #include "host/unix_socket.h"
 

@@ -13,7 +13,6 @@
 #include "checks/pods/api_cache.h"
 #include "checks/pods/probes/probes.h"
 #include "clients/kubernetes/api.h"
-#include "clients/kubernetes/credential_plugin.h"
 #include "clients/kubernetes/formats.h"
 #include "clients/kubernetes/item_splitter.h"
 #include "clients/kubernetes/watch.h"

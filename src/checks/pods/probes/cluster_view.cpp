@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "checks/pods/probes/probes.h"
 #include "clients/kubernetes/api.h"
-#include "clients/kubernetes/credential_plugin.h"
 #include "clients/kubernetes/formats.h"
 #include "clients/kubernetes/watch.h"
 #include "policy/time_span.h"
@@ -225,7 +224,7 @@ ApiNode parse_node(const Json& object, std::string_view pause_annotation) {
 
 Result<ClusterView> view_cluster(const ClusterProbe& request, Deadline job_deadline) {
   const Deadline deadline(job_deadline.left() * 9 / 10);
-  kubernetes::use_environment_of(request.target.kubelet);
+  kubernetes::use_environment_of(request.target.kubelet);  // Running watches do not resolve it again.
   const auto watches = request.watch ? keep_watching(&request) : make_watches(request);
   if (!watches) return watches.error();
   if (request.watch) {

@@ -49,7 +49,7 @@ bool is_blocked(int thread) {
   return trim(read_status_field(thread, "State")).starts_with('D');
 }
 
-struct Sleeper {
+struct BlockedThread {
   std::string uid;
   int pid;
   int thread;
@@ -79,26 +79,26 @@ Result<PodFoldersProbe::Reply> read_pod_folders(const PodFoldersProbe& request, 
 
 Result<BlockedProcessProbe::Reply> find_blocked_processes(const BlockedProcessProbe& request,
                                                           Deadline deadline) {
-  std::vector<Sleeper> sleepers;
+  std::vector<BlockedThread> candidates;
   for (const int pid : list_pids()) {
     if (deadline.passed()) return Error{ErrorKind::local, "there was no time to look at every process"};
     const std::string uid = pod_of_cgroup(read_proc(pid, "cgroup"));
     if (!request.uids.contains(uid)) continue;
     for (const int thread : list_threads(pid)) {
-      if (is_blocked(thread)) sleepers.push_back({uid, pid, thread, count_switches(thread)});
+      if (is_blocked(thread)) candidates.push_back({uid, pid, thread, count_switches(thread)});
     }
   }
   // Every disk read passes through state D. One that is stuck has not run at all a moment later.
-  if (!sleepers.empty()) std::this_thread::sleep_for(std::min<Duration>(500ms, deadline.left() / 2));
+  if (!candidates.empty()) std::this_thread::sleep_for(std::min<Duration>(500ms, deadline.left() / 2));
   BlockedProcessProbe::Reply blocked;
-  for (const Sleeper& sleeper : sleepers) {
-    if (!is_blocked(sleeper.thread) || count_switches(sleeper.thread) != sleeper.switches) continue;
-    const std::string wait_point = read_wait_point(sleeper.thread);
+  for (const BlockedThread& candidate : candidates) {
+    if (!is_blocked(candidate.thread) || count_switches(candidate.thread) != candidate.switches) continue;
+    const std::string wait_point = read_wait_point(candidate.thread);
     const std::string description =
-        cat(sleeper.thread == sleeper.pid ? "" : cat("thread ", sleeper.thread, " of "), "pid ", sleeper.pid,
-            " (", read_status_field(sleeper.pid, "Name"), ") is in state D",
+        cat(candidate.thread == candidate.pid ? "" : cat("thread ", candidate.thread, " of "), "pid ",
+            candidate.pid, " (", read_status_field(candidate.pid, "Name"), ") is in state D",
             wait_point.empty() ? "" : ", waiting in ", wait_point);
-    blocked.emplace(sleeper.uid, BlockedProcess{sleeper.pid, description});
+    blocked.emplace(candidate.uid, BlockedProcess{candidate.pid, description});
   }
   return blocked;
 }
