@@ -1,5 +1,5 @@
-// Instruments: core/mounts/{mount_table,host_mounts} host/process
-// Instruments: host/{cgroup,proc} checks/resources/probes/cgroups probes/tasks/{bundles,command_lines}
+// Instruments: checks/mounts/{mount_table,host_mounts} host/{cgroup,proc,process}
+// Instruments: checks/resources/probes/cgroups checks/tasks/probes/{bundles,command_lines}
 #include <algorithm>
 
 #include "../fuzz.h"

@@ -1,5 +1,5 @@
-// Instruments: policy/{command_line,draft,ini,load,numbers,schema,show,steps,suggest,time_span,values}
-// Instruments: policy/listen_address core/exec/bad_versions
+// Instruments: policy/{command_line,ini,listen_address,load,schema,show,suggest,time_span,values}
+// Instruments: checks/list/versions
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/list/versions.h"

@@ -1,4 +1,5 @@
-// Instruments: clients/http/http probes/exec/docker_output probes/tasks/ttrpc core/exec/log_line
+// Instruments: clients/http/http checks/tasks/probes/ttrpc
+// Instruments: checks/exec/log_line checks/exec/probes/docker_runner
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/exec/log_line.h"

@@ -1,5 +1,5 @@
-// Instruments: store/state_codec core/resources/history checks/pods/probes/handlers
-// Instruments: report/{json_view,text_view,table}
+// Instruments: store/state_codec checks/resources/history checks/pods/probes/handlers
+// Instruments: outputs/{json_view,text_view}
 #include <algorithm>
 
 #include "../fuzz.h"
