@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/key.h"
+#include "engine/policy.h"
 
 namespace watchdog::reference {
 

@@ -6,7 +6,7 @@
 #include "engine/job.h"
 #include "engine/node_view.h"
 #include "engine/policy.h"
-#include "engine/report.h"
+#include "engine/finding.h"
 
 // What commands build on. Each of these returns in bounded time on any node.
 namespace watchdog {

@@ -21,11 +21,4 @@ void Context::keep_pace(Duration period) {
   wake_at(now + std::max(period / 10, alert_tick));
 }
 
-bool Cadence::begin(Context& context, Duration period) {
-  if (running_ || (started_ && !context.is_due(*started_, period))) return false;
-  started_ = context.now;
-  running_ = true;
-  return true;
-}
-
 }  // namespace watchdog

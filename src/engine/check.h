@@ -9,7 +9,7 @@
 #include "engine/job.h"
 #include "engine/node_view.h"
 #include "engine/policy.h"
-#include "engine/report.h"
+#include "engine/finding.h"
 
 namespace watchdog {
 
@@ -44,8 +44,6 @@ class Context {
 
   Time now;
   WallTime wall;
-  // True for the `check` command: probe once, take one miss for a finding, and settle within 12 s.
-  bool once = false;
   // As of the last step, every check passed and nothing was under way.
   bool calm = false;
   // True in the first step after a reload. A time that was planned from the old policy must be planned again.
@@ -115,20 +113,5 @@ class Check {
 };
 
 using Checks = std::vector<std::unique_ptr<Check>>;
-
-// Paces one probe: a period runs from one start to the next, and two never overlap.
-class Cadence {
- public:
-  // True if the probe should start now; the caller then calls finish() when it has ended.
-  bool begin(Context& context, Duration period);
-  void finish() { running_ = false; }
-  void hurry() { started_.reset(); }
-  bool running() const { return running_; }
-  bool has_finished() const { return started_ && !running_; }
-
- private:
-  std::optional<Time> started_;
-  bool running_ = false;
-};
 
 }  // namespace watchdog

@@ -14,8 +14,7 @@ Engine::Engine(Modules modules, Policy first_policy, EngineOptions options)
       policy_(std::move(first_policy)),
       modules_(std::move(modules)),
       options_(std::move(options)) {
-  once = options_.once;
-  if (once) limits_ = single_pass;
+  if (options_.once) limits_ = single_pass;
 }
 
 void Engine::deliver(JobId id, Result<std::string> reply, Time arrived) {
@@ -42,7 +41,7 @@ Effects Engine::step(Time time, WallTime wall_time) {
   }
   gather_report();
 
-  if (once) {
+  if (options_.once) {
     // Checks wait for each other's findings, and see them only in the next step.
     wake_at(now + (had_replies ? 0ms : 20ms));
   } else {
@@ -65,7 +64,7 @@ Effects Engine::step(Time time, WallTime wall_time) {
 }
 
 bool Engine::all_is_well() const {
-  return !once && !stopping_ && loaded() && at_rest() && overall_verdict(report_) == Verdict::healthy &&
+  return !options_.once && !stopping_ && loaded() && at_rest() && overall_verdict(report_) == Verdict::healthy &&
          view_.suspects.empty() && pause_reason().empty() &&
          std::ranges::all_of(report_.checks, [](const CheckStatus& status) { return status.streak == 0; }) &&
          std::ranges::all_of(state().incidents, [](const Incident& it) { return it.ended.has_value(); }) &&
@@ -87,7 +86,7 @@ void Engine::gather_report() {
       }
     }
   }
-  if (!once) add_own_gaps(report.gaps);
+  if (!options_.once) add_own_gaps(report.gaps);
   report_ = std::move(report);
 }
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/key.h"
+#include "engine/policy.h"
 #include "engine/reasons.h"
 
 // The keys that belong to no single check. Each check declares its own, beside its code.

@@ -1,10 +1,36 @@
 #pragma once
 
+#include <array>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/actions.h"
 #include "engine/check.h"
-#include "engine/counters.h"
 #include "engine/state.h"
 
 namespace watchdog {
+
+struct Histogram {
+  static constexpr std::array<Duration, 10> bounds{1ms, 5ms, 25ms, 100ms, 500ms, 1s, 2500ms, 5s, 30s, 120s};
+
+  std::array<std::uint64_t, bounds.size() + 1> counts{};  // Not cumulative; the last has no bound.
+  Duration sum{};
+};
+
+// Since the process started. The counts that outlive it are in State::counters.
+struct Counters {
+  std::map<std::pair<CheckInfo, std::string>, Histogram> latencies;  // By check and runtime.
+};
+
+struct BudgetUse {
+  std::string name;
+  std::int64_t used = 0;
+  std::int64_t limit = 0;
+  Duration window{};
+  std::optional<Duration> refills_in;  // Only while it is spent.
+  std::optional<Duration> lost_for;    // After a loss of state, it counts as spent for what is disruptive.
+};
 
 struct Overview {
   const Report& report;

@@ -80,15 +80,21 @@ struct State {
   std::map<std::string, std::vector<Time>> spent;  // By budget, such as "restart/containerd.service".
   std::optional<Time> paused_until;                // After `resume` it is in the past.
   std::optional<Time> lost_at;                     // When earlier state was found unreadable.
-  std::optional<Time>
-      damaged_at;  // When a state file was last found damaged, whether or not anything was lost.
+  // When a state file was last found damaged, whether or not anything was lost.
+  std::optional<Time> damaged_at;
   std::string damage;
   std::map<std::string, std::uint64_t> counters;  // For the metrics, such as "actions/restart/done".
   std::string unknown;  // The JSON that this release could not read whole. It is written back.
 };
 
-std::string_view name_of(Goal goal);
-std::string_view name_of(Outcome outcome);
-std::string_view name_of(ActionResult result);
+inline std::string_view name_of(Goal goal) {
+  return goal_names.at(static_cast<std::size_t>(goal));
+}
+inline std::string_view name_of(Outcome outcome) {
+  return outcome_names.at(static_cast<std::size_t>(outcome));
+}
+inline std::string_view name_of(ActionResult result) {
+  return result_names.at(static_cast<std::size_t>(result));
+}
 
 }  // namespace watchdog

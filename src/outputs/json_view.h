@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "engine/report.h"
+#include "engine/finding.h"
 #include "engine/state.h"
 
 // What --json prints. The text forms are made from these too, so the two cannot differ.

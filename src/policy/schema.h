@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "engine/key.h"
+#include "engine/policy.h"
 
 namespace watchdog {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/counters.h"
+#include "engine/reporter.h"
 #include "engine/policy.h"
 #include "engine/state.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/counters.h"
+#include "engine/reporter.h"
 #include "remediation/state_keeper.h"
 #include "remediation/timeline.h"
 

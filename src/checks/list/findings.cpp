@@ -5,7 +5,7 @@
 #include "checks/list/reasons.h"
 #include "checks/list/restart.h"
 #include "engine/keys.h"
-#include "engine/kubelet_runtime.h"
+#include "engine/node_view.h"
 #include "engine/repairs.h"
 
 namespace watchdog::list {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/key.h"
+#include "engine/policy.h"
 
 namespace watchdog::mounts::keys {
 

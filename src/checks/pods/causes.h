@@ -3,7 +3,7 @@
 #include <initializer_list>
 
 #include "engine/check.h"
-#include "engine/kubelet_runtime.h"
+#include "engine/node_view.h"
 
 // Finds, among what the other checks report, the cause of what the kubelet suffers from.
 namespace watchdog::pods {

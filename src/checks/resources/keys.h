@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "engine/key.h"
+#include "engine/policy.h"
 
 namespace watchdog::resources::keys {
 

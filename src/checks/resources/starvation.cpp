@@ -9,7 +9,7 @@
 #include "checks/resources/keys.h"
 #include "checks/resources/reasons.h"
 #include "checks/resources/usage.h"
-#include "engine/kubelet_runtime.h"
+#include "engine/node_view.h"
 
 namespace watchdog::resources {
 namespace {

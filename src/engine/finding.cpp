@@ -1,4 +1,4 @@
-#include "engine/report.h"
+#include "engine/finding.h"
 
 namespace watchdog {
 
