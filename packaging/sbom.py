@@ -23,6 +23,7 @@ LICENSES = {
     "abseil": "Apache-2.0",
     "boost": "BSL-1.0",
     "c-ares": "MIT",
+    "fmtlib": "MIT",
     "gcc": "GPL-3.0-or-later WITH GCC-exception-3.1",
     "grpc": "Apache-2.0 AND BSD-3-Clause AND BSD-2-Clause",
     "libarchive": "BSD-2-Clause",
@@ -30,6 +31,7 @@ LICENSES = {
     "nlohmann-json": "MIT",
     "protobuf": "BSD-3-Clause",
     "re": "BSD-3-Clause",
+    "spdlog": "MIT",
 }
 
 

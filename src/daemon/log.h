@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include <deque>
+#include <memory>
 #include <string>
 
 #include "host/fd.h"
@@ -24,17 +24,15 @@ struct DatagramSender {
 class Log {
  public:
   Log();
+  ~Log();
 
   void write(const LogRecord& record);
   void flush();
 
  private:
-  bool send(const std::string& entry) const;
-  std::string format(const LogRecord& record) const;
+  struct Parts;
 
-  DatagramSender journal_;
-  std::deque<std::string> queue_;
-  std::size_t dropped_ = 0;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace watchdog
