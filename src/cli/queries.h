@@ -3,10 +3,10 @@
 #include <set>
 
 #include "base/json.h"
+#include "engine/finding.h"
 #include "engine/job.h"
 #include "engine/node_view.h"
 #include "engine/policy.h"
-#include "engine/finding.h"
 
 // What commands build on. Each of these returns in bounded time on any node.
 namespace watchdog {

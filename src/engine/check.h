@@ -6,10 +6,10 @@
 #include <memory>
 #include <vector>
 
+#include "engine/finding.h"
 #include "engine/job.h"
 #include "engine/node_view.h"
 #include "engine/policy.h"
-#include "engine/finding.h"
 
 namespace watchdog {
 

@@ -64,8 +64,8 @@ Effects Engine::step(Time time, WallTime wall_time) {
 }
 
 bool Engine::all_is_well() const {
-  return !options_.once && !stopping_ && loaded() && at_rest() && overall_verdict(report_) == Verdict::healthy &&
-         view_.suspects.empty() && pause_reason().empty() &&
+  return !options_.once && !stopping_ && loaded() && at_rest() &&
+         overall_verdict(report_) == Verdict::healthy && view_.suspects.empty() && pause_reason().empty() &&
          std::ranges::all_of(report_.checks, [](const CheckStatus& status) { return status.streak == 0; }) &&
          std::ranges::all_of(state().incidents, [](const Incident& it) { return it.ended.has_value(); }) &&
          std::ranges::none_of(view_.pods, [](const auto& pod) { return pod.second.deleted_at.has_value(); });

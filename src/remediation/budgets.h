@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/reporter.h"
 #include "engine/policy.h"
+#include "engine/reporter.h"
 #include "engine/state.h"
 
 namespace watchdog {

@@ -6,7 +6,7 @@ namespace watchdog::mounts::keys {
 
 inline constexpr Key recheck = duration_key(
     "Check mounts", "RecheckSec", 5s,
-    "How soon a deleted pod's mounts are looked at, and how soon a suspicion is checked again.", 1s);
+    "How soon a deleted pod's mounts are probed, and how soon a suspicion is checked again.", 1s);
 inline constexpr Key rescan =
     duration_key("Check mounts", "RescanSec", 15min,
                  "How often the table of a mount namespace that gave no cause for it is read again.", 1s);

@@ -25,8 +25,8 @@ inline constexpr Key oci_start_limit = duration_key(
 inline constexpr Key cni_limit =
     duration_key("Rule CniHung", "AfterSec", 60s, "The age at which a CNI plugin is reported as slow.", 1s);
 inline constexpr Key cni_cancel_age = duration_key(
-    "Rule CniHung", "CancelAfterSec", forever,
-    "The age at which an ADD for a deleted pod is killed. If DEL is slow too, that delays the deletion.");
+    "Rule CniHung", "CancelAfterSec", 95s,
+    "The age at which an ADD for a deleted pod is killed, unless DEL has been slow on this node.");
 inline constexpr Key cni_kill_age = duration_key(
     "Rule CniHung", "KillAfterSec", 5min,
     "The age at which any other call is killed. It grows with a runtimeRequestTimeout of over 2 minutes.");

@@ -11,7 +11,7 @@ inline constexpr CheckInfo tasks{.name = "tasks",
                                  .timeout = 5s,
                                  .failure_threshold = 3,
                                  .needs = "list pods",
-                                 .summary = "Reaches every shim, and looks at runc and CNI plugins."};
+                                 .summary = "Reaches every shim, and times runc and CNI plugins."};
 
 }  // namespace watchdog::checks
 

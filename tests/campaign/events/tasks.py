@@ -148,6 +148,8 @@ class HungCni(Event):
 
 
 class HungCniOfDeletedPod(HungCni):
+    seconds = 120
+
     def cause(self) -> None:
         super().cause()
         self.node.delete_pod(self.tag)

@@ -13,7 +13,6 @@ using testing::IsEmpty;
 using testing::SizeIs;
 
 const std::string may_kill_shims = "[Rule ShimUnresponsive]\nDisruptiveAfterSec=0\n";
-const std::string cancels_adds = "[Rule CniHung]\nCancelAfterSec=95s\n";
 
 Outcome outcome(const BusyNode& node) {
   return node.incidents().at(0).outcome;
@@ -296,8 +295,8 @@ TEST(Cni, ASlowRetryIsCriticalForAPodThatTheApiServerDoesNotHave) {
   EXPECT_THAT(node.killed, IsEmpty());
 }
 
-TEST(Cni, TheAddOfADeletedPodIsLeftToTheRuntimeUntilThatHasGivenUp) {
-  BusyNode node(3);
+TEST(Cni, ThePolicyCanLeaveTheAddOfADeletedPodToTheRuntime) {
+  BusyNode node(3, "[Rule CniHung]\nCancelAfterSec=infinity\n");
   node.pods[1].plugin_since = node.now();
   node.delete_pod(node.pods[1], 0s);
   node.run_for(299s);
@@ -307,7 +306,7 @@ TEST(Cni, TheAddOfADeletedPodIsLeftToTheRuntimeUntilThatHasGivenUp) {
 }
 
 TEST(Cni, AnAddIsNotCancelledWhileDelIsSlowToo) {
-  BusyNode node(3, cancels_adds);
+  BusyNode node(3);
   node.pods[1].plugin_command = "DEL";
   node.pods[1].plugin_since = node.pods[2].plugin_since = node.now();
   node.delete_pod(node.pods[2], 0s);
@@ -456,7 +455,7 @@ TEST(Cni, APluginThatHangsInStatusIsNamedAndTheListCheckIsTold) {
 }
 
 TEST(Cni, APluginIsKilledOnceItsPodIsDeletedOrAtFiveMinutes) {
-  BusyNode node(3, cancels_adds);
+  BusyNode node(3);
   node.pods[1].plugin_since = node.now();
   node.delete_pod(node.pods[1], 30s);
   node.run_for(94s);
@@ -512,7 +511,7 @@ TEST(Shortage, NothingIsKilledWhileOneIsKnownOrStillBeingLookedFor) {
 }
 
 TEST(CommonCause, APluginThatHangsForManyPodsIsKilledOnlyForTheDeletedOnes) {
-  BusyNode node(10, cancels_adds);
+  BusyNode node(10);
   for (const std::size_t index : {1U, 2U, 3U, 4U}) node.pods[index].plugin_since = node.now();
   node.delete_pod(node.pods[4], 30s);
   node.run_for(4min);
