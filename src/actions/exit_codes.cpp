@@ -4,6 +4,9 @@
 // when it starts.
 #include <algorithm>
 #include <cstdint>
+#include <future>
+#include <system_error>
+#include <thread>
 
 #include "actions/actions.h"
 #include "base/json.h"
@@ -27,10 +30,7 @@ void write_exit(const std::string& path, const shim::StateResponse& task) {
   (void)write_atomically(path, status.dump(), 0600, Durability::cached);
 }
 
-}  // namespace
-
-void save_exit_codes(const ContainerdFolders& containerd) {
-  if (containerd.root.empty()) return;
+void write_exits(const ContainerdFolders& containerd) {
   const std::string bundles = containerd.state + "/io.containerd.runtime.v2.task/k8s.io/";
   std::vector<tasks::Shim> shims;
   for (const std::string& id : list_folder(bundles).value_or({})) {
@@ -47,6 +47,21 @@ void save_exit_codes(const ContainerdFolders& containerd) {
       write_exit(cat(containerd.root, "/io.containerd.grpc.v1.cri/containers/", shims[index].id, "/status"),
                  task);
   }
+}
+
+}  // namespace
+
+// The restart must not wait for a disk that has stalled, or for a thread that cannot be had.
+void save_exit_codes(const ContainerdFolders& containerd) {
+  if (containerd.root.empty()) return;
+  std::packaged_task<void()> task([containerd] { write_exits(containerd); });
+  const std::future<void> done = task.get_future();
+  try {
+    std::thread(std::move(task)).detach();
+  } catch (const std::system_error&) {
+    return;
+  }
+  done.wait_for(3s);
 }
 
 }  // namespace watchdog

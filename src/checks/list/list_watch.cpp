@@ -235,7 +235,11 @@ void ListWatch::count_auto_remove(Context& context, Runtime& runtime) {
   if (!auto_remove_.due(context, docker_info_period)) return;
   auto_remove_.start(context, {runtime.root_dir}, 2s, [this](Context& later, const Result<int>& count) {
     Runtime* own = later.node.find_runtime(name_);
-    if (count && own != nullptr) own->removed_at_start = *count;
+    if (own == nullptr) return;
+    // Without a count, any running container may be one.
+    const auto running =
+        std::ranges::count(own->inventory.containers, ContainerState::running, &Container::state);
+    own->removed_at_start = count.value_or(std::max(static_cast<int>(running), own->live_tasks.value_or(0)));
   });
 }
 

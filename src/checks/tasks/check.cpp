@@ -49,7 +49,9 @@ class TasksCheck : public Check {
     const bool all_listed = std::ranges::none_of(context.node.runtimes, [](const Runtime& runtime) {
       return keeps_records(runtime) && runtime.health == Health::unknown;
     });
-    warm_ = warm_ || (all_listed && !undecided(context)) || context.now >= *began_ + longest_streak;
+    const bool can_wait = context.time_left() > longest_streak;
+    warm_ = warm_ || ((all_listed || !can_wait) && !undecided(context)) ||
+            context.now >= *began_ + longest_streak;
   }
 
   void withdraw(NodeView& node) const override {

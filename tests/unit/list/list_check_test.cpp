@@ -395,5 +395,17 @@ TEST(RmContainers, HoldTheRestartOfADockerThatWouldRemoveThem) {
   }
 }
 
+TEST(Restart, OfAnOldDockerIsHeldIfItsRmContainersCannotBeCounted) {
+  FakeNode node;
+  node.docker.version = "20.10.24";
+  node.on<AutoRemoveProbe>([](const AutoRemoveProbe&) -> Result<int> {
+    return Error{ErrorKind::stuck, "the disk does not answer"};
+  });
+  node.run_for(70s);
+  node.freeze(node.docker);
+  node.run_for(10min);
+  EXPECT_THAT(node.records(), ElementsAre("dump:done", "restart:held"));
+}
+
 }  // namespace
 }  // namespace watchdog

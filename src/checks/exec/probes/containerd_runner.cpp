@@ -118,7 +118,7 @@ Result<RunResult> run_exec(const GrpcConnection& containerd, api::ProcessRequest
   if (pid && on_host) processes.kill_session(static_cast<int>(pid->value()), deadline, result);
   // Only an exec that has ended can be deleted. An error here changes nothing about the run.
   const Deadline deletion = deadline.at_most(delete_timeout);
-  if (pid && !status) {
+  if (!status && (pid || pid.failed_with(ErrorKind::timeout))) {
     exec.set_signal(SIGKILL);
     (void)call_tasks(containerd, "Kill", exec, deletion);
     exec.clear_signal();

@@ -105,16 +105,26 @@ Result<DockerInfo> read_docker_info(const DockerInfoProbe& probe, Deadline deadl
                     (*info)["RuncCommit"]["ID"].text()};
 }
 
-Result<int> count_auto_remove(const AutoRemoveProbe& probe, Deadline /*deadline*/) {
+Result<int> count_auto_remove(const AutoRemoveProbe& probe, Deadline deadline) {
   const Result<std::vector<std::string>> ids = list_folder(probe.root_dir + "/containers");
+  int remapped = 0;
+  // With userns-remap, the root is a folder called UID.GID.
+  for (const std::string& name : list_folder(probe.root_dir).value_or({})) {
+    if (split(name, ".").size() != 2 || name.find_first_not_of("0123456789.") != std::string::npos) continue;
+    const Result<int> count = count_auto_remove({cat(probe.root_dir, '/', name)}, deadline);
+    if (!count) return count;
+    remapped += *count;
+  }
+  if (ids.failed_with(ErrorKind::not_found) && exists(probe.root_dir)) return remapped;
   if (!ids) return ids.error();
-  return static_cast<int>(std::ranges::count_if(*ids, [&probe](const std::string& id) {
-    const auto read = [&](std::string_view file) {
-      return Json::parse(read_or_empty(cat(probe.root_dir, "/containers/", id, "/", file))).value_or({});
-    };
-    return read("hostconfig.json")["AutoRemove"].boolean() &&
-           read("config.v2.json")["State"]["Running"].boolean();
-  }));
+  return remapped + static_cast<int>(std::ranges::count_if(*ids, [&probe](const std::string& id) {
+           const auto read = [&](std::string_view file) {
+             return Json::parse(read_or_empty(cat(probe.root_dir, "/containers/", id, "/", file)))
+                 .value_or({});
+           };
+           return read("hostconfig.json")["AutoRemove"].boolean() &&
+                  read("config.v2.json")["State"]["Running"].boolean();
+         }));
 }
 
 }  // namespace watchdog
