@@ -1,10 +1,11 @@
-"""Waits that look like a stuck mount, on a node with every mount repair allowed and on one without the watchdog."""
+"""Mount repairs and their look-alikes, on a node with every repair allowed and on one without the watchdog."""
 
+import math
 import time
 
 import pytest
 from faults.mounts import QUICK, hold, is_mounted, mount_fuse, pod_folder, start_pod, token_of
-from harness import wait_until
+from harness import holds_for, wait_until
 from harness.control import Ending
 from harness.node import PODS
 
@@ -87,3 +88,49 @@ def test_a_slow_server_and_a_copy_in_use_are_left_alone(pair, pace):
     watched, _ = pair.compare(event)
     assert watched.facts == {"code": 0, "mounted": False, "data": "precious"}
     assert pair.watched.watchdog.incidents("MountHung") == []
+
+
+@pytest.mark.takes(70)
+def test_a_killed_holder_and_a_detached_dead_mount_end_their_pods_and_no_other(k8s_pair, pace):
+    def event(node):
+        node.pods("held", "hung", "bystander")
+        bystander, bucket = node.container_pid("bystander"), f"{pod_folder(node, 'hung')}/bucket/mount"
+        hold(node, "holder", f"os.chdir({token_of(node, 'held')!r})")
+        node.freeze(mount_fuse(node, "bucket", bucket))
+        start = time.monotonic()
+        node.sh(f"for pod in held hung; do lab-api {PODS}/$pod -X DELETE; done")
+        if node is k8s_pair.watched:
+            node.watchdog.start(pace.policy(QUICK, always=EVERY_REPAIR.replace("unmount kill", "kill")))
+            for reason in ("MountBusy", "MountHung"):
+                node.watchdog.wait_for_incident(reason, "recovered", timeout=400)
+        else:
+            holds_for(20, lambda: node.pod("held") and node.pod("hung"), "both pods to stay")
+        seconds = math.inf if node.pod("held") or node.pod("hung") else time.monotonic() - start
+        restarts = node.pod("bystander")["status"]["containerStatuses"][0]["restartCount"]
+        token = node.sh(f"cat {token_of(node, 'bystander')}/token")
+        return Ending({"restarts": restarts, "alive": node.alive(bystander), "token": token}, seconds)
+
+    watched, _ = k8s_pair.compare(event)
+    assert watched.facts == {"restarts": 0, "alive": True, "token": "x"} and watched.seconds < math.inf
+
+
+@pytest.mark.takes(30)
+def test_a_released_copy_costs_its_namespace_nothing_else(pair, pace):
+    leaked, live = (f"/var/lib/kubelet/pods/{pod}/volumes/kubernetes.io~secret/token" for pod in ("0-gone", "0-live"))
+
+    def event(node):
+        node.sh(f"for path in {leaked} {live}; do mkdir -p $path; mount -t tmpfs -o size=1m tmpfs $path; done")
+        node.sh(f"echo precious >{live}/file")
+        copy = node.spawn("copy", "exec unshare --mount --propagation private sleep 3600")
+        wait_until(lambda: node.sh(f"cat /proc/{copy}/comm") == "sleep", what="the copy's namespace")
+        node.sh(f"umount {leaked}")
+        assert is_mounted(node, leaked, copy)
+        start = time.monotonic()
+        if node is pair.watched:
+            node.watchdog.start(pace.policy(QUICK, always=EVERY_REPAIR))
+            node.watchdog.wait_for_incident("MountLeaked", "recovered")
+        seconds = math.inf if is_mounted(node, leaked, copy) else time.monotonic() - start
+        return Ending({"alive": node.alive(copy), "data": node.sh(f"cat /proc/{copy}/root{live}/file")}, seconds)
+
+    watched, _ = pair.compare(event)
+    assert watched.facts == {"alive": True, "data": "precious"} and watched.seconds < math.inf

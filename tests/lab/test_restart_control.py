@@ -88,3 +88,25 @@ def test_a_restart_of_containerd(k8s_pair, pace):
     watch(k8s_pair.watched, pace.policy(QUICK))
     watched, _ = k8s_pair.compare(event)
     assert watched.facts["states"] == [(None, 0), (0, 0), (7, 0)] and watched.facts["alive"]
+
+
+@pytest.mark.takes(40)
+def test_a_restart_of_dockers_socket(pair, pace):
+    def event(node):
+        node.docker_run("server", "sh", "-c", WORK, "server", "never", options="-v /srv/data:/data --restart always")
+        server = node.container_pid("server")
+        if node is pair.watched:
+            watch(node, pace.policy(QUICK))
+        node.sh("rm /run/docker.sock")
+        began = time.monotonic()
+        assert not node.ok("docker ps")
+        if node is pair.control:
+            time.sleep(pace(25, 45))
+            node.sh("systemctl stop docker.service; systemctl restart docker.socket")
+        node.wait_until(lambda: node.ok("test -S /run/docker.sock && docker ps"), what="Docker to answer")
+        state = node.sh("docker inspect -f '{{.State.Status}} {{.RestartCount}}' server")
+        facts = {"state": state, "data": node.sh("cat /srv/data/server"), "alive": node.alive(server)}
+        return Ending(facts, time.monotonic() - began)
+
+    watched, _ = pair.compare(event)
+    assert watched.facts == {"state": "running 0", "data": "started", "alive": True}
