@@ -79,7 +79,7 @@ std::string kubelet_unit(const NodeView& node) {
 std::vector<std::string> describe(const Remains& remains) {
   std::vector<std::string> lines;
   lines.push_back(remains.ids.empty()
-                      ? "the runtime has no trace of it"
+                      ? remains.listed ? "the runtime has no trace of it" : "the runtime could not be asked"
                       : cat("the runtime lists ",
                             count_of(static_cast<std::size_t>(remains.sandboxes), "sandbox record"), " and ",
                             count_of(static_cast<std::size_t>(remains.containers), "container record"), ", ",
@@ -144,6 +144,7 @@ Remains find_remains(const NodeView& node, std::string_view pod_uid) {
   Remains remains;
   for (const Runtime& runtime : node.runtimes) {
     if (!serves_kubelet(node, runtime.name)) continue;
+    remains.listed = remains.listed || runtime.listed_at || runtime.health == Health::answering;
     const auto count = [&](const auto& record, std::size_t& total, bool running) {
       if (record.pod_uid != pod_uid || std::ranges::count(remains.ids, record.id) > 0) return;
       ++total;

@@ -8,6 +8,7 @@ namespace watchdog::pods {
 
 // What is left of a pod on this node.
 struct Remains {
+  bool listed = false;  // The runtime has answered a list, so the counts mean something.
   std::size_t sandboxes = 0;
   std::size_t containers = 0;
   std::size_t running = 0;  // Of both.
