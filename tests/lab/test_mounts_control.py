@@ -91,7 +91,7 @@ def test_a_slow_server_and_a_copy_in_use_are_left_alone(pair, pace):
 
 
 @pytest.mark.takes(70)
-def test_a_killed_holder_and_a_detached_dead_mount_end_their_pods_and_no_other(k8s_pair, pace):
+def test_a_killed_holder_and_a_detached_dead_mount_cost_other_pods_nothing(k8s_pair, pace):
     def event(node):
         node.pods("held", "hung", "bystander")
         bystander, bucket = node.container_pid("bystander"), f"{pod_folder(node, 'hung')}/bucket/mount"
@@ -104,8 +104,8 @@ def test_a_killed_holder_and_a_detached_dead_mount_end_their_pods_and_no_other(k
             for reason in ("MountBusy", "MountHung"):
                 node.watchdog.wait_for_incident(reason, "recovered", timeout=400)
         else:
-            holds_for(20, lambda: node.pod("held") and node.pod("hung"), "both pods to stay")
-        seconds = math.inf if node.pod("held") or node.pod("hung") else time.monotonic() - start
+            holds_for(20, lambda: node.pod("held") and is_mounted(node, bucket), "the pod and the dead mount to stay")
+        seconds = math.inf if node.pod("held") or is_mounted(node, bucket) else time.monotonic() - start
         restarts = node.pod("bystander")["status"]["containerStatuses"][0]["restartCount"]
         token = node.sh(f"cat {token_of(node, 'bystander')}/token")
         return Ending({"restarts": restarts, "alive": node.alive(bystander), "token": token}, seconds)
