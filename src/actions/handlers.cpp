@@ -80,7 +80,7 @@ Result<ActionReply> notify(const NotifyRequest& request, Deadline deadline) {
                  cat("systemd would not start ", join(units, ", "), ", which is missing or stays active")};
 
   std::string lines;
-  for (const std::string& story : request.stories) lines += printable(story) + "\n";
+  for (const std::string& summary : request.summaries) lines += printable(summary) + "\n";
   const Result<Done> written = write_atomically(cat(run_folder, "/escalation"), lines);
   if (!written) return written.error();
   return ActionReply{units.empty() ? "handed to systemd; our unit has no OnFailure="
@@ -100,7 +100,7 @@ void add_action_handlers(Handlers& handlers) {
       [](const SentinelRequest& request, Deadline /*deadline*/) -> Result<ActionReply> {
         if (exists(request.path)) return ActionReply{cat(request.path, " was there already")};
         const Result<Done> written =
-            write_atomically(request.path, cat("runtime-watchdog: ", printable(request.story), "\n"), 0644);
+            write_atomically(request.path, cat("runtime-watchdog: ", printable(request.summary), "\n"), 0644);
         if (!written) return written.error();
         return ActionReply{cat("wrote ", request.path)};
       });

@@ -11,14 +11,14 @@
 
 namespace watchdog {
 
-// A repair that a check knows how to make, with all that speaks against it. The ladder decides.
+// A repair that a check knows how to make, with all that speaks against it. The gate decides.
 struct ProposedAction {
   Action action = Action::dump;
   Job job;                 // Its Reply is ActionReply.
   std::string unit;        // For restart: the unit whose budget it spends.
   std::string disruptive;  // Why it may stop a container that nobody asked to stop.
   std::string hold;        // Why it cannot help now. It is recorded as held.
-  bool due = true;         // False while it is too early. The whole ladder waits, and records nothing.
+  bool due = true;         // False while it is too early. All steps wait, and nothing is recorded.
   bool risky = false;  // It may lose data, or is untried here. It is only observed without AllowRisky=yes.
 };
 

@@ -53,8 +53,8 @@ struct Runtime {
   // From the tasks check, for the shims that this daemon would reattach to when it starts.
   std::vector<StuckShim> stuck_shims;
   bool most_shims_stuck = false;
-  bool shims_pending =
-      false;  // The daemon is failing, and some shim has neither answered nor been judged yet.
+  // The daemon is failing, and some shim has neither answered nor been judged yet.
+  bool shims_pending = false;
   std::map<std::string, Time> shim_answered_at;  // By the id of each sandbox or container that was a suspect.
   bool runs_cni_plugin = false;
 
@@ -73,8 +73,8 @@ struct KubeletSettings {
   int port = 10250;
   Duration runtime_request_timeout = 2min;
   std::string static_pod_path;
-  std::string
-      error;  // Why its configuration cannot be read. The rest is then older, or from its flags alone.
+  // Why its configuration cannot be read. The rest is then older, or from its flags alone.
+  std::string error;
 };
 
 struct Kubelet {

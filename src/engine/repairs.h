@@ -8,7 +8,7 @@
 #include "engine/policy.h"
 #include "engine/process_id.h"
 
-// The repairs that more than one check offers.
+// The repairs that more than one check proposes.
 namespace watchdog {
 
 // Where a Go program writes its goroutines on SIGUSR1. With `none` it gets no signal.

@@ -81,7 +81,8 @@ void Notifier::write(Context& context) {
                   "it cannot be recorded, and so would repeat after every restart");
   NotifyRequest request;
   for (const std::string& id : batch_) {
-    if (const Incident* incident = shared_.find_incident(id)) request.stories.push_back(summarize(*incident));
+    if (const Incident* incident = shared_.find_incident(id))
+      request.summaries.push_back(summarize(*incident));
   }
   phase_ = Phase::writing;
   context.ask(request, "", timeout, [this](Context& later, const Result<ActionReply>& reply) {

@@ -5,7 +5,7 @@
 namespace watchdog {
 
 // Carries out `notify`. systemd starts the OnFailure= units once for each failure of our unit, and not while
-// they run. So stories wait in Incident::notification, and all that wait go with the next failure.
+// they run. So summaries wait in Incident::notification, and all that wait go with the next failure.
 class Notifier {
  public:
   // `enabled` is whether systemd is listening.
@@ -18,7 +18,7 @@ class Notifier {
 
   // Our process is about to end, so no repair may start.
   bool triggered() const { return phase_ == Phase::triggered; }
-  // Why stories wait; empty if none does.
+  // Why summaries wait; empty if none does.
   const std::string& hold() const { return hold_; }
 
  private:

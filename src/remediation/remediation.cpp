@@ -96,7 +96,7 @@ void Remediation::run_actions(Context& context, Incident& incident, const Findin
   cancel_pending_action(incident);
   if (!pass_.failure.empty()) escalate(context, incident, pass_.failure);
   if (pass_.repaired) context.wake_at(context.now);
-  // The next pass starts from the top, because a later finding may offer what this one did not.
+  // The next pass starts from the top, because a later finding may propose what this one did not.
   pass_ = {.dumped = pass_.dumped && !pass_.repaired};
 }
 

@@ -63,7 +63,7 @@ struct NotifyRequest {
   static constexpr Lane lane = Lane::sockets;
   using Reply = ActionReply;
 
-  std::vector<std::string> stories;
+  std::vector<std::string> summaries;
 };
 
 struct SentinelRequest {
@@ -72,7 +72,7 @@ struct SentinelRequest {
   using Reply = ActionReply;
 
   std::string path;
-  std::string story;
+  std::string summary;
 };
 
 struct RebootRequest {

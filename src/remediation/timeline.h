@@ -13,7 +13,7 @@ struct LogRecord {
   std::map<std::string, std::string> fields;
 };
 
-// The finding without its offers, cut to a size that can be stored.
+// The finding without its proposals, cut to a size that can be stored.
 Diagnosis diagnosis_of(const Finding& finding);
 
 LogRecord record_about(const Diagnosis& diagnosis, LogLevel level, std::string message);

@@ -128,7 +128,7 @@ class Notify : public testing::Test {
   void SetUp() override {
     node.on<NotifyRequest>([this](const NotifyRequest& request) -> Result<ActionReply> {
       if (pager_busy) return Error{ErrorKind::unavailable, "pager.service is still running"};
-      stories.insert(stories.end(), request.stories.begin(), request.stories.end());
+      summaries.insert(summaries.end(), request.summaries.begin(), request.summaries.end());
       return ActionReply{};
     });
     node.run_for(1min);
@@ -136,7 +136,7 @@ class Notify : public testing::Test {
 
   FakeNode node{"[Rule RuntimeUnresponsive]\nActions=notify\n"};
   bool pager_busy = false;
-  std::vector<std::string> stories;
+  std::vector<std::string> summaries;
 };
 
 TEST_F(Notify, AStoryWaitsForTheUnitAlsoAcrossARestartAndTheEndOfItsIncident) {
@@ -151,7 +151,7 @@ TEST_F(Notify, AStoryWaitsForTheUnitAlsoAcrossARestartAndTheEndOfItsIncident) {
 
   pager_busy = false;
   node.run_for(1min);
-  EXPECT_THAT(stories, ElementsAre(HasSubstr("containerd has not"), HasSubstr("docker has not")));
+  EXPECT_THAT(summaries, ElementsAre(HasSubstr("containerd has not"), HasSubstr("docker has not")));
   EXPECT_EQ(node.disk.counters["actions/notify/done"], 2U);
   EXPECT_EQ(node.disk.counters["incidents/RuntimeUnresponsive"], 2U);
 }
@@ -161,9 +161,9 @@ TEST_F(Notify, StoriesBeyondTheBudgetComeLateAndTogether) {
     node.freeze(node.containerd, 1min);
     node.run_for(3min);
   }
-  EXPECT_THAT(stories, SizeIs(5));
+  EXPECT_THAT(summaries, SizeIs(5));
   node.run_for(1h);
-  EXPECT_THAT(stories, SizeIs(7));
+  EXPECT_THAT(summaries, SizeIs(7));
   EXPECT_EQ(node.count("notify"), 6U);
 }
 
@@ -177,11 +177,11 @@ TEST_F(Notify, IsNotDoneUnlessSystemdAnswers) {
 TEST_F(Notify, IsRepeatedIfWeDieBeforeSystemdAnswers) {
   node.systemd_obeys_trigger = false;
   node.freeze(node.containerd);
-  for (int second = 0; second < 60 && stories.empty(); ++second) node.run_for(1s);
+  for (int second = 0; second < 60 && summaries.empty(); ++second) node.run_for(1s);
   node.restart_watchdog();
   node.systemd_obeys_trigger = true;
   node.run_for(5min);
-  EXPECT_THAT(stories, SizeIs(2));
+  EXPECT_THAT(summaries, SizeIs(2));
   EXPECT_THAT(node.records(), ElementsAre("notify:done"));
 }
 
