@@ -127,16 +127,17 @@ def block_unmount(node: Node, container: str, fuse: int, mount: str) -> str:
 
     Returns the command that ends the wait.
     """
-    bundle = f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{container}"
+    rootfs = f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{container}/rootfs"
+    # Only the root file system blocks. The rest of the bundle stays readable, as in a real slow unmount.
     script = f"""
         case "$*" in *" delete "*)
             rm /run/lab/runc/{container}
-            "$0.real" "$@" && mount --bind {mount} {bundle} && kill -STOP {fuse}
+            "$0.real" "$@" && umount -l {rootfs} && rmdir {rootfs} && ln -s {mount}/rootfs {rootfs} && kill -STOP {fuse}
             exit
         esac
     """
     node.write(f"/run/lab/runc/{container}", script)
-    return f"umount -lci {bundle}; kill -CONT {fuse}"
+    return f"unlink {rootfs}; kill -CONT {fuse}"
 
 
 def end_hung_calls(node: Node, *pids: int) -> None:
