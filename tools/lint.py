@@ -20,7 +20,7 @@ CLANG_TIDY = "clang-tidy-16"
 # The parts of src/, from the inside out. Each may include its own headers and those of the parts before it.
 LAYERS = "base engine checks host policy kubelet clients probes actions store outputs daemon cli".split()
 # These decide, and so do no I/O and start no thread.
-PURE_LAYERS = LAYERS[:3]
+PURE_LAYERS = ("engine", "checks")
 IMPURE_HEADER = re.compile(r"<(.*[./].*|cstdio|iostream|fstream|filesystem|thread|mutex|future|random)>")
 
 

@@ -66,6 +66,7 @@ std::string summarize(const Incident& incident) {
                                  cat("First failure: ", format_utc(incident.first_failure))};
   if (!diagnosis.evidence.empty()) parts.push_back(cat("Evidence: ", join(diagnosis.evidence, "; ")));
   std::vector<std::string> victims;
+  victims.reserve(incident.victims.size());
   for (const Victim& victim : incident.victims)
     victims.push_back(victim.pod.empty() ? victim.subject : victim.pod);
   if (!victims.empty())

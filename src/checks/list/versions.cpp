@@ -83,6 +83,7 @@ class VersionCheck final : public Check {
 
   void advance(Context& context) override {
     std::vector<VersionedDaemon> daemons;
+    daemons.reserve(context.node.runtimes.size());
     for (const Runtime& runtime : context.node.runtimes) {
       daemons.push_back({runtime.name, runtime.endpoint.kind, runtime.process, runtime.state_dir});
     }

@@ -1,4 +1,5 @@
-// Instruments: clients/kubernetes/{formats,item_splitter,kubeconfig} kubelet/yaml checks/pods/probes/cluster_view
+// Instruments: clients/kubernetes/{formats,item_splitter,kubeconfig} kubelet/yaml
+// Instruments: checks/pods/probes/cluster_view
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/pods/probes/probes.h"

@@ -112,7 +112,7 @@ Result<int> count_auto_remove(const AutoRemoveProbe& probe, Deadline deadline) {
   for (const std::string& name : list_folder(probe.root_dir).value_or({})) {
     if (split(name, ".").size() != 2 || name.find_first_not_of("0123456789.") != std::string::npos) continue;
     const Result<int> count = count_auto_remove({cat(probe.root_dir, '/', name)}, deadline);
-    if (!count) return count;
+    if (!count) return count.error();
     remapped += *count;
   }
   if (ids.failed_with(ErrorKind::not_found) && exists(probe.root_dir)) return remapped;
