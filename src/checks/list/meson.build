@@ -12,6 +12,7 @@ sources += files(
   'probes/docker_list.cpp',
   'probes/grpc_list.cpp',
   'probes/handlers.cpp',
+  'probes/last_words.cpp',
   'probes/unit.cpp',
 )
 protos += files('probes/containerd_daemon.proto')

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/text.h"
+#include "checks/list/probes/last_words.h"
 #include "checks/list/probes/probes.h"
 #include "checks/list/versions.h"
 #include "clients/systemd.h"
@@ -49,6 +50,7 @@ void add_list_handlers(Handlers& handlers) {
     return read_unit(systemd, probe.unit);
   });
   handlers.add<UnitFailuresProbe>(count_unit_failures);
+  handlers.add<LastWordsProbe>(read_last_words);
   handlers.add<ListProbe>(list_containers);
   handlers.add<PingProbe>([](const PingProbe& probe, Deadline deadline) {
     return probe.endpoint.kind == RuntimeKind::docker ? ping_docker(probe.endpoint, deadline)
