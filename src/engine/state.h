@@ -54,6 +54,20 @@ struct Victim {
   std::string message;
 };
 
+enum class AlertEvent { opened, escalated, ended };
+enum class AlertResult { pending, sent, left_out };
+inline constexpr std::array alert_event_names{"opened", "escalated", "ended"};
+inline constexpr std::array alert_result_names{"pending", "sent", "left-out"};
+
+// What became of one event of an incident in one [Alert NAME]. The pending records are the queue.
+struct AlertRecord {
+  std::string alert;
+  AlertEvent event = AlertEvent::opened;
+  AlertResult result = AlertResult::pending;
+  WallTime time;  // When it got that result.
+  int failures = 0;
+};
+
 struct Incident {
   std::string id;
   std::string subject;
@@ -66,6 +80,7 @@ struct Incident {
   std::string escalation_cause;
   std::optional<WallTime> ended;  // An escalated incident lasts until its finding clears, too.
   std::string proof;
+  std::vector<AlertRecord> alerts;  // Oldest first.
   std::vector<ActionRecord> actions;
   std::optional<ActionRecord> attempt;  // The action under way, as it is to be recorded if we die meanwhile.
   std::vector<Victim> victims;          // The first few.
@@ -89,6 +104,12 @@ struct State {
 
 inline std::string_view name_of(Goal goal) {
   return goal_names.at(static_cast<std::size_t>(goal));
+}
+inline std::string_view name_of(AlertEvent event) {
+  return alert_event_names.at(static_cast<std::size_t>(event));
+}
+inline std::string_view name_of(AlertResult result) {
+  return alert_result_names.at(static_cast<std::size_t>(result));
 }
 inline std::string_view name_of(Outcome outcome) {
   return outcome_names.at(static_cast<std::size_t>(outcome));

@@ -38,6 +38,15 @@ void describe(Codec& codec, Diagnosis& diagnosis) {
 }
 
 template <class Codec>
+void describe(Codec& codec, AlertRecord& record) {
+  codec("alert", record.alert);
+  codec("event", record.event);
+  codec("result", record.result);
+  codec("time", record.time);
+  codec("failures", record.failures);
+}
+
+template <class Codec>
 void describe(Codec& codec, Victim& victim) {
   codec("reason", victim.reason);
   codec("subject", victim.subject);
@@ -59,6 +68,7 @@ void describe(Codec& codec, Incident& incident) {
   codec("escalation_cause", incident.escalation_cause);
   codec("ended", incident.ended);
   codec("proof", incident.proof);
+  codec.optional("alerts", incident.alerts);
   codec("actions", incident.actions);
   codec("attempt", incident.attempt);
   codec.optional("victims", incident.victims);
@@ -124,6 +134,8 @@ struct Writer {
 
 template <class Enum>
 constexpr std::size_t count_values() {
+  if constexpr (std::same_as<Enum, AlertEvent>) return alert_event_names.size();
+  if constexpr (std::same_as<Enum, AlertResult>) return alert_result_names.size();
   if constexpr (std::same_as<Enum, Goal>) return goal_names.size();
   if constexpr (std::same_as<Enum, Outcome>) return outcome_names.size();
   if constexpr (std::same_as<Enum, ActionResult>) return result_names.size();
