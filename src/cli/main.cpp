@@ -27,8 +27,16 @@ std::vector<Option> common_options() {
 
 Commands all_commands() {
   Commands commands;
-  for (const auto add : {add_check_command, add_run_commands, add_status_commands, add_pause_commands,
-                         add_policy_command, add_reserve_command, add_bundle_command, add_pods_commands}) {
+  for (const auto add : {
+           add_check_command,
+           add_run_commands,
+           add_status_commands,
+           add_pause_commands,
+           add_policy_command,
+           add_reserve_command,
+           add_bundle_command,
+           add_pods_commands,
+       }) {
     add(commands);
   }
   return commands;
