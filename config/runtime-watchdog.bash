@@ -31,18 +31,27 @@ _runtime_watchdog() {
             _runtime_watchdog_words 'list tasks exec pods mounts kubelet resources' "${word##*,}" "${word%"${word##*,}"}"
             return
             ;;
-        --exec | --kubelet-args | --if-stopped) return ;;
+        --exec | --kubelet-args | --if-stopped | --reason) return ;;
     esac
 
     case $command in
-        '') options+=' check run status incidents policy pause resume reload reserve bundle clear-conditions' ;;
+        '')
+            options+=' check explain doctor drill run status incidents repair alert-test'
+            options+=' policy pause resume reload reserve bundle clear-conditions'
+            ;;
         check) options+=' --format --only --exec' ;;
+        drill) options+=' --yes containerd docker crio cri-dockerd' ;;
         run) options+=' --dry-run' ;;
         reserve) options+=' --kubelet-config --kubelet-args' ;;
         bundle) options+=' --output' ;;
         clear-conditions) options+=' --if-stopped' ;;
-        pause) options+=' 15min 1h 4h' ;;
-        incidents)
+        pause) options+=' --reason 15min 1h 4h' ;;
+        alert-test)
+            [[ $word == -* ]] ||
+                options=$("$program" policy show --changed 2>/dev/null | sed -n 's/^\[Alert \(.*\)\]$/\1/p')
+            ;;
+        incidents | repair)
+            if [[ $command == repair ]]; then options+=' --yes'; else options+=' --summary'; fi
             [[ $word == -* ]] ||
                 options=$("$program" incidents --json 2>/dev/null | grep -o '"id": *"[[:alnum:]-]*"' | cut -d'"' -f4)
             ;;
