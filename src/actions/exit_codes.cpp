@@ -13,16 +13,17 @@
 #include "base/text.h"
 #include "checks/tasks/probes/bundles.h"
 #include "checks/tasks/probes/ttrpc.h"
-#include "containerd_tasks.pb.h"
+#include "containerd.pb.h"
 #include "host/proc.h"
 
 namespace watchdog {
 namespace {
 
-void write_exit(const std::string& path, const shim::StateResponse& task) {
+void write_exit(const std::string& path, const task_api::StateResponse& task) {
   Json status = Json::parse(read_or_empty(path)).value_or({});
   const bool says_running = status["Version"].text() == "v1" && status["FinishedAt"].integer() == 0;
-  if (!says_running || status["Pid"].integer() != task.pid() || task.status() != shim::TASK_STOPPED) return;
+  if (!says_running || status["Pid"].integer() != task.pid() || task.status() != task_api::TASK_STOPPED)
+    return;
   const auto seconds = std::clamp<std::int64_t>(task.exited_at().seconds(), 1, UINT32_MAX);
   status.set("FinishedAt", seconds * 1'000'000'000 + task.exited_at().nanos());
   status.set("Pid", 0).set("ExitCode", static_cast<std::int32_t>(task.exit_status()));
@@ -42,7 +43,7 @@ void write_exits(const ContainerdFolders& containerd) {
   }
   const std::vector<tasks::Conversation> answers = tasks::ask_task_states(shims, Deadline(1s));
   for (std::size_t index = 0; index < answers.size(); ++index) {
-    shim::StateResponse task;
+    task_api::StateResponse task;
     if (answers[index].states.contains(0) && task.ParseFromString(answers[index].states.at(0)))
       write_exit(cat(containerd.root, "/io.containerd.grpc.v1.cri/containers/", shims[index].id, "/status"),
                  task);

@@ -13,6 +13,6 @@ sources += files(
   'kubernetes/kubeconfig.cpp',
   'kubernetes/watch.cpp',
 )
-protos += files('cri.proto')
+protos += files('containerd.proto', 'cri.proto')
 dependencies += dependency('openssl', version: '>= 3.0')
 dependencies += dependency('libcrypto')

@@ -7,4 +7,3 @@ sources += files(
   'probes/handlers.cpp',
   'probes/processes.cpp',
 )
-protos += files('probes/containerd_exec.proto')

@@ -16,4 +16,3 @@ sources += files(
   'probes/shim_probe.cpp',
   'probes/ttrpc.cpp',
 )
-protos += files('probes/containerd_tasks.proto')

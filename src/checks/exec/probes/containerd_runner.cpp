@@ -13,8 +13,7 @@
 #include "base/text.h"
 #include "checks/exec/probes/processes.h"
 #include "checks/exec/probes/runners.h"
-#include "clients/grpc_connection.h"
-#include "containerd_exec.pb.h"
+#include "clients/containerd.h"
 #include "host/fd.h"
 #include "host/file.h"
 
@@ -27,33 +26,23 @@ constexpr Duration start_grace = 5s;
 constexpr Duration delete_timeout = 3s;
 constexpr std::string_view marker_variable = "RUNTIME_WATCHDOG_EXEC";
 
-template <class Reply = api::NumberResponse, class Request>
-Result<Reply> call_tasks(const GrpcConnection& containerd, std::string_view method, const Request& request,
-                         Deadline deadline) {
-  return containerd.call<Reply>(cat("/containerd.services.tasks.v1.Tasks/", method), request, deadline,
-                                "k8s.io");
-}
-
-// The answer comes from the shim itself, so a timeout means that the shim does not answer.
-Result<int> get_init_pid(const GrpcConnection& containerd, const api::ProcessRequest& task,
-                         Deadline deadline) {
+Result<int> get_init_pid(const Containerd& containerd, const std::string& id, Deadline deadline) {
   // containerd gives up on a shim after 2 s, which a busy node can take.
   for (; !deadline.passed(); std::this_thread::sleep_for(100ms)) {
-    const auto reply = call_tasks<api::TaskResponse>(containerd, "Get", task, deadline);
-    if (reply.failed_with(ErrorKind::timeout)) continue;
-    if (!reply) return reply.error();
-    if (reply->process().status() == api::TaskResponse::RUNNING)
-      return static_cast<int>(reply->process().pid());
-    if (reply->process().status() != api::TaskResponse::UNKNOWN) return Error{ErrorKind::not_found};
+    const auto task = containerd.get_task(id, deadline);
+    if (task.failed_with(ErrorKind::timeout)) continue;
+    if (!task) return task.error();
+    if (task->status() == task_api::TASK_RUNNING) return static_cast<int>(task->pid());
+    if (task->status() != task_api::TASK_UNKNOWN) return Error{ErrorKind::not_found};
   }
   return Error{ErrorKind::timeout};
 }
 
 // The container's own process, so with its user, capabilities and security labels, but with our command.
-Result<Json> get_process_spec(const GrpcConnection& containerd, const api::ProcessRequest& task,
+Result<Json> get_process_spec(const Containerd& containerd, const task_api::IdRequest& task,
                               const std::vector<std::string>& command, Deadline deadline) {
-  const auto reply = containerd.call<api::ContainerResponse>(
-      "/containerd.services.containers.v1.Containers/Get", task, deadline, "k8s.io");
+  const auto reply =
+      containerd.call<task_api::GetContainerResponse>("containers.v1.Containers/Get", task, deadline);
   if (!reply) return reply.error();
   Json process = Json::parse(reply->container().spec().value()).value_or({})["process"];
   if (process.is_null()) return invalid("the container's spec has no process");
@@ -100,15 +89,14 @@ class OutputFifo {
 };
 
 // Starts an exec that the shim has accepted, waits for it, kills its session and deletes it.
-Result<RunResult> run_exec(const GrpcConnection& containerd, api::ProcessRequest exec,
-                           const RunRequest& request, const ContainerProcesses& processes, OutputFifo& output,
-                           Deadline deadline) {
+Result<RunResult> run_exec(const Containerd& containerd, task_api::IdRequest exec, const RunRequest& request,
+                           const ContainerProcesses& processes, OutputFifo& output, Deadline deadline) {
   const Time start = boot_time_now();
   const Deadline timeout = deadline.at_most(request.timeout);
   const Duration start_timeout = std::min(request.timeout + start_grace, deadline.left() - 1s);
-  const auto pid =
-      call_tasks(containerd, "Start", exec, deadline.at_most(std::max(start_timeout, request.timeout)));
-  const auto status = pid ? call_tasks(containerd, "Wait", exec, timeout) : pid;
+  const auto pid = containerd.call("tasks.v1.Tasks/Start", exec,
+                                   deadline.at_most(std::max(start_timeout, request.timeout)));
+  const auto status = pid ? containerd.call("tasks.v1.Tasks/Wait", exec, timeout) : pid;
   RunResult result{.ending = Ending::timed_out, .latency = boot_time_now() - start};
 
   // Other shims, such as Kata's and gVisor's, give a pid that is not the command's on the host.
@@ -120,12 +108,12 @@ Result<RunResult> run_exec(const GrpcConnection& containerd, api::ProcessRequest
   const Deadline deletion = deadline.at_most(delete_timeout);
   if (!status && (pid || pid.failed_with(ErrorKind::timeout))) {
     exec.set_signal(SIGKILL);
-    (void)call_tasks(containerd, "Kill", exec, deletion);
+    (void)containerd.call("tasks.v1.Tasks/Kill", exec, deletion);
     exec.clear_signal();
-    (void)call_tasks(containerd, "Wait", exec, deletion);
+    (void)containerd.call("tasks.v1.Tasks/Wait", exec, deletion);
     if (!on_host) result.leak = invisible_leak;
   }
-  (void)call_tasks(containerd, "DeleteProcess", exec, deletion);
+  (void)containerd.call("tasks.v1.Tasks/DeleteProcess", exec, deletion);
 
   // containerd sees our deadline too, and may act on it, with any error, just before we do.
   if (!status && !status.failed_with(ErrorKind::timeout) && result.latency < request.timeout - 50ms) {
@@ -140,14 +128,15 @@ Result<RunResult> run_exec(const GrpcConnection& containerd, api::ProcessRequest
 
 Result<RunResult> run_through_containerd(const RunRequest& request, Deadline deadline) {
   const Deadline shim_deadline = deadline.at_most(request.shim_timeout);
-  const Result<GrpcConnection> containerd = GrpcConnection::open(request.endpoint.socket, shim_deadline);
-  if (!containerd) return containerd.error();
-  api::ProcessRequest process;
-  process.set_container_id(request.container);
-  const Result<int> init = get_init_pid(*containerd, process, shim_deadline);
+  const Result<GrpcConnection> connection = GrpcConnection::open(request.endpoint.socket, shim_deadline);
+  if (!connection) return connection.error();
+  const Containerd containerd{*connection, "k8s.io"};
+  task_api::IdRequest process;
+  process.set_id(request.container);
+  const Result<int> init = get_init_pid(containerd, request.container, shim_deadline);
   if (init.failed_with(ErrorKind::failed)) return init.error();
   if (!init) return not_started(request, init.error());
-  const Result<Json> spec = get_process_spec(*containerd, process, request.command, shim_deadline);
+  const Result<Json> spec = get_process_spec(containerd, process, request.command, shim_deadline);
   if (!spec) return not_started(request, spec.error());
   if (deadline.left() < request.timeout) return Error{ErrorKind::local, "no time was left"};
 
@@ -156,16 +145,16 @@ Result<RunResult> run_through_containerd(const RunRequest& request, Deadline dea
   OutputFifo output(cat("/run/", process.exec_id()));
   if (!output.is_open()) return Error{ErrorKind::local, errno_error(output.path()).message};
 
-  api::ExecRequest exec;
+  task_api::ExecRequest exec;
   exec.set_container_id(request.container);
   exec.set_exec_id(process.exec_id());
   exec.set_stdout_path(output.path());
   exec.set_stderr_path(output.path());
   exec.mutable_spec()->set_type_url("types.containerd.io/opencontainers/runtime-spec/1/Process");
   exec.mutable_spec()->set_value(spec->dump());
-  const auto added = call_tasks(*containerd, "Exec", exec, shim_deadline);
+  const auto added = containerd.call("tasks.v1.Tasks/Exec", exec, shim_deadline);
   if (!added) return not_started(request, added.error());
-  return run_exec(*containerd, process, request, ContainerProcesses(request.container, *init), output,
+  return run_exec(containerd, process, request, ContainerProcesses(request.container, *init), output,
                   deadline);
 }
 

@@ -12,10 +12,9 @@
 #include "base/text.h"
 #include "checks/tasks/probes/processes.h"
 #include "checks/tasks/probes/ttrpc.h"
+#include "clients/containerd.h"
 #include "clients/cri.h"
 #include "clients/docker.h"
-#include "clients/grpc_connection.h"
-#include "containerd_tasks.pb.h"
 #include "cri.pb.h"
 #include "host/handlers.h"
 #include "host/proc.h"
@@ -150,8 +149,8 @@ struct Daemon {
   }
 };
 
-std::optional<TaskExit> exit_in(const shim::StateResponse& state) {
-  if (state.status() != shim::TASK_STOPPED) return std::nullopt;
+std::optional<TaskExit> exit_in(const task_api::StateResponse& state) {
+  if (state.status() != task_api::TASK_STOPPED) return std::nullopt;
   // Go's zero time, which a shim may send, is too far back for our clock.
   const std::chrono::seconds seconds{std::clamp<std::int64_t>(state.exited_at().seconds(), 0, UINT32_MAX)};
   const auto fraction =
@@ -160,15 +159,11 @@ std::optional<TaskExit> exit_in(const shim::StateResponse& state) {
 }
 
 // Adds containerd's view of the task with the pid in `status`.
-void read_task(const GrpcConnection& containerd, const TaskService& tasks, const std::string& id,
-               RecordStatus& status, Deadline deadline) {
-  shim::IdRequest request;
-  request.set_id(id);
-  const auto reply = containerd.call<shim::GetTaskResponse>("/containerd.services.tasks.v1.Tasks/Get",
-                                                            request, deadline, tasks.containerd_namespace);
-  if (reply.failed_with(ErrorKind::not_found)) status.task = TaskState::absent;
-  if (!reply || static_cast<int>(reply->process().pid()) != status.pid) return;
-  status.exit = exit_in(reply->process());
+void read_task(const Containerd& containerd, const std::string& id, RecordStatus& status, Deadline deadline) {
+  const auto task = containerd.get_task(id, deadline);
+  if (task.failed_with(ErrorKind::not_found)) status.task = TaskState::absent;
+  if (!task || static_cast<int>(task->pid()) != status.pid) return;
+  status.exit = exit_in(*task);
   status.task = status.exit ? TaskState::stopped : TaskState::running;
 }
 
@@ -222,7 +217,8 @@ void add_task_states(const StatusProbe& probe, std::vector<RecordStatus>& status
   const Result<Fd> socket = connect_unix(probe.tasks.socket, deadline);
   for (std::size_t index = 0; containerd && index < statuses.size(); ++index) {
     if (statuses[index].state != RecordState::no_process) continue;
-    read_task(*containerd, probe.tasks, probe.records[index].id, statuses[index], deadline);
+    read_task({*containerd, probe.tasks.containerd_namespace}, probe.records[index].id, statuses[index],
+              deadline);
     if (socket) statuses[index].containerd = peer_of(socket->get()).value_or({}).id;
   }
 }
@@ -287,7 +283,7 @@ Result<ExitProbe::Reply> read_exits(const ExitProbe& probe, Deadline deadline) {
   ExitProbe::Reply exits;
   for (std::size_t index = 0; index < conversations.size(); ++index) {
     for (const auto& [task, bytes] : conversations[index].states) {
-      shim::StateResponse state;
+      task_api::StateResponse state;
       if (!state.ParseFromString(bytes)) continue;
       if (const std::optional<TaskExit> exit = exit_in(state))
         exits[probe.shims[index].tasks[task].id] = *exit;
@@ -296,8 +292,8 @@ Result<ExitProbe::Reply> read_exits(const ExitProbe& probe, Deadline deadline) {
   return exits;
 }
 
-shim::PublishRequest exit_event(const std::string& id, const TaskExit& exit) {
-  shim::TaskExitEvent event;
+task_api::PublishRequest exit_event(const std::string& id, const TaskExit& exit) {
+  task_api::TaskExitEvent event;
   event.set_container_id(id);
   event.set_id(id);
   event.set_pid(static_cast<std::uint32_t>(exit.pid));
@@ -306,7 +302,7 @@ shim::PublishRequest exit_event(const std::string& id, const TaskExit& exit) {
   event.mutable_exited_at()->set_seconds(seconds.time_since_epoch().count());
   event.mutable_exited_at()->set_nanos(
       static_cast<std::int32_t>(std::chrono::nanoseconds{exit.time - seconds}.count()));
-  shim::PublishRequest request;
+  task_api::PublishRequest request;
   request.set_topic("/tasks/exit");
   request.mutable_event()->set_type_url("containerd.events.TaskExit");
   request.mutable_event()->set_value(event.SerializeAsString());
@@ -317,11 +313,12 @@ shim::PublishRequest exit_event(const std::string& id, const TaskExit& exit) {
 // that could do so (kill, stop, restart) also marks the container as stopped by hand, which cancels its
 // restart policy or resets its count of retries.
 Result<ActionReply> replay_exit(const ReplayExitRequest& request, Deadline deadline) {
-  const Result<GrpcConnection> containerd = GrpcConnection::open(request.tasks.socket, deadline);
-  if (!containerd) return containerd.error();
+  const Result<GrpcConnection> connection = GrpcConnection::open(request.tasks.socket, deadline);
+  if (!connection) return connection.error();
+  const Containerd containerd{*connection, request.tasks.containerd_namespace};
 
   RecordStatus status{.pid = request.pid};
-  read_task(*containerd, request.tasks, request.id, status, deadline);
+  read_task(containerd, request.id, status, deadline);
   // Docker starts a container again under the same id, and would take the event for the end of the new run.
   const Result<Inspection> before = inspect_in_docker(request.docker, request.id, deadline);
   if (!before) return before.error();
@@ -330,10 +327,7 @@ Result<ActionReply> replay_exit(const ReplayExitRequest& request, Deadline deadl
 
   const std::optional<TaskExit> known = status.exit ? status.exit : request.exit;
   const TaskExit exit = known.value_or(TaskExit{request.pid, unknown_exit_code, wall_time_now()});
-  // The reply is empty, so any message can read it.
-  const auto published = containerd->call<shim::IdRequest>("/containerd.services.events.v1.Events/Publish",
-                                                           exit_event(request.id, exit), deadline,
-                                                           request.tasks.containerd_namespace);
+  const auto published = containerd.call("events.v1.Events/Publish", exit_event(request.id, exit), deadline);
   if (!published) return published.error();
 
   for (; deadline.left() > 1s; std::this_thread::sleep_for(200ms)) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "containerd_tasks.pb.h"
+#include "containerd.pb.h"
 #include "host/unix_socket.h"
 
 namespace watchdog::tasks {
@@ -31,11 +31,11 @@ std::size_t read_uint32(std::string_view in, std::size_t offset) {
 // A client's streams have odd numbers: task N goes on stream 2N + 1.
 std::string state_requests(const Shim& target) {
   std::string frames;
-  shim::Request request;
+  task_api::Request request;
   request.set_service(cat("containerd.task.v", target.task_api, ".Task"));
   request.set_method("State");
   for (std::size_t index = 0; index < target.tasks.size(); ++index) {
-    shim::IdRequest task;
+    task_api::IdRequest task;
     task.set_id(target.tasks[index].id);
     request.set_payload(task.SerializeAsString());
     const std::string body = request.SerializeAsString();
@@ -46,10 +46,10 @@ std::string state_requests(const Shim& target) {
   return frames;
 }
 
-TaskAnswer answer_in(const shim::Response& response) {
+TaskAnswer answer_in(const task_api::Response& response) {
   if (response.status().code() == not_found_code) return TaskAnswer::absent;
-  shim::StateResponse state;
-  const bool running = state.ParseFromString(response.payload()) && state.status() == shim::TASK_RUNNING;
+  task_api::StateResponse state;
+  const bool running = state.ParseFromString(response.payload()) && state.status() == task_api::TASK_RUNNING;
   return running ? TaskAnswer::running : TaskAnswer::other;
 }
 
@@ -96,7 +96,7 @@ bool take_task_answers(std::string& buffer, std::vector<TaskAnswer>& answers,
     const std::size_t index = read_uint32(buffer, 4) / 2;
     if (length > max_frame_size || index >= answers.size() || buffer[8] != response_type) return false;
     if (buffer.size() < header_size + length) break;
-    shim::Response response;
+    task_api::Response response;
     if (!response.ParseFromString(buffer.substr(header_size, length))) return false;
     answers[index] = answer_in(response);
     if (states != nullptr) (*states)[index] = response.payload();
