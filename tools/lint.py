@@ -44,7 +44,7 @@ def layer_of(path: Path) -> str:
     """For a path below src/."""
     if "probes" in path.parts:
         return "probes"
-    return {"remediation": "engine", "bundle": "outputs"}.get(path.parts[0], path.parts[0])
+    return {"remediation": "engine", "explain": "checks", "bundle": "outputs"}.get(path.parts[0], path.parts[0])
 
 
 def stray_includes(file: Path) -> str:

@@ -8,8 +8,8 @@ namespace watchdog {
 // Connects the engine to real time and real workers.
 class Runner {
  public:
-  Runner(Policy policy, const EngineOptions& options)
-      : pool_(loop_, !options.once), engine_(all_modules(), std::move(policy), options) {}
+  Runner(Policy policy, const EngineOptions& options, Modules modules = all_modules())
+      : pool_(loop_, !options.once), engine_(std::move(modules), std::move(policy), options) {}
 
   // Steps the engine and starts its jobs. The rest of the effects are the caller's.
   Effects step();

@@ -136,6 +136,7 @@ struct HolderSearch {
   Folders folders;
   PodContainers pods;
   bool read_mappings = true;
+  bool every_mount = false;  // Also those that the pod still uses, and those that nobody holds.
 };
 
 struct ProbeTarget {

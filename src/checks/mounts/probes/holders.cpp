@@ -17,7 +17,8 @@ constexpr std::size_t max_holders = 10;
 constexpr std::size_t max_maps_bytes = 32 * mebibyte;
 
 // The host's mounts that belong to the pods in question, and that their own processes no longer use.
-Result<std::vector<BusyMount>> find_leftovers(const HostMounts& host, const PodContainers& pods) {
+Result<std::vector<BusyMount>> find_leftovers(const HostMounts& host, const HolderSearch& request) {
+  const PodContainers& pods = request.pods;
   std::map<std::string, std::string> pod_of_container;
   for (const auto& [uid, containers] : pods) {
     for (const std::string& id : containers) pod_of_container[id] = uid;
@@ -29,7 +30,7 @@ Result<std::vector<BusyMount>> find_leftovers(const HostMounts& host, const PodC
       known.purpose.pod_uid = pod_of_container[known.purpose.container];
     if (pods.contains(known.purpose.pod_uid)) leftovers.push_back({std::move(known), {}});
   }
-  if (leftovers.empty()) return leftovers;
+  if (leftovers.empty() || request.every_mount) return leftovers;
 
   const Result<std::string> cgroups = read_populated_cgroups();
   if (!cgroups) return cgroups.error();
@@ -148,7 +149,7 @@ Result<std::vector<BusyMount>> find_holders(const HolderSearch& request, Deadlin
   const Deadline searching = deadline.at_most(deadline.left() * 4 / 5);
   const Result<HostMounts> host = read_host_mounts(request.folders);
   if (!host) return host.error();
-  Result<std::vector<BusyMount>> mounts = find_leftovers(*host, request.pods);
+  Result<std::vector<BusyMount>> mounts = find_leftovers(*host, request);
   if (!mounts || mounts->empty()) return mounts;
 
   // Cheapest first, so that what is found stands even if the time runs out.
@@ -168,7 +169,7 @@ Result<std::vector<BusyMount>> find_holders(const HolderSearch& request, Deadlin
       if (!searching.passed()) search.scan_mappings(pid);
     }
   }
-  std::erase_if(*mounts, is_free);
+  if (!request.every_mount) std::erase_if(*mounts, is_free);
   if (mounts->empty() && searching.passed()) {
     return Error{ErrorKind::timeout, "no time was left to look through every process for a mount's holder"};
   }
