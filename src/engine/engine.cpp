@@ -168,10 +168,10 @@ Report Engine::final_report() const {
 }
 
 std::vector<BudgetUse> Engine::budgets() const {
-  std::map<std::string, Budget> limits;
+  std::map<std::string, NamedBudget> limits;
   const auto add = [&](Action action, const Reason& reason, const std::string& unit) {
     const NamedBudget budget = budget_for(action, reason, unit, policy_);
-    limits.try_emplace(budget.name, budget.limit);
+    limits.try_emplace(budget.name, budget);
   };
   for (const Runtime& runtime : view_.runtimes) {
     if (!runtime.unit.empty()) add(Action::restart, *Reason::named("RuntimeUnresponsive"), runtime.unit);
@@ -179,17 +179,20 @@ std::vector<BudgetUse> Engine::budgets() const {
   if (view_.kubelet && !view_.kubelet->unit.empty()) {
     add(Action::restart, *Reason::named("KubeletUnresponsive"), view_.kubelet->unit);
   }
-  for (const auto& [name, times] : state().spent) {
-    if (const std::optional<Reason> reason = Reason::named(base_name(name)))
-      add(name.starts_with("restart/") ? Action::restart : Action::kill, *reason, "");
+  for (const BudgetUses* spent : {&state().spent, &state().spent_observing}) {
+    for (const auto& [name, times] : *spent) {
+      if (const std::optional<Reason> reason = Reason::named(base_name(name)))
+        add(name.starts_with("restart/") ? Action::restart : Action::kill, *reason, "");
+    }
   }
-  limits.emplace(name_of(Action::reboot), reboot_budget(policy_));
+  const std::string reboot(name_of(Action::reboot));
+  limits.emplace(reboot, NamedBudget{reboot, reboot_budget(policy_), policy_.observing()});
 
   std::vector<BudgetUse> uses;
   uses.reserve(limits.size());
   for (const auto& [name, budget] : limits) {
-    BudgetUse& use = uses.emplace_back(use_of(state(), name, budget, now));
-    if (name != name_of(Action::reboot) || !use.lost_for) continue;
+    BudgetUse& use = uses.emplace_back(use_of(state(), budget, now));
+    if (name != reboot || !use.lost_for) continue;
     // Every reboot is disruptive.
     use.used = std::max(use.used, use.limit);
     use.refills_in = std::max(use.refills_in, std::exchange(use.lost_for, std::nullopt));

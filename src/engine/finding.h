@@ -20,6 +20,7 @@ struct ProposedAction {
   std::string hold;        // Why it cannot help now. It is recorded as held.
   bool due = true;         // False while it is too early. All steps wait, and nothing is recorded.
   bool risky = false;  // It may lose data, or is untried here. It is only observed without AllowRisky=yes.
+  std::string remedy;  // The change that would end `hold`, or else `disruptive`, where one is known.
 };
 
 // What has to become true, beyond the end of the finding, before a repair has worked.
@@ -55,6 +56,7 @@ struct Finding {
   std::vector<ProposedAction> proposals;
   Goal goal = Goal::none;
   std::string escalate_now;  // Why waiting is pointless.
+  bool drill = false;        // The `drill` command caused it.
 };
 
 const ProposedAction* find_proposal(const Finding& finding, Action action);
@@ -89,11 +91,18 @@ struct Gap {
   std::string remedy;
 };
 
+// A daemon's unit, and the reason whose rule would restart it if it froze.
+struct WatchedUnit {
+  std::string unit;
+  Reason reason;
+};
+
 struct Report {
   std::vector<CheckStatus> checks;
   std::vector<Finding> findings;
   std::vector<Gap> gaps;
   std::vector<Gauge> gauges;
+  std::vector<WatchedUnit> units;
 };
 
 // Whether a finding with this reason and runtime falls under the status.

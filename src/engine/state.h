@@ -25,6 +25,18 @@ struct ActionRecord {
   std::string detail;
   std::string attachment;  // The path of a file with the evidence.
   bool escalation = false;
+  bool predicted = false;  // Observe mode made it, to say what repair mode would have done.
+  std::string allowed_by;  // The user whose `repair` command let it run.
+};
+
+// An operator's consent to one held repair.
+struct Approval {
+  std::string action;  // As it was shown, such as "restart docker.service".
+  std::string scope;   // See scope_of(). It covers nothing else.
+  std::string user;
+  WallTime time;
+  Time given_at;  // The same moment, for decisions.
+  bool used = false;
 };
 
 // The finding that an incident is about, as last seen.
@@ -86,15 +98,23 @@ struct Incident {
   std::vector<Victim> victims;          // The first few.
   std::size_t victim_count = 0;
   std::optional<ActionRecord> notification;  // A notify that has not been handed to systemd yet.
+  std::optional<Approval> approval;          // The latest.
+  bool drill = false;                        // The `drill` command caused it.
 };
+
+// When each budget was used, by its name, such as "restart/containerd.service".
+using BudgetUses = std::map<std::string, std::vector<Time>>;
 
 // All that outlives the process. Each Time is on the current boot's clock, so earlier boots are negative.
 struct State {
   std::uint64_t incident_count = 0;
-  std::vector<Incident> incidents;                 // Oldest first.
-  std::map<std::string, std::vector<Time>> spent;  // By budget, such as "restart/containerd.service".
-  std::optional<Time> paused_until;                // After `resume` it is in the past.
-  std::optional<Time> lost_at;                     // When earlier state was found unreadable.
+  std::vector<Incident> incidents;  // Oldest first.
+  BudgetUses spent;
+  BudgetUses spent_observing;        // What repair mode would have spent. Only observe mode reads it.
+  std::optional<Time> paused_until;  // After `resume` it is in the past.
+  std::string pause_user;
+  std::string pause_reason;
+  std::optional<Time> lost_at;  // When earlier state was found unreadable.
   // When a state file was last found damaged, whether or not anything was lost.
   std::optional<Time> damaged_at;
   std::string damage;

@@ -57,6 +57,7 @@ Json incident_json(const Incident& incident, bool with_evidence) {
   Json json = Json::object().set("id", incident.id);
   add_diagnosis(json, incident.diagnosis, with_evidence);
   json.set("outcome", name_of(incident.outcome));
+  if (incident.drill) json.set("drill", true);
   json.set("first_failure", format_utc(incident.first_failure)).set("opened", format_utc(incident.opened));
   if (incident.escalated)
     json.set("escalated", format_utc(*incident.escalated)).set("escalation_cause", incident.escalation_cause);

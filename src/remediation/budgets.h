@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "engine/policy.h"
 #include "engine/reporter.h"
 #include "engine/state.h"
@@ -14,13 +16,16 @@ inline constexpr Budget notify_budget{5, 1h};
 struct NamedBudget {
   std::string name;  // Empty for an action that is free.
   Budget limit;
+  bool observing = false;  // Observe mode counts its uses apart from the real ones.
 };
 
 NamedBudget budget_for(Action action, const Reason& reason, const std::string& unit, const Policy& policy);
 Budget reboot_budget(const Policy& policy);
 
-BudgetUse use_of(const State& state, const std::string& name, Budget budget, Time now);
-void spend(State& state, const std::string& name, Time now);
+BudgetUse use_of(const State& state, const NamedBudget& budget, Time now);
+// Oldest first.
+std::span<const Time> uses_of(const State& state, const NamedBudget& budget);
+void spend(State& state, const NamedBudget& budget, Time now);
 // For a repair that was reserved and then never started.
 void refund(State& state, const std::string& name);
 

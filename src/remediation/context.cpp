@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "remediation/gate.h"
 
 namespace watchdog {
 
@@ -66,9 +67,7 @@ void RemediationContext::attach(Context& context, const Incident& incident, Wall
 }
 
 std::string RemediationContext::pause_reason(const Context& context) const {
-  const std::optional<Time>& until = keeper.state().paused_until;
-  if (until && context.now < *until) return "repairs are paused by `runtime-watchdog pause`";
-  return context.node.paused_by;
+  return why_paused(keeper.state(), context.node, context.now);
 }
 
 }  // namespace watchdog

@@ -1,5 +1,7 @@
 #include "remediation/gate.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "engine/keys.h"
 #include "remediation/outcome.h"
@@ -28,33 +30,98 @@ std::optional<Job> own_job(const Step& step, const Incident& incident, const Pol
   }
 }
 
-GateDecision hold(std::string why, bool escalates) {
-  return {GateDecision::Kind::hold, std::move(why), escalates};
+std::string describe_step(const Step& step, const ProposedAction& proposal, const Finding& finding) {
+  switch (step.action) {
+    case Action::restart:
+    case Action::start:
+      return cat(name_of(step.action), " ", proposal.unit);
+    case Action::kill:
+      return cat("kill pid ", proposal.job.target.empty() ? cat(finding.pid) : proposal.job.target);
+    case Action::unmount:
+      return cat("unmount ", finding.path);
+    case Action::remove:
+      return cat("remove the stale record of ", finding.container.empty()
+                                                    ? finding.subject
+                                                    : "container " + finding.container.substr(0, 12));
+    case Action::reboot_required:
+      return "mark the node for a reboot";
+    default:
+      return name_of(step);
+  }
 }
 
-GateDecision decide_by_budget(const PlannedAction& action, const State& state, const Context& context) {
-  const bool disruptive = action.step.action == Action::reboot || !action.proposal.disruptive.empty();
-  if (disruptive && state.lost_at && context.now < *state.lost_at + action.budget.limit.window) {
-    return hold(
-        cat("the saved state was lost, so its budget counts as spent for ", action.budget.limit.window),
-        true);
+GateDecision hold_by_policy(std::string why, std::string remedy, bool escalates = true) {
+  return {GateDecision::Kind::hold, std::move(why), std::move(remedy), escalates, true};
+}
+
+std::string section_of(const Reason& reason) {
+  return cat("[Rule ", name_of(reason), "]");
+}
+
+GateDecision decide_by_budget(const PlannedAction& action, const State& state, const Policy& policy,
+                              Time now) {
+  const bool reboots = action.step.action == Action::reboot;
+  const BudgetUse use = use_of(state, action.budget, now);
+  if (use.lost_for && (reboots || !action.proposal.disruptive.empty())) {
+    return hold_by_policy(cat("the saved state was lost, so its budget counts as spent for ", use.window),
+                          cat("wait ", *use.lost_for));
   }
-  const BudgetUse use = use_of(state, action.budget.name, action.budget.limit, context.now);
-  if (use.refills_in) return hold(cat("its budget of ", use.limit, " in ", use.window, " is spent"), true);
+  if (use.refills_in) {
+    return hold_by_policy(
+        cat("its budget of ", use.limit, " in ", use.window, " is spent"),
+        cat(use.limit > 0 ? cat("wait ", *use.refills_in, ", or ") : "", "raise ",
+            reboots ? "RebootBudget= in [Watchdog]" : "Budget= in " + section_of(action.reason)));
+  }
   if (action.step.action != Action::restart || use.used == 0) return {};
 
   constexpr std::int64_t max_doublings = 4;
-  const Duration backoff =
-      context.policy.duration(keys::backoff) * (1 << std::min(use.used - 1, max_doublings));
-  const bool early = context.now < state.spent.at(action.budget.name).back() + backoff;
-  return {early ? GateDecision::Kind::wait : GateDecision::Kind::go};
+  const Duration backoff = policy.duration(keys::backoff) * (1 << std::min(use.used - 1, max_doublings));
+  if (now >= uses_of(state, action.budget).back() + backoff) return {};
+  return {GateDecision::Kind::wait, cat("it only has to wait until ", backoff, " after the last restart")};
+}
+
+// What the operator has set, and so may overrule.
+GateDecision decide_by_policy(const PlannedAction& action, const Incident& incident, const State& state,
+                              const Policy& policy, Time now, bool reserved) {
+  const ProposedAction& proposal = action.proposal;
+  const Rule rule = policy.rule(action.reason);
+  if (proposal.risky && !rule.allow_risky) {
+    return {.kind = GateDecision::Kind::risky,
+            .why = cat("here it runs only if ", section_of(action.reason), " has AllowRisky=yes"),
+            .remedy = cat("set AllowRisky=yes in ", section_of(action.reason)),
+            .approvable = true};
+  }
+  if (!proposal.disruptive.empty() && now < incident.opened_at + rule.disruptive_after) {
+    return hold_by_policy(cat("it is disruptive (", proposal.disruptive, "), and DisruptiveAfterSec is ",
+                              rule.disruptive_after),
+                          cat(proposal.remedy, proposal.remedy.empty() ? "" : ", or ",
+                              "allow it with DisruptiveAfterSec= in ", section_of(action.reason)),
+                          rule.disruptive_after >= forever);
+  }
+  return action.budget.name.empty() || reserved ? GateDecision{}
+                                                : decide_by_budget(action, state, policy, now);
 }
 
 }  // namespace
 
+bool calls_for_incident(const Finding& finding, const Policy& policy) {
+  if (finding.severity == Severity::critical) return true;
+  if (finding.reason.severity == Severity::critical) return false;
+  const Rule rule = policy.rule(finding.reason);
+  return !rule.escalate.empty() ||
+         std::any_of(rule.actions.begin(), rule.actions.end(), [&](const Step& step) {
+           return (step.action != Action::dump && !info(step.action).needs_target) ||
+                  find_proposal(finding, step.action) != nullptr;
+         });
+}
+
+std::string why_paused(const State& state, const NodeView& node, Time now) {
+  return state.paused_until > now ? "repairs are paused by `runtime-watchdog pause`" : node.paused_by;
+}
+
 std::optional<PlannedAction> plan_action(const Step& step, const Finding& finding, const Incident& incident,
                                          const Policy& policy) {
-  PlannedAction action{.step = step};
+  PlannedAction action{.step = step, .reason = finding.reason, .pid = finding.pid};
   if (std::optional<Job> job = own_job(step, incident, policy)) {
     action.proposal = {.action = step.action, .job = std::move(*job), .unit = step.unit};
   } else if (const ProposedAction* proposal = find_proposal(finding, step.action)) {
@@ -63,38 +130,38 @@ std::optional<PlannedAction> plan_action(const Step& step, const Finding& findin
     return std::nullopt;
   }
   action.budget = budget_for(step.action, finding.reason, action.proposal.unit, policy);
+  action.description = describe_step(step, action.proposal, finding);
   return action;
 }
 
-GateDecision decide(const PlannedAction& action, const Incident& incident, const Rule& rule,
-                    const State& state, const Context& context, bool reserved) {
+std::string scope_of(const PlannedAction& action) {
+  return cat(action.description, "; pid ", action.pid,
+             action.proposal.disruptive.empty() ? "" : "; disruptive",
+             action.proposal.risky ? "; risky" : "");
+}
+
+bool is_pending(const Approval& approval, Time now) {
+  const bool of_this_boot = approval.given_at > Time{};
+  return !approval.used && of_this_boot && now < approval.given_at + approval_lasts;
+}
+
+GateDecision decide(const PlannedAction& action, const Incident& incident, const State& state,
+                    const Policy& policy, Time now, bool reserved) {
   const ProposedAction& proposal = action.proposal;
   if (!proposal.due) return {GateDecision::Kind::wait};
-  if (!proposal.hold.empty()) return hold(proposal.hold, false);
-  if (proposal.risky && !rule.allow_risky) {
-    return {GateDecision::Kind::observe,
-            cat("here it runs only if [Rule ", name_of(incident.diagnosis.reason), "] has AllowRisky=yes")};
-  }
+  if (!proposal.hold.empty()) return {GateDecision::Kind::hold, proposal.hold, proposal.remedy};
   // A daemon that is itself down has nothing to lose by another restart, which its budget bounds.
   const Condition condition = incident.diagnosis.reason.condition;
   const bool daemon_is_down = condition == Condition::runtime || condition == Condition::kubelet;
   if (info(proposal.action).needs_target && !daemon_is_down &&
-      futile_attempts(proposal.action, incident, state, context.now) >= max_futile_attempts) {
-    return {GateDecision::Kind::give_up, "it has been tried twice here, and did not help", true};
+      futile_attempts(proposal.action, incident, state, now) >= max_futile_attempts) {
+    return {GateDecision::Kind::give_up, "it has been tried twice here, and did not help", "", true};
   }
-  if (!proposal.disruptive.empty() && context.now < incident.opened_at + rule.disruptive_after) {
-    const bool never = rule.disruptive_after >= forever;
-    return hold(cat("it is disruptive (", proposal.disruptive, "), and DisruptiveAfterSec is ",
-                    rule.disruptive_after),
-                never);
-  }
-  if (!action.budget.name.empty() && !reserved) {
-    if (GateDecision decision = decide_by_budget(action, state, context);
-        decision.kind != GateDecision::Kind::go)
-      return decision;
-  }
-  if (rule.observe) return {GateDecision::Kind::observe, "Mode=observe"};
-  return {};
+  const std::optional<Approval>& approval = incident.approval;
+  if (approval && is_pending(*approval, now) && approval->scope == scope_of(action) &&
+      !action.budget.observing)
+    return {.why = cat(approval->user, " has allowed it"), .approved = true};
+  return decide_by_policy(action, incident, state, policy, now, reserved);
 }
 
 }  // namespace watchdog

@@ -10,11 +10,25 @@ struct PlannedAction {
   Step step;
   ProposedAction proposal;
   NamedBudget budget;
+  std::string description;  // Such as "restart docker.service" or "kill pid 42".
+  Reason reason;
+  int pid = 0;  // The finding's.
 };
+
+// A critical reason that is only a warning so far, such as a pod held by a finalizer, sets off nothing.
+bool calls_for_incident(const Finding& finding, const Policy& policy);
+// Why all repairs are held; empty if they are not.
+std::string why_paused(const State& state, const NodeView& node, Time now);
 
 // Empty if the finding gives this step nothing to act on.
 std::optional<PlannedAction> plan_action(const Step& step, const Finding& finding, const Incident& incident,
                                          const Policy& policy);
+
+// What an approval is for: the step, its target, and the kinds of harm that it may do.
+std::string scope_of(const PlannedAction& action);
+// An approval that was not used in this time lapses.
+inline constexpr Duration approval_lasts = 5min;
+bool is_pending(const Approval& approval, Time now);
 
 struct GateDecision {
   enum class Kind {
@@ -22,16 +36,22 @@ struct GateDecision {
     wait,     // It is too early, which is not recorded.
     hold,     // Later steps wait too.
     give_up,  // It is recorded as held, and the next step may run.
-    observe,
+    risky,    // It is recorded as observed, and the next step may run.
   };
 
   Kind kind = Kind::go;
   std::string why;
-  bool escalates = false;  // The hold will not end soon by itself.
+  std::string remedy;
+  bool escalates = false;   // The hold will not end soon by itself.
+  bool approvable = false;  // Only the policy stands against it, so an operator may allow it.
+  bool approved = false;    // It goes ahead on the incident's approval.
+
+  bool lets_next_step_run() const { return kind == Kind::give_up || kind == Kind::risky; }
 };
 
-// Applies the safety rules. With `reserved`, the action's budget has been spent on it already.
-GateDecision decide(const PlannedAction& action, const Incident& incident, const Rule& rule,
-                    const State& state, const Context& context, bool reserved);
+// Applies the safety rules, in the same way in both modes. With `reserved`, the action's budget has been
+// spent on it already.
+GateDecision decide(const PlannedAction& action, const Incident& incident, const State& state,
+                    const Policy& policy, Time now, bool reserved = false);
 
 }  // namespace watchdog

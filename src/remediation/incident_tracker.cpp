@@ -14,18 +14,6 @@ constexpr std::size_t max_open = 300;
 constexpr std::size_t max_listed_victims = 30;
 constexpr Duration inheritance_lasts = 10min;
 
-// A critical reason that is only a warning so far, such as a pod held by a finalizer, sets off nothing.
-bool calls_for_incident(const Finding& finding, const Policy& policy) {
-  if (finding.severity == Severity::critical) return true;
-  if (finding.reason.severity == Severity::critical) return false;
-  const Rule rule = policy.rule(finding.reason);
-  return !rule.escalate.empty() ||
-         std::any_of(rule.actions.begin(), rule.actions.end(), [&](const Step& step) {
-           return (step.action != Action::dump && !info(step.action).needs_target) ||
-                  find_proposal(finding, step.action) != nullptr;
-         });
-}
-
 // The runtime's own status; failing that, of those that cover the finding, one that can tell.
 const CheckStatus* status_for(const Report& report, const Reason& reason, std::string_view runtime) {
   const CheckStatus* found = nullptr;

@@ -5,6 +5,7 @@ pure_sources += files(
   'incident_tracker.cpp',
   'notifier.cpp',
   'outcome.cpp',
+  'prediction.cpp',
   'remediation.cpp',
   'state_keeper.cpp',
   'timeline.cpp',

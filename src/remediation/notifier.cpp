@@ -12,8 +12,8 @@ namespace {
 constexpr Duration timeout = 15s;
 constexpr Duration retry_period = 2s;
 
-std::string own_budget() {
-  return std::string(name_of(Action::notify));
+NamedBudget own_budget() {
+  return {std::string(name_of(Action::notify)), notify_budget};
 }
 
 // A notification may wait for an hour, and the OnFailure= unit may drain the node.
@@ -66,7 +66,7 @@ void Notifier::begin(Context& context) {
   if (batch_.empty()) return hold_.clear();
   if (!enabled_)
     return record(context, ActionResult::failed, "the watchdog is not running as a systemd service");
-  if (use_of(state, own_budget(), notify_budget, context.now).refills_in) {
+  if (use_of(state, own_budget(), context.now).refills_in) {
     return record(context, ActionResult::held,
                   cat("its budget of ", notify_budget.count, " in ", notify_budget.window, " is spent"));
   }

@@ -130,7 +130,10 @@ Remediation::StepResult Remediation::run_step(Context& context, Incident& incide
     cancel_pending_action(incident);
   }
   const bool reserved = std::holds_alternative<Saving>(phase_);
-  const GateDecision decision = decide(action, incident, rule, shared_.keeper.state(), context, reserved);
+  GateDecision decision =
+      decide(action, incident, shared_.keeper.state(), context.policy, context.now, reserved);
+  if (decision.kind == GateDecision::Kind::go && rule.observe)
+    decision = {GateDecision::Kind::risky, "Mode=observe"};
   if (decision.kind == GateDecision::Kind::go && action.step.action == Action::notify) {
     incident.notification = {.action = name_of(action.step), .time = context.wall, .escalation = escalation};
     shared_.keeper.changed();
@@ -145,7 +148,7 @@ Remediation::StepResult Remediation::run_step(Context& context, Incident& incide
 
   cancel_pending_action(incident);
   if (decision.kind == GateDecision::Kind::wait) return StepResult::pending;
-  const bool held = decision.kind != GateDecision::Kind::observe;
+  const bool held = decision.kind != GateDecision::Kind::risky;
   const std::string name = name_of(action.step);
   shared_.record(incident, {name, held ? ActionResult::held : ActionResult::observed, context.wall,
                             decision.why, "", escalation});
@@ -168,7 +171,7 @@ void Remediation::escalate(Context& context, Incident& incident, const std::stri
 // Ready -> Saving
 void Remediation::enter_saving(const Context& context, Incident& incident, const PlannedAction& action,
                                bool escalation) {
-  if (!action.budget.name.empty()) spend(shared_.keeper.state(), action.budget.name, context.now);
+  if (!action.budget.name.empty()) spend(shared_.keeper.state(), action.budget, context.now);
   // A reboot ends our process when it works, so a missing result means that it did.
   const bool final = action.step.action == Action::reboot;
   incident.attempt = {name_of(action.step),

@@ -17,6 +17,18 @@ void describe(Codec& codec, ActionRecord& record) {
   codec("detail", record.detail);
   codec("attachment", record.attachment);
   codec("escalation", record.escalation);
+  codec.optional("predicted", record.predicted);
+  codec.optional("allowed_by", record.allowed_by);
+}
+
+template <class Codec>
+void describe(Codec& codec, Approval& approval) {
+  codec("action", approval.action);
+  codec("scope", approval.scope);
+  codec("user", approval.user);
+  codec("time", approval.time);
+  codec("given_at", approval.given_at);
+  codec("used", approval.used);
 }
 
 template <class Codec>
@@ -74,6 +86,8 @@ void describe(Codec& codec, Incident& incident) {
   codec.optional("victims", incident.victims);
   codec.optional("victim_count", incident.victim_count);
   codec.optional("notification", incident.notification);
+  codec.optional("approval", incident.approval);
+  codec.optional("drill", incident.drill);
 }
 
 template <class Codec>
@@ -84,6 +98,9 @@ void describe(Codec& codec, Snapshot& snapshot) {
   codec("spent", snapshot.state.spent);
   codec("incident_count", snapshot.state.incident_count);
   codec("incidents", snapshot.state.incidents);
+  codec.optional("spent_observing", snapshot.state.spent_observing);
+  codec.optional("pause_user", snapshot.state.pause_user);
+  codec.optional("pause_reason", snapshot.state.pause_reason);
   codec.optional("damaged_at", snapshot.state.damaged_at);
   codec.optional("damage", snapshot.state.damage);
   codec.optional("counters", snapshot.state.counters);
@@ -297,7 +314,9 @@ Result<Snapshot> decode_state(std::string_view text, std::string_view boot_id) {
   state.unknown = find_unknown(*json, snapshot, reader.shift);
   // A budget that cannot be read must not count as full.
   if (has_more((*json)["spent"], Writer::to_json(state.spent))) state.lost_at = snapshot.taken;
-  for (auto& [name, times] : state.spent) std::sort(times.begin(), times.end());
+  for (BudgetUses* uses : {&state.spent, &state.spent_observing}) {
+    for (auto& [name, times] : *uses) std::sort(times.begin(), times.end());
+  }
   return snapshot;
 }
 

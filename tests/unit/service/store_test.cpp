@@ -52,7 +52,7 @@ TEST_F(Store, TimeSpentDownDoesNotRefillABudget) {
   const Result<Snapshot> snapshot = decode_state(sample, "second-boot");
   ASSERT_TRUE(snapshot);
   // The reboot was spent 10 s before the save.
-  EXPECT_EQ(use_of(snapshot->state, "reboot", {1, 24h}, Time{1min}).refills_in, 24h - 70s);
+  EXPECT_EQ(use_of(snapshot->state, {"reboot", {1, 24h}}, Time{1min}).refills_in, 24h - 70s);
 }
 
 TEST_F(Store, EveryTornFileIsRefused) {
@@ -92,7 +92,7 @@ TEST_F(OldState, OpensWhole) {
   EXPECT_EQ(snapshot.state.unknown, "");
   EXPECT_EQ(incidents_json(snapshot.state.incidents).dump(2) + "\n", written_by_743ff70("incidents.json"));
   EXPECT_GT(snapshot.state.paused_until, snapshot.taken + 119min);
-  EXPECT_TRUE(use_of(snapshot.state, "restart/containerd.service", {1, 1h}, snapshot.taken).refills_in);
+  EXPECT_TRUE(use_of(snapshot.state, {"restart/containerd.service", {1, 1h}}, snapshot.taken).refills_in);
 }
 
 TEST_F(OldState, TheUsageHistoryOpensWhole) {

@@ -1,0 +1,80 @@
+#include "remediation/prediction.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "remediation/timeline.h"
+
+namespace watchdog {
+namespace {
+
+Incident incident_for(const Finding& finding, const State& state, Time now) {
+  for (const Incident& incident : state.incidents) {
+    if (!incident.ended && incident.subject == finding.subject) return incident;
+  }
+  return {.subject = finding.subject,
+          .diagnosis = diagnosis_of(finding),
+          .opened = WallTime::max(),
+          .opened_at = now};
+}
+
+Prediction predict_nothing(const Finding& finding, const Rule& rule) {
+  Prediction nothing{.would = "nothing", .cause = finding.escalate_now};
+  for (const ProposedAction& proposal : finding.proposals) {
+    if (proposal.action == Action::dump || std::ranges::count(rule.actions, Step{proposal.action}) > 0)
+      continue;
+    const std::string key = cat("Actions= in [Rule ", name_of(finding.reason), "]");
+    nothing.cause = cat(key, " has no ", name_of(proposal.action));
+    nothing.remedy = cat("add ", name_of(proposal.action), " to ", key);
+    break;
+  }
+  if (nothing.cause.empty())
+    nothing.cause = finding.severity == Severity::warning ? "it is only a warning" : "no repair applies";
+  return nothing;
+}
+
+Prediction predict_step(const PlannedAction& action, const GateDecision& decision, const Reason& reason,
+                        const Policy& policy) {
+  if (decision.kind != GateDecision::Kind::go && decision.kind != GateDecision::Kind::wait)
+    return {"hold", action.description, decision.why, decision.remedy};
+  if (!policy.rule(reason).observe) {
+    return {name_of(action.step), action.description,
+            decision.why.empty() ? "nothing speaks against it" : decision.why};
+  }
+  const std::string section = policy.observing() ? "[Watchdog]" : cat("[Rule ", name_of(reason), "]");
+  return {"observe", action.description, cat(section, " has Mode=observe"),
+          cat("set Mode=repair in ", section)};
+}
+
+}  // namespace
+
+Prediction predict(const Finding& finding, const Policy& policy, const State& state, const NodeView& node,
+                   Time now) {
+  const Rule rule = policy.rule(finding.reason);
+  std::optional<Prediction> passed_over;
+  if (!calls_for_incident(finding, policy)) return predict_nothing(finding, rule);
+  const Incident incident = incident_for(finding, state, now);
+  for (const Step& step : rule.actions) {
+    std::optional<PlannedAction> action = plan_action(step, finding, incident, policy);
+    if (!action || step.action == Action::dump) continue;
+    if (const std::string pause = why_paused(state, node, now); !pause.empty()) {
+      return {"hold", action->description, pause,
+              state.paused_until > now ? "run `runtime-watchdog resume`" : "end that pause"};
+    }
+    action->proposal.due = true;
+    const GateDecision decision = decide(*action, incident, state, policy, now);
+    const Prediction prediction = predict_step(*action, decision, finding.reason, policy);
+    if (!decision.lets_next_step_run()) return prediction;
+    if (!passed_over) passed_over = prediction;
+  }
+  return passed_over.value_or(predict_nothing(finding, rule));
+}
+
+std::string describe(const Prediction& prediction) {
+  if (prediction.would == "nothing") return cat("would do nothing, because ", prediction.cause);
+  if (prediction.would == "hold") return cat("would hold, because ", prediction.cause);
+  if (prediction.would != "observe") return cat("would ", prediction.action);
+  return cat("would only observe, because ", prediction.cause, "; repair mode would ", prediction.action);
+}
+
+}  // namespace watchdog
