@@ -12,6 +12,16 @@ inline std::string cri_method(CriApi api, std::string_view method) {
   return cat("/runtime.", api == CriApi::v1alpha2 ? "v1alpha2" : "v1", ".RuntimeService/", method);
 }
 
+// Why the runtime says that NetworkReady is false; empty if it does not.
+inline std::string network_problem_in(const cri::StatusResponse& response) {
+  for (const auto& condition : response.status().conditions()) {
+    if (condition.type() != "NetworkReady" || condition.status()) continue;
+    const std::string& text = condition.message().empty() ? condition.reason() : condition.message();
+    return text.empty() ? "NetworkReady=false" : shorten(text, 500);
+  }
+  return "";
+}
+
 // The container's init, from a verbose status; 0 if the runtime does not tell.
 inline int init_pid_in(const cri::ContainerStatusResponse& response) {
   for (const cri::Pair& entry : response.info()) {
