@@ -66,6 +66,8 @@ struct ApiView {
   std::vector<Time> not_ready;    // When the node went NotReady, within the window of NodeFlapping.
   std::string not_ready_message;  // What the Ready condition said the last time.
 
+  // From the kubelet check: whether the kubelet renews its Lease. Unset while that cannot be read.
+  std::optional<bool> lease_renewed;
   // From the pods check: the subjects of stuck pods that another node would not end either.
   std::set<std::string> external_faults;
   // From the condition reporter: why its last write failed.

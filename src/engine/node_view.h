@@ -48,6 +48,8 @@ struct Runtime {
   std::string runc_version;  // Where the daemon tells it.
   Inventory inventory;       // As last answered.
   std::optional<Time> listed_at;
+  // Why that list's Status had NetworkReady false. Empty if it was true, and unset if it was not asked.
+  std::optional<std::string> network_problem;
   int removed_at_start = 0;  // Running `--rm` containers, if this Docker removes them when it starts.
 
   // From the tasks check, for the shims that this daemon would reattach to when it starts.

@@ -165,6 +165,7 @@ void ListWatch::on_list(Context& context, Runtime& runtime, Result<ListReply>& r
   if (!reply->version.empty()) runtime.version = reply->version;
   if (reply->inventory) runtime.inventory = std::move(*reply->inventory);
   runtime.listed_at = call.began;
+  runtime.network_problem = reply->network_problem;
   digest_ = reply->digest;
   list_bytes_ = reply->bytes;
   list_too_large_ = false;

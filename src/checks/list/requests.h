@@ -37,6 +37,7 @@ struct ListReply {
   std::string version;
   std::int64_t bytes = 0;  // Of the largest reply.
   std::uint64_t digest = 0;
+  std::optional<std::string> network_problem;
   std::optional<Inventory> inventory;  // Left out if it is the one already known.
 };
 

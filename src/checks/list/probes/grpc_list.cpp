@@ -93,6 +93,10 @@ Result<ListReply> list_cri(const GrpcConnection& connection, const ListProbe& pr
                   .version = version->runtime_version(),
                   .bytes = static_cast<std::int64_t>(std::max(replies[1]->size(), replies[2]->size())),
                   .digest = *container_digest + *sandbox_digest};
+  if (!probe.skip_status) {
+    const auto status = GrpcConnection::parse<cri::StatusResponse>(replies[3]);
+    if (status) reply.network_problem = network_problem_in(*status);
+  }
   if (reply.digest == probe.known_digest) return reply;
 
   const auto containers = GrpcConnection::parse<cri::ListContainersResponse>(replies[1]);
