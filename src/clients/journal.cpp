@@ -3,10 +3,14 @@
 #include <systemd/sd-journal.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string_view>
+#include <tuple>
 
+#include "base/text.h"
 #include "host/fd.h"
+#include "kubelet/log.h"
 
 namespace watchdog {
 namespace {
@@ -14,6 +18,8 @@ namespace {
 // These bound the cost on a node that floods its log.
 constexpr int max_entries = 20000;
 constexpr std::size_t max_field_size = std::size_t{8} * 1024;
+constexpr std::size_t max_errors = 1000;
+constexpr std::size_t max_continuation_lines = 20;
 
 }  // namespace
 
@@ -51,6 +57,32 @@ Result<Done> read_journal(const std::vector<std::string>& matches,
     if (!visit(entry)) break;
   }
   return Done{};
+}
+
+Result<std::vector<PodError>> read_pod_errors(const std::string& unit, Time since, const Deadline& deadline) {
+  const Time origin = boot_time_now() - monotonic_now();
+  std::vector<PodError> errors;
+  std::map<std::tuple<std::string, PodStage, std::string>, std::size_t> places;
+  std::vector<std::string> continuation;  // Each line of a record is an entry, and we meet the last first.
+  const auto visit = [&](const JournalEntry& entry) {
+    if (!entry.monotonic || origin + *entry.monotonic <= since) return false;
+    std::string line = entry.field("MESSAGE");
+    const bool begins = line.starts_with('{') || line.starts_with("time=") ||
+                        (line.size() > 5 && parse_integer(line.substr(1, 4)) && line[5] == ' ');
+    if (!begins && continuation.size() < max_continuation_lines) continuation.push_back(line);
+    for (; begins && !continuation.empty(); continuation.pop_back()) line += '\n' + continuation.back();
+    if (std::optional<PodError> error = begins ? parse_pod_error(line) : std::nullopt) {
+      error->last = origin + *entry.monotonic;
+      const auto [place, is_new] = places.try_emplace(
+          {error->uid + error->pod, error->stage, error->container + error->reason}, errors.size());
+      if (is_new) errors.push_back(*error);
+      errors[place->second].first = error->last;
+    }
+    return errors.size() < max_errors && !deadline.passed();
+  };
+  const Result<Done> done = read_journal({"_SYSTEMD_UNIT=" + unit}, visit);
+  if (!done) return done.error();
+  return errors;
 }
 
 }  // namespace watchdog

@@ -7,6 +7,8 @@
 
 #include "base/result.h"
 #include "base/time.h"
+#include "engine/pod_error.h"
+#include "host/deadline.h"
 
 struct sd_journal;
 
@@ -27,5 +29,10 @@ struct JournalEntry {
 // must all hold. Fails with ErrorKind::not_found if there is no journal that we may read.
 Result<Done> read_journal(const std::vector<std::string>& matches,
                           const std::function<bool(const JournalEntry&)>& visit);
+
+// The errors in the journal of the kubelet's unit after `since`: one for each pod, container and reason, the
+// latest first. What has been read by the deadline is returned. Fails with ErrorKind::not_found if there is
+// no journal.
+Result<std::vector<PodError>> read_pod_errors(const std::string& unit, Time since, const Deadline& deadline);
 
 }  // namespace watchdog

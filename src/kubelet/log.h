@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "engine/pod_error.h"
+
+// The errors that the kubelet logs about single pods.
+namespace watchdog {
+
+// A line of a Go daemon's log: klog's text, logrus's text, or JSON.
+struct LogRecord {
+  std::string message;
+  std::map<std::string, std::string> fields;
+};
+LogRecord parse_log_record(std::string_view line);
+
+// The stage for a reason that the kubelet gives in its log and in a container's status, such as ErrImagePull.
+std::optional<PodStage> stage_of_reason(std::string_view reason);
+
+// Leaves the times unset.
+std::optional<PodError> parse_pod_error(std::string_view line);
+
+}  // namespace watchdog
