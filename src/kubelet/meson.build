@@ -1,6 +1,7 @@
 sources += files(
   'config.cpp',
   'flags.cpp',
+  'log.cpp',
   'quantity.cpp',
   'reservations.cpp',
   'settings.cpp',
