@@ -43,6 +43,8 @@ std::string condition_of(const Reason& reason) {
       return "KubeletUnhealthy";
     case Condition::pods:
       return "PodsStuckTerminating";
+    case Condition::starts:
+      return "PodsCannotStart";
     case Condition::reservation:
       return "ReservationPressure";
     case Condition::none:

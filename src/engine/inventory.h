@@ -24,6 +24,7 @@ struct Container {
   WallTime created;
   std::map<std::string, std::string> labels;  // Without the kubelet's own, which the fields above hold.
   Duration grace_period{};                    // Its pod's terminationGracePeriodSeconds.
+  std::string image{};                        // Its id, where the runtime lists one.
 };
 
 struct Sandbox {

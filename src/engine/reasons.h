@@ -12,7 +12,7 @@ namespace watchdog {
 
 enum class Verdict { healthy, unhealthy, unknown };
 enum class Severity { warning, critical };
-enum class Condition { none, runtime, kubelet, pods, reservation };
+enum class Condition { none, runtime, kubelet, pods, starts, reservation };
 
 // A check's name, and the defaults of its [Check NAME] section.
 struct CheckInfo {

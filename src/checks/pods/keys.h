@@ -43,6 +43,7 @@ inline constexpr std::array condition_keys{
     condition_key(Condition::runtime, "RuntimeCondition", "ContainerRuntimeUnhealthy"),
     condition_key(Condition::kubelet, "KubeletCondition", "KubeletUnhealthy"),
     condition_key(Condition::pods, "PodsCondition", "PodsStuckTerminating"),
+    condition_key(Condition::starts, "StartsCondition", "PodsCannotStart"),
     condition_key(Condition::reservation, "ReservationCondition", "ReservationPressure"),
 };
 
