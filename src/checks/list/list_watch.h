@@ -24,6 +24,7 @@ class ListWatch {
   // `discovered_at` is when the last full scan began.
   void report(const Context& context, const Runtime& runtime, std::optional<Time> discovered_at,
               Report& report) const;
+  const std::optional<UnitState>& unit() const { return daemon_.unit; }
   bool settled() const {
     return round_began_ && !in_round() && !info_.running() && !auto_remove_.running() && !journal_.running();
   }
