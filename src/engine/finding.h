@@ -21,6 +21,7 @@ struct ProposedAction {
   bool due = true;         // False while it is too early. All steps wait, and nothing is recorded.
   bool risky = false;  // It may lose data, or is untried here. It is only observed without AllowRisky=yes.
   std::string remedy;  // The change that would end `hold`, or else `disruptive`, where one is known.
+  bool once = false;   // If it has not helped this subject, it is not tried a second time.
 };
 
 // What has to become true, beyond the end of the finding, before a repair has worked.
@@ -29,6 +30,7 @@ enum class Goal {
   pod_ends,        // The API server no longer has Finding::pod_uid, or only a finalizer holds it.
   pod_starts,      // That pod has a ready sandbox, or is no longer wanted.
   container_runs,  // The runtime lists Finding::container as running, or someone has removed it.
+  lease_renewed,   // The kubelet renews its Lease.
 };
 
 struct Finding {

@@ -14,7 +14,7 @@ enum class Outcome { open, recovered, cleared, escalated };
 enum class ActionResult { done, failed, held, observed };
 
 // In the order of their enums.
-inline constexpr std::array goal_names{"none", "pod-ends", "pod-starts", "container-runs"};
+inline constexpr std::array goal_names{"none", "pod-ends", "pod-starts", "container-runs", "lease-renewed"};
 inline constexpr std::array outcome_names{"open", "recovered", "cleared", "escalated"};
 inline constexpr std::array result_names{"done", "failed", "held", "observed"};
 

@@ -153,6 +153,8 @@ GateDecision decide(const PlannedAction& action, const Incident& incident, const
   // A daemon that is itself down has nothing to lose by another restart, which its budget bounds.
   const Condition condition = incident.diagnosis.reason.condition;
   const bool daemon_is_down = condition == Condition::runtime || condition == Condition::kubelet;
+  if (proposal.once && futile_attempts(proposal.action, incident, state, now) > 0)
+    return {GateDecision::Kind::give_up, "it has been tried here, and did not help", "", true};
   if (info(proposal.action).needs_target && !daemon_is_down &&
       futile_attempts(proposal.action, incident, state, now) >= max_futile_attempts) {
     return {GateDecision::Kind::give_up, "it has been tried twice here, and did not help", "", true};

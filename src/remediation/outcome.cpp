@@ -64,6 +64,10 @@ bool has_same_target(const Incident& one, const Incident& other) {
 GoalState goal_state(const Incident& incident, const NodeView& node, const Report& report) {
   const Diagnosis& diagnosis = incident.diagnosis;
   if (diagnosis.goal == Goal::none) return GoalState::reached;
+  if (diagnosis.goal == Goal::lease_renewed) {
+    if (!node.api.lease_renewed) return GoalState::unknown;
+    return *node.api.lease_renewed ? GoalState::reached : GoalState::missed;
+  }
   return diagnosis.goal == Goal::container_runs ? container_goal_state(diagnosis, node)
                                                 : pod_goal_state(incident, node, report);
 }
@@ -80,6 +84,8 @@ std::string describe_goal(const Diagnosis& diagnosis, bool reached) {
     case Goal::container_runs:
       return cat("container ", diagnosis.container.substr(0, 12),
                  reached ? " runs, or has been removed" : " is not running");
+    case Goal::lease_renewed:
+      return reached ? "the kubelet renews its Lease" : "the kubelet has not renewed its Lease";
   }
   return "";
 }
