@@ -4,9 +4,6 @@
 // when it starts.
 #include <algorithm>
 #include <cstdint>
-#include <future>
-#include <system_error>
-#include <thread>
 
 #include "actions/actions.h"
 #include "base/json.h"
@@ -14,6 +11,7 @@
 #include "checks/tasks/probes/bundles.h"
 #include "checks/tasks/probes/ttrpc.h"
 #include "containerd.pb.h"
+#include "host/abandon.h"
 #include "host/proc.h"
 
 namespace watchdog {
@@ -55,14 +53,7 @@ void write_exits(const ContainerdFolders& containerd) {
 // The restart must not wait for a disk that has stalled, or for a thread that cannot be had.
 void save_exit_codes(const ContainerdFolders& containerd) {
   if (containerd.root.empty()) return;
-  std::packaged_task<void()> task([containerd] { write_exits(containerd); });
-  const std::future<void> done = task.get_future();
-  try {
-    std::thread(std::move(task)).detach();
-  } catch (const std::system_error&) {
-    return;
-  }
-  done.wait_for(3s);
+  (void)run_or_abandon(containerd.root, 3s, [containerd] { write_exits(containerd); });
 }
 
 }  // namespace watchdog

@@ -1,9 +1,13 @@
 sources += files(
+  'abandon.cpp',
   'cgroup.cpp',
+  'culprit.cpp',
   'deadline.cpp',
   'fd.cpp',
   'file.cpp',
+  'locks.cpp',
   'memory.cpp',
+  'open_files.cpp',
   'proc.cpp', 'process.cpp',
   'unix_socket.cpp',
 )

@@ -137,13 +137,14 @@ void CniMonitor::report(const Context& context, const ShimMonitor& shims, Report
     const Runtime* runtime = find_daemon(context.node, calls[0]->caller);
     if (runtime == nullptr) continue;
     Finding finding = diagnose(context, *runtime, calls);
+    name_lock_holder(context, shims.locks(), finding);
     const bool deleted = deletion_of(context.node, finding.pod_uid).has_value();
     std::vector<Finding>& group = deleted ? report.findings : by_plugin[{runtime->name, finding.path}];
     group.push_back(std::move(finding));
   }
   for (auto& [plugin, victims] : by_plugin) {
     if (is_common_cause(victims.size(), pods_for_common_cause)) {
-      report.findings.push_back(common_cause(victims));
+      name_lock_holder(context, shims.locks(), report.findings.emplace_back(common_cause(victims)), victims);
     } else {
       std::ranges::move(victims, std::back_inserter(report.findings));
     }

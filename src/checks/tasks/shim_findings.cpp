@@ -175,8 +175,7 @@ std::vector<StuckTask> find_stuck_tasks(const Context& context, const ShimMonito
     if (tracked.misses.count > 0 || tracked.waits.count > 0 || tracked.blocked)
       by_caller[{pid, ""}] = {context.node.find_runtime(tracked.runtime), &tracked};
   }
-  const Duration slow =
-      std::min(context.settings(checks::tasks).timeout, context.policy.duration(oci_call_limit));
+  const Duration slow = slow_oci_call_age(context);
   for (const OciCall& call : shims.oci_calls()) {
     const TrackedShim* tracked = shims.find_by_pid(call.caller);
     if (call.process.age < slow && (tracked == nullptr || !tracked->blocked)) continue;
@@ -338,6 +337,7 @@ std::optional<Finding> common_cause(const Context& context, const ShimMonitor& s
   finding.proposals = std::move(examples[0].proposals);
   escalate_instead_of(Action::kill, finding,
                       "most tasks are stuck at once, so killing them one by one would not help");
+  name_lock_holder(context, shims.locks(), finding, examples);
   return finding;
 }
 
@@ -362,7 +362,8 @@ void report_stuck_tasks(const Context& context, const ShimMonitor& shims, Report
     }
   }
   for (const StuckTask& stuck : tasks) {
-    if (auto finding = diagnose(context, shims, stuck)) report.findings.push_back(std::move(*finding));
+    if (auto finding = diagnose(context, shims, stuck))
+      name_lock_holder(context, shims.locks(), report.findings.emplace_back(std::move(*finding)));
   }
 }
 

@@ -100,6 +100,21 @@ void ShimMonitor::advance(Context& context) {
   if (!urgent.empty()) probe(context, settings.timeout / 2, urgent);
   if (!batch.empty()) probe(context, settings.timeout, batch);
   context.keep_pace(following_up || rescan_wanted_ ? settings.timeout : settings.period);
+  locks_.advance(context, stuck_processes(context));
+}
+
+std::set<int> ShimMonitor::stuck_processes(const Context& context) const {
+  std::set<int> pids;
+  for (const CniCall& call : cni_calls_) {
+    if (call.process.age >= context.policy.duration(cni_limit)) pids.insert(call.process.id.pid);
+  }
+  for (const OciCall& call : oci_calls_) {
+    if (call.process.age >= slow_oci_call_age(context)) pids.insert(call.process.id.pid);
+  }
+  for (const auto& [pid, tracked] : shims_) {
+    if (tracked.is_silent()) pids.insert(pid);
+  }
+  return pids;
 }
 
 void ShimMonitor::probe_soon(const Context& context, const std::set<std::string>& ids) {
@@ -296,7 +311,7 @@ bool ShimMonitor::is_pending(const Context& context, const std::string& daemon, 
 }
 
 bool ShimMonitor::undecided(const Context& context) const {
-  if (!scan_.finished()) return true;
+  if (!scan_.finished() || locks_.running()) return true;
   const int threshold = context.settings(checks::tasks).failure_threshold;
   const auto unconfirmed = [threshold](const Streak& streak) {
     return streak.count > 0 && streak.count < threshold;

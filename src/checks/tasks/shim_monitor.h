@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "checks/culprit.h"
 #include "checks/tasks/workload.h"
 #include "engine/probe.h"
 
@@ -55,6 +56,7 @@ class ShimMonitor {
   const TrackedShim* find_by_task(std::string_view id) const;
   const std::vector<OciCall>& oci_calls() const { return oci_calls_; }
   const std::vector<CniCall>& cni_calls() const { return cni_calls_; }
+  const LockWatch& locks() const { return locks_; }
   std::optional<Time> scanned_at() const { return scan_.answered_at(); }
   std::string error() const;
 
@@ -68,6 +70,7 @@ class ShimMonitor {
 
  private:
   Duration scan_interval(const Context& context) const;
+  std::set<int> stuck_processes(const Context& context) const;
   void start_scan(Context& context);
   void adopt(const Context& context, ProcessScan scan);
   std::string history_key(const NodeView& node, const OciCall& call) const;
@@ -80,6 +83,7 @@ class ShimMonitor {
   std::map<int, TrackedShim> shims_;
   std::vector<OciCall> oci_calls_;
   std::vector<CniCall> cni_calls_;
+  LockWatch locks_{"tasks"};
   TimeoutHistory start_timeouts_;
   std::string probe_error_;  // Of the batch that ended last.
   int next_slot_ = 0;

@@ -91,6 +91,10 @@ bool is_past_grace_period(const Context& context, const std::string& pod_uid) {
   return deletion_of(context.node, pod_uid).value_or(Time::max()) <= context.now;
 }
 
+Duration slow_oci_call_age(const Context& context) {
+  return std::min(context.settings(checks::tasks).timeout, context.policy.duration(oci_call_limit));
+}
+
 Duration request_timeout(const NodeView& node) {
   return node.kubelet ? node.kubelet->settings.runtime_request_timeout : default_request_timeout;
 }
@@ -140,6 +144,30 @@ void name_process(Finding& finding, const ProcessInfo& process, ProposedAction d
     }
   }
   finding.proposals = {std::move(dump), std::move(kill)};
+}
+
+void name_lock_holder(const Context& context, const LockWatch& locks, Finding& finding) {
+  for (ProposedAction& proposal : finding.proposals) {
+    if (proposal.action == Action::kill && locks.is_pending(finding.pid)) proposal.due = false;
+  }
+  const LockWait* wait = locks.find(finding.pid);
+  if (wait == nullptr) return;
+  const std::vector<ProposedAction> proposals = finding.proposals;
+  explain(finding, *wait, context.node);
+  // No other shim takes the place of a deleted pod's, so that kill does help.
+  if (finding.reason == reasons::ShimUnresponsive && finding.goal == Goal::pod_ends)
+    finding.proposals = proposals;
+  // The runtime's own helpers pass locks on among themselves, which takes long when many pods start at once.
+  const bool foreign = wait->locks.back().holder.unit != wait->waiter.unit;
+  if (foreign && context.now - finding.since.value_or(context.now) >= request_timeout(context.node))
+    finding.severity = Severity::critical;
+}
+
+void name_lock_holder(const Context& context, const LockWatch& locks, Finding& summary,
+                      const std::vector<Finding>& victims) {
+  for (const Finding& victim : victims) {
+    if (const LockWait* wait = locks.find(victim.pid)) return explain(summary, *wait, context.node);
+  }
 }
 
 void mark_as_waiting(const Context& context, Finding& finding) {

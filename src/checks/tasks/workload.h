@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "checks/culprit.h"
 #include "checks/tasks/jobs.h"
 #include "engine/check.h"
 
@@ -37,6 +38,8 @@ void attribute(Finding& finding, const Runtime& runtime, const Workload& workloa
 std::optional<Time> deletion_of(const NodeView& node, const std::string& pod_uid);
 bool is_past_grace_period(const Context& context, const std::string& pod_uid);
 
+// From this age on, a call of runc is worth a closer look.
+Duration slow_oci_call_age(const Context& context);
 // The kubelet's runtimeRequestTimeout. It allows twice that for the start of a sandbox.
 Duration request_timeout(const NodeView& node);
 // A limit that was chosen to outlast the kubelet's default timeouts, moved so that it outlasts this
@@ -71,6 +74,11 @@ bool is_most_of(const Policy& policy, std::size_t victims, std::size_t total);
 // Puts the stuck process into the finding, and proposes to dump and kill it unless something speaks against
 // that.
 void name_process(Finding& finding, const ProcessInfo& process, ProposedAction dump, ProposedAction kill);
+// If the finding's process waits for a file lock, names the holder and holds the kill.
+void name_lock_holder(const Context& context, const LockWatch& locks, Finding& finding);
+// The same for a finding that stands for many, by the first of them that waits for a lock.
+void name_lock_holder(const Context& context, const LockWatch& locks, Finding& summary,
+                      const std::vector<Finding>& victims);
 // For a wait that a kill would only spoil: a warning, which turns critical at MaxWaitSec. It proposes no
 // kill.
 void mark_as_waiting(const Context& context, Finding& finding);

@@ -7,6 +7,7 @@
 #include "checks/list/probes/probes.h"
 #include "checks/list/versions.h"
 #include "clients/systemd.h"
+#include "host/locks.h"
 
 namespace watchdog {
 namespace {
@@ -51,6 +52,8 @@ void add_list_handlers(Handlers& handlers) {
   });
   handlers.add<UnitFailuresProbe>(count_unit_failures);
   handlers.add<LastWordsProbe>(read_last_words);
+  handlers.add<LockProbe>(
+      [](const LockProbe& probe, Deadline deadline) { return find_lock_waits(probe.pids, deadline); });
   handlers.add<ListProbe>(list_containers);
   handlers.add<PingProbe>([](const PingProbe& probe, Deadline deadline) {
     return probe.endpoint.kind == RuntimeKind::docker ? ping_docker(probe.endpoint, deadline)

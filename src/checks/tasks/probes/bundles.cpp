@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "host/abandon.h"
 #include "host/proc.h"
 
 namespace watchdog::tasks {
@@ -21,9 +22,15 @@ std::string socket_at(std::string_view address) {
   return address.empty() || contains(address, "://") ? "" : cat('@', address);
 }
 
-}  // namespace
+// A dead mount over one bundle must not keep the caller from the others. That bundle reads as empty.
+template <class Read>
+auto read_bounded(const std::string& folder, Duration timeout, Read read) {
+  const auto result = read_or_abandon(folder, timeout, [folder, read] { return read(folder); });
+  // A node that has no PIDs left still needs its shims watched.
+  return result.failed_with(ErrorKind::local) ? read(folder) : result.value_or({});
+}
 
-Bundle read_bundle(const std::string& folder) {
+Bundle read_bundle_files(const std::string& folder) {
   Bundle bundle;
   if (const std::string text = read_in(folder, "bootstrap.json"); text.empty()) {
     bundle.socket = socket_at(read_in(folder, "address"));
@@ -38,6 +45,12 @@ Bundle read_bundle(const std::string& folder) {
   return bundle;
 }
 
+}  // namespace
+
+Bundle read_bundle(const std::string& folder, Duration timeout) {
+  return read_bounded(folder, timeout, read_bundle_files);
+}
+
 void learn_from(const Bundle& bundle, Shim& shim) {
   shim.sandboxed = shim.sandboxed || bundle.sandboxed;
   if (bundle.socket.empty()) return;
@@ -47,7 +60,8 @@ void learn_from(const Bundle& bundle, Shim& shim) {
 }
 
 BundlePod read_bundle_pod(const std::string& folder) {
-  const Json spec = Json::parse(read_in(folder, "config.json")).value_or({});
+  const auto read_spec = [](const std::string& bundle) { return read_in(bundle, "config.json"); };
+  const Json spec = Json::parse(read_bounded(folder, bundle_timeout, read_spec)).value_or({});
   const auto annotation = [&spec](std::string_view name) {
     return spec["annotations"][cat("io.kubernetes.cri.sandbox-", name)].text();
   };

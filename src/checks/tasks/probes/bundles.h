@@ -16,7 +16,10 @@ struct Bundle {
   bool sandboxed = false;
 };
 
-Bundle read_bundle(const std::string& folder);
+inline constexpr Duration bundle_timeout = 1s;
+
+// Empty if the folder is not there, or does not answer in time.
+Bundle read_bundle(const std::string& folder, Duration timeout = bundle_timeout);
 // Adds what one of its bundles says about a shim.
 void learn_from(const Bundle& bundle, Shim& shim);
 

@@ -68,7 +68,7 @@ std::optional<CniCall> as_cni_call(const ProcessStat& process, int daemon) {
 // folders of bundles.
 class ProcessScanner {
  public:
-  Result<ProcessScan> scan(const ProcessScanRequest& probe);
+  Result<ProcessScan> scan(const ProcessScanRequest& probe, Deadline deadline);
 
  private:
   // A pid or a name that is used again gets another inode, so the inode says whether an entry is still valid.
@@ -88,8 +88,8 @@ class ProcessScanner {
 
   Result<std::vector<ProcessStat>> read_new_processes(int crio);
   void find_helpers(const std::vector<ProcessStat>& fresh, int crio, ProcessScan& result);
-  Result<Done> find_tasks(const ProcessScanRequest& probe, std::vector<Shim>& shims);
-  Result<Folder> read_folder(const std::string& path);
+  Result<Done> find_tasks(const ProcessScanRequest& probe, std::vector<Shim>& shims, Deadline deadline);
+  Result<Folder> read_folder(const std::string& path, Deadline deadline);
   int parent_of(int pid) const;
   const Shim* shim_with(int pid) const;
 
@@ -98,7 +98,7 @@ class ProcessScanner {
   std::map<std::string, Folder> folders_;
 };
 
-Result<ProcessScan> ProcessScanner::scan(const ProcessScanRequest& probe) {
+Result<ProcessScan> ProcessScanner::scan(const ProcessScanRequest& probe, Deadline deadline) {
   if (const Result<std::string> root = read_link("/proc/1/root"); !root) return root.error();
   if (probe.daemons != daemons_) processes_.clear();
   daemons_ = probe.daemons;
@@ -113,7 +113,7 @@ Result<ProcessScan> ProcessScanner::scan(const ProcessScanRequest& probe) {
     result.shims.push_back(*known.shim);
     result.shims.back().age = now - known.started;
   }
-  if (const Result<Done> found = find_tasks(probe, result.shims); !found) return found.error();
+  if (const Result<Done> found = find_tasks(probe, result.shims, deadline); !found) return found.error();
   return result;
 }
 
@@ -177,7 +177,7 @@ void ProcessScanner::find_helpers(const std::vector<ProcessStat>& fresh, int cri
   }
 }
 
-Result<ProcessScanner::Folder> ProcessScanner::read_folder(const std::string& path) {
+Result<ProcessScanner::Folder> ProcessScanner::read_folder(const std::string& path, Deadline deadline) {
   const auto entries = list_entries(path);
   if (entries.failed_with(ErrorKind::not_found)) return Folder{};
   if (!entries) return entries.error();
@@ -189,7 +189,8 @@ Result<ProcessScanner::Folder> ProcessScanner::read_folder(const std::string& pa
       folder.insert(before.extract(known));
       continue;
     }
-    KnownBundle& entry = folder[id] = {.bundle = read_bundle(cat(path, '/', id))};
+    const Duration timeout = std::min(bundle_timeout, deadline.left() / 4);
+    KnownBundle& entry = folder[id] = {.bundle = read_bundle(cat(path, '/', id), timeout)};
     const int pid = entry.bundle.init_pid;
     if (entry.bundle.socket.empty() || shim_with(parent_of(pid)) == nullptr) continue;
     entry.freezers = freezer_files(read_proc(pid, "cgroup"));
@@ -199,12 +200,13 @@ Result<ProcessScanner::Folder> ProcessScanner::read_folder(const std::string& pa
 }
 
 // A shim serves every bundle that has its address. It is known by its own bundle, or else by its children.
-Result<Done> ProcessScanner::find_tasks(const ProcessScanRequest& probe, std::vector<Shim>& shims) {
+Result<Done> ProcessScanner::find_tasks(const ProcessScanRequest& probe, std::vector<Shim>& shims,
+                                        Deadline deadline) {
   std::map<std::string, Folder> folders;
   for (const Shim& shim : shims) {
     for (const std::string& path : folders_of(shim, probe.state_dirs)) {
       if (folders.contains(path)) continue;
-      Result<Folder> folder = read_folder(path);
+      Result<Folder> folder = read_folder(path, deadline);
       if (!folder) return folder.error();
       folders[path] = std::move(*folder);
     }
@@ -252,11 +254,11 @@ const Shim* ProcessScanner::shim_with(int pid) const {
 
 }  // namespace
 
-Result<ProcessScan> scan_processes(const ProcessScanRequest& request, Deadline /*deadline*/) {
+Result<ProcessScan> scan_processes(const ProcessScanRequest& request, Deadline deadline) {
   static std::mutex mutex;
   static ProcessScanner scanner;
   const std::lock_guard lock(mutex);
-  return scanner.scan(request);
+  return scanner.scan(request, deadline);
 }
 
 }  // namespace watchdog::tasks

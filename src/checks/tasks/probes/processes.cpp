@@ -10,14 +10,10 @@
 
 #include <algorithm>
 #include <csignal>
-#include <future>
-#include <mutex>
-#include <set>
-#include <system_error>
-#include <thread>
 
 #include "base/text.h"
 #include "checks/tasks/probes/bundles.h"
+#include "host/abandon.h"
 #include "host/fd.h"
 #include "host/proc.h"
 
@@ -26,30 +22,6 @@ namespace {
 
 constexpr std::size_t max_family = 1024;
 constexpr Duration exit_wait = 2s;
-
-// A reader that blocks is left behind on its thread, and that file is not tried again until it returns.
-std::string read_or_abandon(const std::string& path) {
-  static std::mutex& mutex = *new std::mutex;
-  static std::set<std::string>& pending = *new std::set<std::string>;
-  if (const std::lock_guard lock(mutex); !pending.insert(path).second) return "";
-  const auto release = [path] {
-    const std::lock_guard lock(mutex);
-    pending.erase(path);
-  };
-  std::packaged_task<std::string()> task([path, release] {
-    std::string text = read_or_empty(path);
-    release();
-    return text;
-  });
-  std::future<std::string> text = task.get_future();
-  try {
-    std::thread(std::move(task)).detach();
-  } catch (const std::system_error&) {
-    release();
-    return "";
-  }
-  return text.wait_for(250ms) == std::future_status::ready ? text.get() : "";
-}
 
 // CRI-O moves conmon to a cgroup of its own among the pod's, which is named like a container's.
 bool is_in_conmon_cgroup(int pid) {
@@ -147,7 +119,8 @@ bool is_helper_of(int pid, int owner) {
 
 Words read_words(const ProcessStat& process, std::string_view entry) {
   const std::string path = proc_path(process.id.pid, entry);
-  Words words = split_at_nul(process.state == 'D' ? read_or_abandon(path) : read_or_empty(path));
+  const auto read = [path] { return read_or_empty(path); };
+  Words words = split_at_nul(process.state == 'D' ? read_or_abandon(path, 250ms, read).value_or("") : read());
   std::erase(words, "");
   return words;
 }

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "host/culprit.h"
+#include "host/deadline.h"
+
+namespace watchdog {
+
+// For each of these processes that waits for a flock, POSIX or OFD lock: who holds it. The wait may be that
+// of a descendant in the same cgroup. A lock that one of those holds is left out, since a kill would free it.
+std::map<int, LockWait> find_lock_waits(const std::vector<int>& pids, Deadline deadline);
+
+}  // namespace watchdog
