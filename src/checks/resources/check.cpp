@@ -28,17 +28,6 @@ bool applies(const NodeView& node) {
   return node.discovered && (!node.runtimes.empty() || node.kubelet);
 }
 
-DisksRequest disks_request(const NodeView& node) {
-  std::vector<Folder> folders;
-  for (const Runtime& runtime : node.runtimes) {
-    folders.push_back({runtime.root_dir, runtime.name});
-    folders.push_back({runtime.state_dir, runtime.name});
-  }
-  if (node.kubelet) folders.push_back({node.kubelet->settings.root_dir, std::string(kubelet_name)});
-  std::erase_if(folders, [](const Folder& folder) { return folder.path.empty(); });
-  return {folders};
-}
-
 Gauge gauge(std::string_view what, std::string help, const Figure& figure, std::int64_t amount) {
   const bool cpu = figure.resource.amount == &Amounts::cpu;
   return {.name = cat("reservation_", what, "_", cpu ? "cpu_cores" : figure.resource.json_name),
@@ -58,7 +47,7 @@ class ResourcesCheck final : public Check {
     const std::vector<Daemon> daemons = running_daemons(context.node);
     reservations_.advance(context);
     watch_starvation(context, daemons);
-    limits_.expire(context.now);
+    limits_.advance(context);
 
     const std::vector<std::string> failing = failing_daemons(context);
     const bool disk_stuck = disks_.error() && disks_.error()->kind == ErrorKind::stuck;
@@ -108,7 +97,7 @@ class ResourcesCheck final : public Check {
     if (!applies(context.node)) return context.node.discovered;
     // Only the other checks can say whether a daemon is failing, and so needs a closer probe.
     return context.has_settled(checks::list) && context.has_settled(checks::kubelet) && usage_.finished() &&
-           disks_.finished() && inotify_.finished() &&
+           disks_.finished() && inotify_.finished() && !limits_.is_searching() &&
            std::ranges::all_of(starvation_, [&](const auto& entry) { return entry.second.settled(context); });
   }
 
@@ -201,7 +190,7 @@ class ResourcesCheck final : public Check {
 
   void sample_disks(Context& context) {
     const CheckPolicy settings = context.settings(info());
-    disks_.start(context, disks_request(context.node), settings.timeout,
+    disks_.start(context, {watched_folders(context.node)}, settings.timeout,
                  [this, age = max_age(context, settings.period)](Context& later, const Result<Disks>& disks) {
                    if (disks) limits_.observe(later, DisksRequest::kind, disks->limits, age);
                  });

@@ -98,21 +98,32 @@ void LimitWatch::observe(const Context& context, std::string_view probe,
   });
 }
 
-void LimitWatch::expire(Time now) {
-  std::erase_if(tracked_, [now](const auto& entry) {
-    return entry.second.level != Level::ample && now > entry.second.expires;
+void LimitWatch::advance(Context& context) {
+  std::erase_if(tracked_, [&context](const auto& entry) {
+    return entry.second.level != Level::ample && context.now > entry.second.expires;
   });
+  for (auto& [subject, tracked] : tracked_) {
+    // Counting inotify's use names its holders anyway.
+    if (tracked.level == Level::ample || info_of(tracked.usage).reason == reasons::InotifyLow) {
+      tracked.search.reset();
+      continue;
+    }
+    if (!tracked.search) tracked.search.emplace(subject);
+    tracked.search->advance(context, tracked.usage, tracked.level == Level::used_up);
+  }
+}
+
+bool LimitWatch::is_searching() const {
+  return std::ranges::any_of(
+      tracked_, [](const auto& entry) { return entry.second.search && entry.second.search->running(); });
 }
 
 std::string LimitWatch::describe(const Tracked& tracked) {
   const LimitUsage& usage = tracked.usage;
-  const auto amount = [&usage](std::int64_t n) {
-    return usage.kind == Kind::disk_bytes ? format_bytes(n) : cat(n);
-  };
   const std::int64_t left = std::max<std::int64_t>(usage.limit - usage.used, 0);
-  std::string text =
-      cat(std::lround(std::min(100.0, std::floor(percent_used(usage)))), "% of ", info_of(usage).noun, " ",
-          usage.place, " in use, with ", amount(left), " of ", amount(usage.limit), " left");
+  std::string text = cat(std::lround(std::min(100.0, std::floor(percent_used(usage)))), "% of ",
+                         info_of(usage).noun, " ", usage.place, " in use, with ",
+                         format_use(usage.kind, left), " of ", format_use(usage.kind, usage.limit), " left");
 
   const auto& [then, used_then] = tracked.trend.front();
   if (tracked.level == Level::used_up || then == tracked.seen) return text;
@@ -132,7 +143,8 @@ void LimitWatch::report(const Context& context, Report& report) const {
     Finding finding = make_finding(kind.reason, subject, describe(tracked), std::string(kind.remedy));
     finding.severity = tracked.level == Level::used_up ? Severity::critical : Severity::warning;
     if (kind.reason == reasons::DiskFull) finding.path = usage.place;
-    if (!usage.holders.empty()) finding.cause = "most are held by " + join(usage.holders, ", ");
+    finding.cause = describe_holders(usage.holders, usage.kind, context.node);
+    if (tracked.search) tracked.search->explain(finding, usage, context.node);
     if (usage.daemons.empty() || usage.kind == Kind::node_pids) {
       // The whole node is short, so no daemon is named.
     } else if (const Runtime* runtime = context.node.find_runtime(usage.daemons.front())) {

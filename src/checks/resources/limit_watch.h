@@ -3,8 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "checks/resources/requests.h"
-#include "engine/check.h"
+#include "checks/resources/culprit_search.h"
 
 namespace watchdog::resources {
 
@@ -15,9 +14,11 @@ class LimitWatch {
   // is dropped, and with it its hold.
   void observe(const Context& context, std::string_view probe, const std::vector<LimitUsage>& limits,
                Duration max_age);
-  void expire(Time now);
+  // Drops what has expired, and searches for the culprits of what is low.
+  void advance(Context& context);
   void report(const Context& context, Report& report) const;
 
+  bool is_searching() const;
   bool is_low(const Reason& reason) const;
   // Adds the daemons that a restart would not help, and takes out those that it would.
   void update_shortages(const std::vector<DaemonUse>& daemons,
@@ -34,6 +35,7 @@ class LimitWatch {
     std::deque<std::pair<Time, std::int64_t>> trend;
     Time seen;
     Time expires;
+    std::optional<CulpritSearch> search;
   };
 
   static std::string describe(const Tracked& tracked);

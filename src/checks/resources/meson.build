@@ -1,5 +1,6 @@
 pure_sources += files(
   'check.cpp',
+  'culprit_search.cpp',
   'history.cpp',
   'limit_watch.cpp',
   'reservation_watch.cpp',
@@ -10,7 +11,9 @@ sources += files(
   'probes/cgroups.cpp',
   'probes/disks.cpp',
   'probes/handlers.cpp',
+  'probes/holders.cpp',
   'probes/inotify.cpp',
+  'probes/large_files.cpp',
   'probes/usage.cpp',
   'probes/waits.cpp',
 )

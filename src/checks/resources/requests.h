@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "checks/culprit.h"
 #include "checks/resources/amounts.h"
 #include "engine/job.h"
 #include "engine/process_id.h"
@@ -40,6 +41,11 @@ struct GroupUse {
   Counters counters;
 };
 
+struct Holder {
+  Culprit who;
+  std::int64_t amount = 0;
+};
+
 // How much is used of something that can run out.
 struct LimitUsage {
   enum class Kind {
@@ -58,9 +64,13 @@ struct LimitUsage {
   std::int64_t used = 0;
   std::int64_t limit = 0;
   std::vector<std::string> daemons;  // Those that cannot do without it.
-  std::vector<std::string> holders;  // Who has most of it, where that is known.
+  std::vector<Holder> holders;       // Who has most of it, where measuring it shows that.
   std::int64_t kept_for_root = 0;    // Free beyond the limit, and the daemons may use it.
 };
+
+inline std::string format_use(LimitUsage::Kind kind, std::int64_t amount) {
+  return kind == LimitUsage::Kind::disk_bytes ? format_bytes(amount) : cat(amount);
+}
 
 struct DaemonUse {
   std::string name;
@@ -129,24 +139,17 @@ struct WaitsRequest {
 
 enum class Bottleneck { cpu, memory, io };
 
-struct Consumer {
-  std::string name;  // Of its cgroup.
-  std::string pod_uid;
-  std::string container;
-  std::int64_t amount = 0;  // Millicores, bytes, or bytes a second.
-};
-
 struct ConsumersRequest {
   static constexpr std::string_view kind = "consumers";
   static constexpr Lane lane = Lane::host;
-  using Reply = std::vector<Consumer>;  // The few largest, largest first.
+  using Reply = std::vector<Holder>;  // The few largest cgroups, in millicores, bytes, or bytes a second.
 
   Bottleneck bottleneck = Bottleneck::cpu;
 };
 
 struct Folder {
   std::string path;
-  std::string daemon;
+  std::string daemon;  // The one that cannot start without room there, if any.
 };
 
 struct Disks {
@@ -161,6 +164,26 @@ struct DisksRequest {
   using Reply = Disks;
 
   std::vector<Folder> folders;
+};
+
+struct Culprits {
+  std::vector<Holder> holders;  // The few largest, largest first.
+  // The largest files, then the largest of the recently written. For inodes, folders by their entries.
+  std::vector<Holder> files;
+  std::int64_t total = 0;  // Of all that was found.
+  bool complete = true;
+};
+
+// Who uses a limit that is running out.
+struct CulpritsRequest {
+  static constexpr std::string_view kind = "culprits";
+  static constexpr Lane lane = Lane::disks;
+  using Reply = Culprits;
+
+  LimitUsage::Kind limit = LimitUsage::Kind::disk_bytes;
+  std::string place;
+  std::vector<Folder> folders;  // Where to look for files.
+  int daemon = 0;               // The pid whose own descriptors are counted.
 };
 
 struct InotifyRequest {

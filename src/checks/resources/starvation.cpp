@@ -62,17 +62,6 @@ std::string describe(const Daemon& daemon, const Starvation& starvation) {
              "% of the time");
 }
 
-std::string name_of(const Consumer& consumer, const NodeView& node) {
-  for (const Runtime& runtime : node.runtimes) {
-    for (const Container& container : runtime.inventory.containers) {
-      if (!consumer.pod_uid.empty() && container.pod_uid == consumer.pod_uid) return "pod " + container.pod;
-      if (container.id == consumer.container) return "container " + container.name;
-    }
-  }
-  if (!consumer.pod_uid.empty()) return "pod " + consumer.pod_uid;
-  return consumer.container.empty() ? consumer.name : "container " + consumer.container.substr(0, 12);
-}
-
 bool has_finding(const Context& context, const Reason& reason, std::string_view runtime) {
   return std::ranges::any_of(context.previous.findings, [&](const Finding& finding) {
     return finding.reason == reason && finding.runtime == runtime;
@@ -179,12 +168,13 @@ void StarvationWatch::record(const Context& context, const Result<Waits>& waits)
 }
 
 void StarvationWatch::find_consumers(Context& context, Bottleneck bottleneck) {
-  const auto on_reply = [this, bottleneck](Context& later, const Result<std::vector<Consumer>>& top) {
+  const auto on_reply = [this, bottleneck](Context& later, const Result<std::vector<Holder>>& top) {
     if (!top || !episode_) return;
     std::vector<std::string> parts;
-    for (const Consumer& consumer : *top) {
+    for (const Holder& consumer : *top) {
+      const std::string owner = owner_of(consumer.who, later.node);
       parts.push_back(
-          cat(name_of(consumer, later.node), " ",
+          cat(owner.empty() ? consumer.who.name : owner, " ",
               bottleneck == Bottleneck::cpu ? cat(consumer.amount, "m") : format_bytes(consumer.amount),
               bottleneck == Bottleneck::io ? "/s" : ""));
     }

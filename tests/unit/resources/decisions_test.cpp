@@ -61,8 +61,8 @@ class Resources : public testing::Test {
       sim->reply_after(500ms);
       return request.process.pid == 42 ? waits : Waits{};
     });
-    sim->on<ConsumersRequest>([](const auto&) -> Result<std::vector<Consumer>> {
-      return std::vector<Consumer>{{.name = "backup.service", .amount = 1900}};
+    sim->on<ConsumersRequest>([](const auto&) -> Result<std::vector<Holder>> {
+      return std::vector<Holder>{{{.name = "backup.service"}, 1900}};
     });
     sim->on<DisksRequest>([this](const auto&) -> Result<Disks> { return Disks{{disk}}; });
     sim->on<AppendHistoryRequest>([this](const AppendHistoryRequest& request) -> Result<std::string> {

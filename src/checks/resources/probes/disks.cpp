@@ -31,12 +31,6 @@ struct Filesystem {
   struct statvfs space {};
 };
 
-// Our unit's sandbox may hide or cover a folder, so the host's own view comes first.
-std::string on_host(const std::string& path) {
-  static const bool reachable = exists("/proc/1/root/proc");
-  return reachable ? "/proc/1/root" + path : path;
-}
-
 Result<Filesystem> find_filesystem(const std::string& path) {
   const Fd folder(open(on_host(path).c_str(), O_PATH | O_CLOEXEC));
   struct stat status {};
@@ -80,6 +74,11 @@ class StorageCounter {
 
 }  // namespace
 
+std::string on_host(const std::string& path) {
+  static const bool reachable = exists("/proc/1/root/proc");
+  return reachable ? "/proc/1/root" + path : path;
+}
+
 Result<Disks> measure_disks(const DisksRequest& request, Deadline /*deadline*/) {
   std::vector<LimitUsage> limits;
   std::optional<Error> failure;
@@ -104,6 +103,7 @@ Result<Disks> measure_disks(const DisksRequest& request, Deadline /*deadline*/) 
                         static_cast<std::int64_t>(space.f_files - space.f_ffree),
                         static_cast<std::int64_t>(space.f_files)});
     }
+    if (folder.daemon.empty()) continue;
     limits[first->second].daemons.push_back(folder.daemon);
     limits[first->second + 1].daemons.push_back(folder.daemon);
   }

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "base/text.h"
+#include "checks/resources/probes/holders.h"
 #include "checks/resources/probes/probes.h"
 #include "host/fd.h"
 #include "host/proc.h"
@@ -16,10 +16,6 @@
 // limit is reached; how near it is shows only in the open files of every process.
 namespace watchdog::resources {
 namespace {
-
-constexpr std::size_t top_count = 3;
-
-using Counts = std::map<std::string, std::int64_t>;  // By program name.
 
 std::optional<LimitUsage::Kind> find_refused() {
   const Fd instance(inotify_init1(IN_CLOEXEC));
@@ -46,18 +42,18 @@ std::int64_t count_watches(const std::string& fdinfo) {
   return std::max<std::int64_t>(lines - header_lines, 0);
 }
 
-void count_process(int pid, Counts& instances, Counts& watches) {
+void count_process(int pid, HolderCounts& instances, HolderCounts& watches) {
   struct stat status {};
   if (stat(proc_path(pid, "fd").c_str(), &status) != 0 || status.st_uid != geteuid()) return;
   for (const int fd : list_fds(pid)) {
     if (read_fd_link(pid, fd) != "anon_inode:inotify") continue;
-    const std::string name = read_process_name(pid);
-    ++instances[name];
-    watches[name] += count_watches(proc_path(pid, cat("fdinfo/", fd)));
+    instances.add_process(pid, 1);
+    watches.add_process(pid, count_watches(proc_path(pid, cat("fdinfo/", fd))));
   }
 }
 
-LimitUsage make_limit(LimitUsage::Kind kind, const std::string& what, const Counts& counts, bool refused) {
+LimitUsage make_limit(LimitUsage::Kind kind, const std::string& what, const HolderCounts& counts,
+                      bool refused) {
   LimitUsage usage{kind, "fs.inotify.max_user_" + what};
   usage.limit = read_number("/proc/sys/fs/inotify/max_user_" + what).value_or(0);
   // A user namespace has a limit of its own.
@@ -65,16 +61,9 @@ LimitUsage make_limit(LimitUsage::Kind kind, const std::string& what, const Coun
     usage.place = "user.max_inotify_" + what;
     usage.limit = *own;
   }
-  std::vector<std::pair<std::int64_t, std::string>> ranked;
-  for (const auto& [name, count] : counts) {
-    usage.used += count;
-    ranked.emplace_back(count, name);
-  }
-  std::ranges::sort(ranked, std::greater{});
-  ranked.resize(std::min(ranked.size(), top_count));
-  for (const auto& [count, name] : ranked) usage.holders.push_back(cat(name, " (", count, ")"));
+  usage.holders = counts.largest();
   // An instance that a child has inherited is counted twice, so only the kernel's refusal means "used up".
-  usage.used = refused ? usage.limit : std::min(usage.used, usage.limit * 97 / 100 - 1);
+  usage.used = refused ? usage.limit : std::min(counts.total(), usage.limit * 97 / 100 - 1);
   return usage;
 }
 
@@ -85,8 +74,8 @@ bool is_inotify_refused() {
 }
 
 Result<std::vector<LimitUsage>> count_inotify(const InotifyRequest& /*request*/, Deadline deadline) {
-  Counts instances;
-  Counts watches;
+  HolderCounts instances;
+  HolderCounts watches;
   const Deadline enough = deadline.at_most(deadline.left() / 2);
   for (const int pid : list_pids()) {
     if (!enough.passed()) count_process(pid, instances, watches);

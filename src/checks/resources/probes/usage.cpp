@@ -80,13 +80,6 @@ bool is_strained(const Cgroups& cgroups, const std::string& cgroup, int pid) {
   return false;
 }
 
-std::int64_t count_fds(int pid) {
-  // From Linux 6.2, the folder's size is the number of its entries.
-  struct stat status {};
-  const bool has_size = stat(proc_path(pid, "fd").c_str(), &status) == 0 && status.st_size > 0;
-  return has_size ? status.st_size : std::ssize(list_fds(pid));
-}
-
 void add_daemon_limits(const Cgroups& cgroups, const Daemon& daemon, const std::string& pids_cgroup,
                        Usage& usage) {
   const int pid = daemon.process.pid;
@@ -146,6 +139,13 @@ void add_node_limits(const std::vector<Daemon>& daemons, Usage& usage) {
 }
 
 }  // namespace
+
+std::int64_t count_fds(int pid) {
+  // From Linux 6.2, the folder's size is the number of its entries.
+  struct stat status {};
+  const bool has_size = stat(proc_path(pid, "fd").c_str(), &status) == 0 && status.st_size > 0;
+  return has_size ? status.st_size : std::ssize(list_fds(pid));
+}
 
 std::pair<std::int64_t, std::string> read_pid_limit() {
   const auto limit = [](const std::string& name) {

@@ -188,16 +188,18 @@ Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline) {
   return waits;
 }
 
-Result<std::vector<Consumer>> find_consumers(const ConsumersRequest& request, Deadline deadline) {
+Result<std::vector<Holder>> find_consumers(const ConsumersRequest& request, Deadline deadline) {
   const Cgroups cgroups;
   std::vector<std::string> found;
   list_consumer_cgroups(cgroups, "", found);
 
   const Time start = boot_time_now();
-  std::vector<Consumer> consumers;
+  std::vector<Holder> consumers;
   consumers.reserve(found.size());
   for (const std::string& cgroup : found) {
-    consumers.push_back({std::string(base_name(cgroup)), pod_of_cgroup(cgroup), container_of_cgroup(cgroup),
+    consumers.push_back({{.name = std::string(base_name(cgroup)),
+                          .container = container_of_cgroup(cgroup),
+                          .pod_uid = pod_of_cgroup(cgroup)},
                          read_counter(cgroups, cgroup, request.bottleneck)});
   }
   if (request.bottleneck != Bottleneck::memory) {
@@ -210,8 +212,8 @@ Result<std::vector<Consumer>> find_consumers(const ConsumersRequest& request, De
           static_cast<std::int64_t>(growth / seconds / (request.bottleneck == Bottleneck::cpu ? 1000 : 1));
     }
   }
-  std::erase_if(consumers, [](const Consumer& consumer) { return consumer.amount <= 0; });
-  std::ranges::sort(consumers, std::greater{}, &Consumer::amount);
+  std::erase_if(consumers, [](const Holder& consumer) { return consumer.amount <= 0; });
+  std::ranges::sort(consumers, std::greater{}, &Holder::amount);
   consumers.resize(std::min(consumers.size(), top_count));
   return consumers;
 }

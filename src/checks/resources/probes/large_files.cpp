@@ -1,0 +1,184 @@
+// Finds what fills a file system: the large files, or for inodes the folders with many entries.
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <deque>
+#include <memory>
+#include <set>
+
+#include "checks/resources/probes/holders.h"
+#include "checks/resources/probes/probes.h"
+#include "host/culprit.h"
+#include "host/fd.h"
+#include "host/open_files.h"
+#include "host/proc.h"
+
+namespace watchdog::resources {
+namespace {
+
+constexpr int max_entries = 150'000;
+constexpr int max_entries_per_folder = 50'000;
+constexpr std::size_t max_queued_folders = 20'000;
+constexpr std::size_t files_kept = 16;
+constexpr Duration recently = 10min;
+
+// Most files are in images, and those do not grow, so they are searched last.
+bool holds_images(std::string_view name) {
+  return name == "snapshots" || name == "overlay" || name == "overlay2" || name == "vfs" || name == "image";
+}
+
+// The folder that takes what the process writes to its root file system, if that is an overlay.
+std::string read_upper_folder(int pid) {
+  const std::string mounts = read_proc(pid, "mountinfo");
+  for (const std::string_view line : split(mounts, "\n")) {
+    const std::vector<std::string_view> words = split(line, " ");
+    if (words.size() < 5 || words[4] != "/") continue;
+    for (const std::string_view option : split(words.back(), ",")) {
+      if (option.starts_with("upperdir=")) return std::string(option.substr(option.find('=') + 1));
+    }
+  }
+  return "";
+}
+
+void keep_if_large(std::vector<Holder>& largest, const Holder& file) {
+  largest.insert(std::ranges::upper_bound(largest, file.amount, std::greater{}, &Holder::amount), file);
+  if (largest.size() > files_kept) largest.pop_back();
+}
+
+// Goes through the folders breadth first, so that one deep tree cannot use up the limits. It follows no
+// symlink and enters no mount.
+class FileSearch {
+ public:
+  FileSearch(std::uint64_t device, bool inodes, Deadline deadline)
+      : device_(device), inodes_(inodes), deadline_(deadline) {}
+
+  void add_root(const std::string& path, Culprit owner) {
+    owner.name = path;
+    queue_.push_back({path, std::move(owner)});
+  }
+
+  // Adds the writable layers of the running containers, and the deleted files that are still open.
+  void search_processes() {
+    const Deadline deadline = deadline_.at_most(deadline_.left() / 3);
+    const std::vector<int> pids = list_pids();
+    std::set<std::string> namespaces{read_proc_link(1, "ns/mnt")};
+    std::set<std::uint64_t> devices{device_};  // With those of the overlays that write to it.
+    for (const int pid : pids) {
+      if (deadline.passed() || !namespaces.insert(read_proc_link(pid, "ns/mnt")).second) continue;
+      const Culprit owner = read_owner(pid);
+      const std::string upper = owner.container.empty() ? "" : read_upper_folder(pid);
+      if (upper.empty() || device_of(on_host(upper)) != device_) continue;
+      add_root(upper, owner);
+      devices.insert(device_of(proc_path(pid, "root")));
+    }
+    for_each_open_file(pids, deadline, [&](int pid, int fd, const FileStatus& file) {
+      if (!file.deleted || !devices.contains(file.id.first) || !seen_.insert(file.id).second) return;
+      Culprit owner = read_owner(pid);
+      const std::string process = read_process_name(pid);
+      owner.name = cat("deleted files that are open in ", process);
+      holders_.add(owner, inodes_ ? 1 : file.bytes);
+      owner.name = cat(read_fd_link(pid, fd), ", still open in pid ", pid, " (", process, ")");
+      if (!inodes_) add_file(owner, file.bytes, file);
+    });
+  }
+
+  Culprits search_folders() {
+    for (std::deque<Queued>* queue : {&queue_, &images_}) {
+      for (; !queue->empty() && !exhausted(); queue->pop_front()) search_folder(queue->front(), *queue);
+    }
+    std::vector<Holder> files = largest_;
+    for (const Holder& file : recent_) {
+      if (file.amount < largest_.back().amount) files.push_back(file);
+    }
+    return {holders_.largest(), std::move(files), holders_.total(), complete_};
+  }
+
+ private:
+  struct Queued {
+    std::string path;
+    Culprit owner;  // Its name is the folder under which the use is added up.
+  };
+
+  static std::uint64_t device_of(const std::string& path) {
+    return read_cached_status(path).value_or(FileStatus{}).id.first;
+  }
+
+  bool exhausted() {
+    const bool exhausted = entries_left_ <= 0 || deadline_.passed();
+    complete_ = complete_ && !exhausted;
+    return exhausted;
+  }
+
+  void add_file(const Culprit& who, std::int64_t amount, const FileStatus& file) {
+    if (amount == 0) return;
+    keep_if_large(largest_, {who, amount});
+    if (file.modified > now_ - recently) keep_if_large(recent_, {who, amount});
+  }
+
+  void enqueue(std::deque<Queued>& queue, const std::string& path, Culprit owner) {
+    if (queue.size() >= max_queued_folders) {
+      complete_ = false;
+      return;
+    }
+    if (owner.container.empty() && owner.pod_uid.empty()) {
+      if (Culprit found = owner_of_path(path); !found.name.empty()) owner = std::move(found);
+    }
+    queue.push_back({path, std::move(owner)});
+  }
+
+  void search_folder(const Queued& folder, std::deque<Queued>& queue) {
+    const std::string path = on_host(folder.path);
+    const std::optional<FileStatus> status = read_cached_status(path);
+    if (!status || status->id.first != device_ || !seen_.insert(status->id).second) return;
+    const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(path.c_str()), closedir);
+    if (!entries) return;
+    const bool owned = !folder.owner.container.empty() || !folder.owner.pod_uid.empty();
+    Culprit who = folder.owner;
+    std::int64_t count = 0;
+    std::int64_t bytes = 0;
+    while (const dirent* entry = readdir(entries.get())) {
+      const std::string_view name = entry->d_name;
+      if (name == "." || name == "..") continue;
+      complete_ = complete_ && count < max_entries_per_folder;
+      if (count == max_entries_per_folder || exhausted()) break;
+      --entries_left_;
+      ++count;
+      const std::optional<FileStatus> file = read_cached_status(dirfd(entries.get()), entry->d_name);
+      if (!file || file->is_mount_point || file->id.first != device_) continue;
+      bytes += file->bytes;
+      who.name = cat(folder.path, '/', name);
+      if (file->is_folder) enqueue(!owned && holds_images(name) ? images_ : queue, who.name, folder.owner);
+      if (file->is_regular && !inodes_) add_file(who, file->bytes, *file);
+    }
+    holders_.add(folder.owner, inodes_ ? count : bytes);
+    who.name = folder.path;
+    if (inodes_) add_file(who, count, *status);
+  }
+
+  std::uint64_t device_;
+  bool inodes_;
+  Deadline deadline_;
+  WallTime now_ = wall_time_now();
+  int entries_left_ = max_entries;
+  bool complete_ = true;
+  std::deque<Queued> queue_;
+  std::deque<Queued> images_;
+  std::set<FileId> seen_;  // Folders, and deleted files.
+  HolderCounts holders_;
+  std::vector<Holder> largest_;
+  std::vector<Holder> recent_;
+};
+
+}  // namespace
+
+Result<Culprits> find_large_files(const CulpritsRequest& request, Deadline deadline) {
+  const std::optional<FileStatus> place = read_cached_status(on_host(request.place));
+  if (!place) return errno_error(request.place);
+  FileSearch search(place->id.first, request.limit == LimitUsage::Kind::disk_inodes, deadline);
+  for (const Folder& folder : request.folders) search.add_root(folder.path, {});
+  search.search_processes();
+  return search.search_folders();
+}
+
+}  // namespace watchdog::resources
