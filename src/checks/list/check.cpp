@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "checks/culprit.h"
 #include "checks/kubelet/reasons.h"
+#include "checks/last_words.h"
 #include "checks/list/discovery.h"
 #include "checks/list/keys.h"
 #include "checks/list/list_watch.h"
@@ -65,6 +67,57 @@ class RestartGaps {
   std::map<std::string, Unit> units_;  // By the daemon's name.
 };
 
+// Finds out why a daemon does not come up: from its last words, or from a lock that it waits for.
+class FailureCauses {
+ public:
+  explicit FailureCauses(const std::string& runtime) : locks_(runtime) {}
+
+  void advance(Context& context, const Runtime& runtime, const UnitState& unit) {
+    const bool troubled = runtime.health == Health::failing || runtime.health == Health::starting;
+    const bool looping = std::ranges::any_of(context.previous.findings, [&](const Finding& finding) {
+      return finding.reason == reasons::RuntimeCrashLooping && finding.runtime == runtime.name;
+    });
+    crashed_ = troubled && phase_of(unit) == UnitPhase::crashed;
+    // It is read before the loop is a finding, so that the incident opens with it.
+    const bool restarting = troubled && (unit.restarts > 0 || unit.sub_state.starts_with("auto-restart"));
+    last_words_.advance(context, runtime.unit, looping || crashed_ || restarting,
+                        crashed_ ? forever : context.policy.duration(keys::crash_window));
+
+    // Discovery knows a daemon only once it listens.
+    pid_ = runtime.process.pid != 0 ? runtime.process.pid : unit.main.pid;
+    const bool slow_start = runtime.health == Health::starting && unit.since_start >= usual_start;
+    const bool stuck = pid_ != 0 && (slow_start || runtime.health == Health::failing);
+    locks_.advance(context, stuck ? std::set{pid_} : std::set<int>{});
+  }
+
+  void explain(const NodeView& node, const std::string& runtime, Report& report) const {
+    const LockWait* wait = locks_.find(pid_);
+    for (Finding& finding : report.findings) {
+      if (finding.runtime != runtime) continue;
+      const bool down = finding.reason == reasons::RuntimeDown;
+      if (finding.reason == reasons::RuntimeCrashLooping || (down && crashed_)) last_words_.explain(finding);
+      if (wait != nullptr && down) watchdog::explain(finding, *wait, node);
+      // A daemon that has come up goes on answering while a plugin waits, so that is not why it is silent.
+      if (wait != nullptr && finding.reason == reasons::RuntimeUnresponsive)
+        finding.evidence.push_back(describe(*wait, node));
+    }
+    for (CheckStatus& status : report.checks) {
+      if (wait != nullptr && status.check == checks::list && status.runtime == runtime)
+        status.detail += cat("; ", describe(*wait, node));
+    }
+  }
+
+  bool settled() const { return !last_words_.running() && !locks_.running(); }
+
+ private:
+  static constexpr Duration usual_start = 5s;
+
+  LastWordsWatch last_words_;
+  LockWatch locks_;
+  int pid_ = 0;
+  bool crashed_ = false;
+};
+
 class ListCheck final : public Check {
  public:
   CheckInfo info() const override { return checks::list; }
@@ -73,9 +126,14 @@ class ListCheck final : public Check {
     std::erase_if(watches_, [&context](const auto& entry) {
       return context.node.find_runtime(entry.first) == nullptr;
     });
+    std::erase_if(causes_, [this](const auto& entry) { return !watches_.contains(entry.first); });
     for (Runtime& runtime : context.node.runtimes) {
       const auto watch = watches_.try_emplace(runtime.name, runtime.name, [this] { discovery_.refresh(); });
       watch.first->second.advance(context, runtime);
+      static const UnitState no_unit;
+      const std::optional<UnitState>& unit = watch.first->second.unit();
+      causes_.try_emplace(runtime.name, runtime.name)
+          .first->second.advance(context, runtime, unit ? *unit : no_unit);
     }
     discovery_.advance(context);
     gaps_.advance(context);
@@ -85,7 +143,9 @@ class ListCheck final : public Check {
     if (!context.settings(checks::list).enabled) return;
     for (const Runtime& runtime : context.node.runtimes) {
       const auto watch = watches_.find(runtime.name);
-      if (watch != watches_.end()) watch->second.report(context, runtime, discovery_.full_scan_at(), report);
+      if (watch == watches_.end()) continue;
+      watch->second.report(context, runtime, discovery_.full_scan_at(), report);
+      causes_.at(runtime.name).explain(context.node, runtime.name, report);
     }
     gaps_.report(context, report);
     const auto& runtimes = context.node.runtimes;
@@ -97,7 +157,8 @@ class ListCheck final : public Check {
 
   bool settled(const Context& context) const override {
     return discovery_.settled() && gaps_.settled() && watches_.size() == context.node.runtimes.size() &&
-           std::ranges::all_of(watches_, [](const auto& entry) { return entry.second.settled(); });
+           std::ranges::all_of(watches_, [](const auto& entry) { return entry.second.settled(); }) &&
+           std::ranges::all_of(causes_, [](const auto& entry) { return entry.second.settled(); });
   }
 
  private:
@@ -112,6 +173,7 @@ class ListCheck final : public Check {
   Discovery discovery_;
   RestartGaps gaps_;
   std::map<std::string, ListWatch> watches_;
+  std::map<std::string, FailureCauses> causes_;  // It has the same keys.
 };
 
 }  // namespace
