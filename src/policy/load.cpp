@@ -221,7 +221,7 @@ class PolicyParser {
     if (!section || section->instance.empty()) return section;
     named_.try_emplace(section->title(), *section, origin);
     if (named_.size() > max_named_sections) {
-      return invalid(cat("more than ", max_named_sections, " [Exec] and [Runtime] sections"));
+      return invalid(cat("more than ", max_named_sections, " [Alert], [Exec] and [Runtime] sections"));
     }
     return section;
   }
@@ -253,8 +253,9 @@ class PolicyParser {
       // systemd would add to the list where we replace it, so neither reading is safe.
       if (!setting->words.empty()) {
         return invalid(cat(key->name, " is already set at ", earlier.origin, "; ",
-                           key->kind == KeyKind::command ? "give each command an [Exec] section of its own"
-                                                         : "write the whole list on one line"));
+                           key->kind == KeyKind::command
+                               ? cat("give each command an [", key->section, "] section of its own")
+                               : "write the whole list on one line"));
       }
       warn(cat(origin, ": this replaces ", quoted(replaced), " from ", earlier.origin));
     }

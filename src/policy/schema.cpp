@@ -13,8 +13,8 @@ namespace watchdog {
 namespace {
 
 constexpr std::size_t longest_instance = 64;
-constexpr std::array<std::string_view, 7> kinds{"Watchdog", "Kubernetes", "Metrics", "Runtime",
-                                                "Check",    "Exec",       "Rule"};
+constexpr std::array<std::string_view, 8> kinds{"Watchdog", "Kubernetes", "Metrics", "Alert",
+                                                "Runtime",  "Check",      "Exec",    "Rule"};
 
 std::string_view kind_of(std::string_view section) {
   return section.substr(0, section.find(' '));
@@ -47,7 +47,9 @@ Result<Section> with_instance(const SectionSchema& schema, std::string_view inst
   if (instance.empty() || instance.size() > longest_instance || !std::ranges::all_of(instance, fits)) {
     return invalid(cat("[", schema.name, "] needs a name of up to ", longest_instance,
                        " letters, digits, dots and dashes, as in [", schema.name,
-                       schema.name == "Exec" ? " web]" : " containerd]"));
+                       schema.name == "Exec"    ? " web]"
+                       : schema.name == "Alert" ? " pager]"
+                                                : " containerd]"));
   }
   return Section{&schema, lower_case(instance)};
 }
@@ -72,8 +74,8 @@ std::string section_advice(std::string_view header, std::string_view kind, std::
   if (equal_ignoring_case(kind, "Rule")) {
     return "after Rule, write a reason, as in [Rule RuntimeUnresponsive]; `policy show` lists them";
   }
-  return "write [Watchdog], [Kubernetes], [Metrics], [Runtime NAME], [Check NAME], [Exec NAME] or [Rule "
-         "REASON]";
+  return "write [Watchdog], [Kubernetes], [Metrics], [Alert NAME], [Runtime NAME], [Check NAME], "
+         "[Exec NAME] or [Rule REASON]";
 }
 
 }  // namespace
@@ -104,8 +106,8 @@ Result<Key> find_key(const Section& section, std::string_view name) {
     names.push_back(key.name);
   }
   const std::string elsewhere = where_key_belongs(name);
-  // In [Exec], this may be the rest of a command that lost its backslash, with a token in it.
-  const std::string quoted = section.schema->name == "Exec" ? "" : cat(" \"", excerpt(name), '"');
+  // This may be the rest of a command that lost its backslash, with a token in it.
+  const std::string quoted = section.schema->has_command() ? "" : cat(" \"", excerpt(name), '"');
   return invalid(cat("unknown key", quoted, " in [", section.title(), "]; ",
                      elsewhere.empty() ? suggest(name, names) : elsewhere));
 }

@@ -8,12 +8,13 @@
 
 namespace watchdog {
 
-// All keys of one section. "Exec" and "Runtime" stand for every section of that kind.
+// All keys of one section. "Alert", "Exec" and "Runtime" stand for every section of that kind.
 struct SectionSchema {
   std::string_view name;
   std::vector<Key> keys;
 
-  bool takes_instance() const { return name == "Exec" || name == "Runtime"; }
+  bool has_command() const { return name == "Alert" || name == "Exec"; }
+  bool takes_instance() const { return has_command() || name == "Runtime"; }
 };
 
 struct Section {

@@ -39,8 +39,9 @@ std::string random_policy(Dice dice) {
   std::string text;
   for (const SectionSchema& section : policy_schema()) {
     const std::string header = cat("[", section.name, section.takes_instance() ? " containerd" : "", "]\n");
-    const std::string required =
-        section.name == "Exec" ? "Container=*\nCommand=sh -c 'test -e \"/a #b\"'\n" : "";
+    const std::string required = section.name == "Exec" ? "Container=*\nCommand=sh -c 'test -e \"/a #b\"'\n"
+                                 : section.name == "Alert" ? "Command=/bin/true\n"
+                                                           : "";
     text += header + required;
     for (const Key& key : section.keys) {
       if (dice.below(4) != 0 || key.name == "Enabled") continue;

@@ -1,0 +1,2 @@
+pure_sources += files('module.cpp')
+sources += files('handlers.cpp')

@@ -1,0 +1,1 @@
+test_sources = files('alerts_test.cpp', 'command_test.cpp')
