@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "version.h"
 
 namespace watchdog::metrics {
 namespace {
@@ -40,6 +41,8 @@ std::uint64_t counter(const Overview& overview, const std::string& name) {
 }
 
 void render_service(Exposition& out, const Overview& overview, const Moment& moment) {
+  out.gauge("build_info", "Always 1, with the version as a label.")
+      .sample(1, {{"version", WATCHDOG_VERSION}});
   out.gauge("last_update_timestamp_seconds", "When the service last renewed these figures.")
       .sample(moment.now.time_since_epoch() / 1s);
   out.gauge("start_time_seconds", "When the service started.").sample(moment.started.time_since_epoch() / 1s);
@@ -92,7 +95,12 @@ void render_findings(Exposition& out, const Report& report) {
     out.sample(count, {{"reason", name_of(kind.first)}, {"severity", name_of(kind.second)}});
   }
 
-  std::map<std::string_view, int> gaps;
+  // These have a series while all is well, so that "none" can be told from "not reported".
+  std::map<std::string_view, int> gaps{{"alert-failing", 0},
+                                       {"cannot-restart", 0},
+                                       {"check-off", 0},
+                                       {"policy-refused", 0},
+                                       {"state-lost", 0}};
   for (const Gap& gap : report.gaps) ++gaps[gap.kind];
   out.gauge("gaps", "Faults that the watchdog would not see, or repairs that it could not make.");
   for (const auto& [kind, count] : gaps) out.sample(count, {{"kind", kind}});
