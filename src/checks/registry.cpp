@@ -29,6 +29,7 @@ Modules all_modules() {
   Modules modules = check_modules();
   add_kubernetes_module(modules);
   add_metrics_module(modules);
+  add_alerts_module(modules);
   const std::vector<Key> common = keys::common();
   modules.keys.insert(modules.keys.begin(), common.begin(), common.end());
   return modules;

@@ -12,6 +12,7 @@ class Handlers;
   void add_##name##_module(Modules& modules); \
   void add_##name##_handlers(Handlers& handlers);
 WATCHDOG_CHECKS(WATCHDOG_DECLARE)
+WATCHDOG_DECLARE(alerts)
 WATCHDOG_DECLARE(kubernetes)
 WATCHDOG_DECLARE(metrics)
 #undef WATCHDOG_DECLARE

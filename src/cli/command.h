@@ -47,6 +47,7 @@ void add_check_command(Commands& commands);
 void add_run_commands(Commands& commands);
 void add_status_commands(Commands& commands);
 void add_pause_commands(Commands& commands);
+void add_alert_test_command(Commands& commands);
 void add_policy_command(Commands& commands);
 void add_reserve_command(Commands& commands);
 void add_bundle_command(Commands& commands);

@@ -33,6 +33,7 @@ Commands all_commands() {
            add_status_commands,
            add_pause_commands,
            add_policy_command,
+           add_alert_test_command,
            add_reserve_command,
            add_bundle_command,
            add_pods_commands,

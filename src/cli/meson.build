@@ -1,4 +1,5 @@
 program_sources += files(
+  'alert_test.cpp',
   'bundle.cpp',
   'check.cpp',
   'clear_conditions.cpp',

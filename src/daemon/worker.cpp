@@ -33,7 +33,7 @@ class Worker {
     WATCHDOG_CHECKS(WATCHDOG_ADD)
 #undef WATCHDOG_ADD
     for (const auto add : {add_action_handlers, add_store_handlers, add_kubernetes_handlers,
-                           add_metrics_handlers, add_bundle_handlers})
+                           add_metrics_handlers, add_alerts_handlers, add_bundle_handlers})
       add(handlers_);
     handlers_.add<LoadPolicyRequest>(
         [](const LoadPolicyRequest& request, Deadline) { return load_policy(request.source); });

@@ -47,6 +47,7 @@ Effects Engine::step(Time time, WallTime wall_time) {
   } else {
     if (loaded() && !stopping_) {
       if (!notifier_.triggered()) incidents_.advance(*this, report_);
+      alerts_.advance(*this);
       effects_.notify = notifier_.advance(*this);
     }
     if (loaded() && !stopping_) {
@@ -87,6 +88,7 @@ void Engine::gather_report() {
     }
   }
   if (!options_.once) add_own_gaps(report.gaps);
+  alerts_.report(*this, report);
   report_ = std::move(report);
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "engine/modules.h"
+#include "remediation/alert_queue.h"
 #include "remediation/incident_tracker.h"
 #include "remediation/notifier.h"
 
@@ -53,7 +54,9 @@ class Engine final : private Context {
   bool is_calm() const { return calm; }
   bool loaded() const { return shared_.keeper.loaded(); }
   // Whether stopping now would lose nothing.
-  bool at_rest() const { return shared_.actions_running == 0 && shared_.keeper.all_settled(); }
+  bool at_rest() const {
+    return shared_.actions_running == 0 && shared_.keeper.all_settled() && !alerts_.just_started(now);
+  }
   const Policy& current_policy() const { return policy_; }
   const Report& report() const { return report_; }
   const State& state() const { return shared_.keeper.state(); }
@@ -90,6 +93,7 @@ class Engine final : private Context {
   EngineOptions options_;
   RemediationContext shared_;
   IncidentTracker incidents_{shared_};
+  AlertQueues alerts_{shared_};
   Notifier notifier_{shared_, options_.can_notify};
   std::vector<Gap> service_gaps_;
   std::set<std::string> logged_gaps_;

@@ -9,5 +9,6 @@ sources += files(
   'memory.cpp',
   'open_files.cpp',
   'proc.cpp', 'process.cpp',
+  'subprocess.cpp',
   'unix_socket.cpp',
 )

@@ -53,6 +53,11 @@ Json victim_json(const Victim& victim) {
   return json.set("message", victim.message);
 }
 
+Json alert_json(const AlertRecord& record) {
+  Json json = Json::object().set("name", record.alert).set("event", name_of(record.event));
+  return json.set("result", name_of(record.result)).set("time", format_utc(record.time));
+}
+
 Json incident_json(const Incident& incident, bool with_evidence) {
   Json json = Json::object().set("id", incident.id);
   add_diagnosis(json, incident.diagnosis, with_evidence);
@@ -65,6 +70,7 @@ Json incident_json(const Incident& incident, bool with_evidence) {
     json.set("ended", format_utc(*incident.ended)).set("proof", incident.proof);
     json.set("duration_seconds", std::max<std::int64_t>((*incident.ended - incident.first_failure) / 1s, 0));
   }
+  if (!incident.alerts.empty()) json.set("alerts", array_of(incident.alerts, alert_json));
   if (!incident.victims.empty())
     json.set("victims", array_of(incident.victims, victim_json)).set("victim_count", incident.victim_count);
   return json.set("actions", array_of(incident.actions, action_json));

@@ -208,6 +208,10 @@ std::string timeline_text(const Json& incident, bool colour) {
                      cat(incident["proof"].text(), "; ", seconds_in(incident["duration_seconds"]),
                          " after the first failure")});
   }
+  for (const Json& alert : incident["alerts"].items()) {
+    table.push_back({alert["time"].text(), alert["result"].text(),
+                     cat("alert ", alert["name"].text(), ": ", alert["event"].text())});
+  }
   return cat("Incident ", printable(cat(incident["id"].text(), ": ", incident["outcome"].text())), "\n\n",
              finding_text(incident, colour), "\n", table_text(table, colour));
 }

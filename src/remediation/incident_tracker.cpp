@@ -97,7 +97,7 @@ void IncidentTracker::advance(Context& context, const Report& report) {
       conclude(context, incident, report, own_victims.size());
     }
   }
-  forget_one();
+  forget_one(context.wall);
 }
 
 void IncidentTracker::policy_changed() {
@@ -263,20 +263,25 @@ void IncidentTracker::end(Context& context, Incident& incident, Outcome outcome,
 }
 
 // The oldest of the commonest reason goes, so that a flood of one kind cannot push out the others.
-void IncidentTracker::forget_one() {
+void IncidentTracker::forget_one(WallTime now) {
   std::vector<Incident>& incidents = shared_.keeper.state().incidents;
   if (incidents.size() <= max_ended) return;
+  // The alerts learn of an end only after this, and bound what they keep waiting.
+  const auto is_done = [now](const Incident& incident) {
+    return incident.ended && (incident.alerts.empty() || incident.ended != now) &&
+           std::ranges::count(incident.alerts, AlertResult::pending, &AlertRecord::result) == 0;
+  };
   std::map<Reason, std::size_t> counts;
   std::size_t ended = 0;
   std::size_t highest = 0;
   for (const Incident& incident : incidents) {
-    if (!incident.ended) continue;
+    if (!is_done(incident)) continue;
     ++ended;
     highest = std::max(highest, ++counts[incident.diagnosis.reason]);
   }
   if (ended <= max_ended) return;
   incidents.erase(std::ranges::find_if(incidents, [&](const Incident& incident) {
-    return incident.ended && counts[incident.diagnosis.reason] == highest;
+    return is_done(incident) && counts[incident.diagnosis.reason] == highest;
   }));
 }
 

@@ -35,7 +35,7 @@ class IncidentTracker {
   void add_victims(Incident& incident, const Findings& victims);
   void conclude(Context& context, Incident& incident, const Report& report, std::size_t victims);
   void end(Context& context, Incident& incident, Outcome outcome, std::string proof);
-  void forget_one();
+  void forget_one(WallTime now);
 
   RemediationContext& shared_;
   std::map<std::string, Tracked> tracked_;     // By incident id.

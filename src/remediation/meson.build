@@ -1,4 +1,6 @@
 pure_sources += files(
+  'alert_queue.cpp',
+  'alerts.cpp',
   'budgets.cpp',
   'context.cpp',
   'gate.cpp',
