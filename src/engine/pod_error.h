@@ -35,4 +35,13 @@ struct PodError {
   Time last{};  // When `text` was logged.
 };
 
+// What a pod or a Docker container that should be running waits for.
+struct StartWait {
+  PodStage stage = PodStage::admission;
+  Time since{};
+  std::string waits_for;  // Such as "its volumes".
+  std::string error;      // Empty while nothing has failed.
+  std::string own_fault;  // Why this says nothing about the node; empty if it may.
+};
+
 }  // namespace watchdog
