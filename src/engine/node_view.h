@@ -8,6 +8,7 @@
 
 #include "engine/api_view.h"
 #include "engine/inventory.h"
+#include "engine/pod_error.h"
 #include "engine/process_id.h"
 
 namespace watchdog {
@@ -110,6 +111,9 @@ struct NodeView {
   std::map<std::string, Pod> pods;  // By uid. Static pods are not in it.
   std::string paused_by;            // Why Kubernetes holds all repairs; empty if it does not.
   ApiView api;
+
+  // The starts check, by pod uid or by the id of a Docker container.
+  std::map<std::string, StartWait> starting;
 
   // The resources check: why restarting this daemon cannot help, by runtime name or "kubelet".
   std::map<std::string, std::string> shortages;
