@@ -10,12 +10,6 @@
 namespace watchdog {
 namespace {
 
-// What speaks against a restart, and what the operator can do about it. Nothing does if `why` is empty.
-struct Obstacle {
-  std::string why;
-  std::string remedy;
-};
-
 // An obstacle that stops the restart whatever the policy says, and one that makes it disruptive.
 struct Obstacles {
   Obstacle hold;
@@ -80,12 +74,21 @@ Obstacle why_disruptive(const NodeView& node, const Runtime& runtime, const Unit
   return why_tied_units_suffer(node, runtime.unit, unit);
 }
 
+// In the order of why_not_restartable().
+std::string how_to_make_restartable(const std::string& name, const UnitState& unit) {
+  if (unit.load_state == "masked") return cat("run `systemctl unmask ", name, "`");
+  if (unit.load_state != "loaded")
+    return cat("correct its unit file; `systemctl status ", name, "` says what is wrong");
+  if (!unit.missing_program.empty()) return cat("install ", unit.missing_program, " again");
+  if (unit.frozen) return cat("run `systemctl thaw ", name, "`");
+  return cat("remove that setting; `systemctl cat ", name, "` shows where it is");
+}
+
 Obstacle why_held(const std::string& daemon, const std::string& name, const UnitState& unit) {
   if (unit.main_traced) return {cat(daemon, " is under a debugger"), "detach the debugger"};
   const std::string why = why_not_restartable(unit);
   if (why.empty()) return {};
-  return {cat(name, ' ', why, ", so systemd would not start it again"),
-          cat("undo that; `systemctl status ", name, "` and `systemctl cat ", name, "` show it")};
+  return {cat(name, ' ', why, ", so systemd would not start it again"), how_to_make_restartable(name, unit)};
 }
 
 Obstacles find_obstacles(const NodeView& node, const Runtime& runtime, const UnitState& unit) {
@@ -114,8 +117,12 @@ void add_obstacles(ProposedAction& proposal, const NodeView& node, const std::st
   proposal.due = unit.job.empty() && !unit.system_stopping &&
                  (phase == UnitPhase::running || phase == UnitPhase::crashed);
   proposal.disruptive = obstacles.disruptive.why;
+  proposal.remedy = obstacles.disruptive.remedy;
   hold_for_shortage(node, daemon, proposal);
-  if (!obstacles.hold.why.empty()) proposal.hold = obstacles.hold.why;
+  if (!proposal.hold.empty()) proposal.remedy = "end that shortage; `runtime-watchdog check` says more";
+  if (obstacles.hold.why.empty()) return;
+  proposal.hold = obstacles.hold.why;
+  proposal.remedy = obstacles.hold.remedy;
 }
 
 template <class Daemon>
@@ -127,16 +134,9 @@ std::optional<Gap> find_gap(const Context& context, const Reason& reason, const 
     return Gap{"cannot-restart", cat(name, " would not be restarted if it froze: ", obstacle.why),
                obstacle.remedy};
   };
-  if (daemon.unit.empty()) {
-    return gap({"no systemd service owns it",
-                reason == reasons::KubeletUnresponsive
-                    ? "run it as a service"
-                    : cat("run it as a service, or name its service with Unit= in [Runtime ", name, "]")});
-  }
-  if (!unit) {
-    return gap({cat("the state of ", daemon.unit, " cannot be read: ", unit.error().message),
-                cat("see whether `systemctl status ", daemon.unit, "` answers")});
-  }
+  const std::string runtime = reason == reasons::KubeletUnresponsive ? "" : name;
+  if (const Obstacle unknown = why_unit_is_unknown(runtime, daemon.unit, unit); !unknown.why.empty())
+    return gap(unknown);
   // With no process, there is nothing that could freeze.
   if (phase_of(*unit) == UnitPhase::stopped || (unit->main.pid == 0 && daemon.process.pid == 0))
     return std::nullopt;
@@ -149,6 +149,19 @@ std::optional<Gap> find_gap(const Context& context, const Reason& reason, const 
 }
 
 }  // namespace
+
+Obstacle why_unit_is_unknown(const std::string& runtime, const std::string& name,
+                             const Result<UnitState>& unit) {
+  if (name.empty()) {
+    return {"no systemd service owns it",
+            runtime.empty()
+                ? "run it as a service"
+                : cat("run it as a service, or name its service with Unit= in [Runtime ", runtime, "]")};
+  }
+  if (unit) return {};
+  return {cat("the state of ", name, " cannot be read: ", unit.error().message),
+          cat("see whether `systemctl status ", name, "` answers")};
+}
 
 ProposedAction propose_runtime_restart(const Context& context, const Runtime& runtime,
                                        const UnitState& unit) {

@@ -5,6 +5,16 @@
 
 namespace watchdog {
 
+// What speaks against a restart, and what the operator can do about it. Nothing does if `why` is empty.
+struct Obstacle {
+  std::string why;
+  std::string remedy;
+};
+
+// Why no restart can even be proposed for the unit `name` of a runtime. For the kubelet, `runtime` is empty.
+Obstacle why_unit_is_unknown(const std::string& runtime, const std::string& name,
+                             const Result<UnitState>& unit);
+
 // The restart of a runtime's unit, with what speaks against it: running containers, a shortage, a pending
 // job.
 ProposedAction propose_runtime_restart(const Context& context, const Runtime& runtime, const UnitState& unit);
