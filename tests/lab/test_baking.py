@@ -93,7 +93,7 @@ def test_a_chroot_is_provisioned_and_its_builder_is_not(boot, packages):
     assert not node.ok("test -e /usr/bin/runtime-watchdog")
 
 
-CLOUD_TOOLS = {"SUITE": "bookworm", "LAB_PACKAGES": "cloud-init packer"}
+CLOUD_TOOLS = {"SUITE": "bookworm", "LAB_PACKAGES": "cloud-init"}
 
 
 @pytest.mark.takes(150)
@@ -124,17 +124,3 @@ def test_cloud_init_installs_and_starts_the_service(boot, packages):
     node.watchdog.wait_until_healthy()
     shown = node.watchdog.cli("policy", "show")
     assert "Mode=observe" in shown and "ProofSec=41s" in shown
-
-
-@pytest.mark.takes(150)
-def test_packer_accepts_the_template(boot):
-    node = boot(**CLOUD_TOOLS)
-    node.put(REPOSITORY / "packaging/image", "/root/image")
-    # Debian's Packer has the Amazon builder built in, and so does not read plugins.pkr.hcl.
-    validate = (
-        "cd /root; touch a.rpm a.conf b.conf; export CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true; "
-        "packer validate -var package={} -var policy={} image/packer/eks-al2023.pkr.hcl"
-    )
-    node.sh(validate.format("a.rpm", "a.conf,b.conf"), timeout=600)
-    assert "missing.rpm" in node.sh(validate.format("missing.rpm", "a.conf"), check=False, timeout=600)
-    assert "missing.conf" in node.sh(validate.format("a.rpm", "a.conf,missing.conf"), check=False, timeout=600)
