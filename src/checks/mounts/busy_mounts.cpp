@@ -16,24 +16,6 @@ constexpr Duration mappings_pause = 10min;
 // A new pod's volumes can be mounted before we hear of the pod, so absence takes a while to mean deletion.
 constexpr Duration absence_needed = 15s;
 
-std::string describe(const Holder& holder, const PodDirectory& pods) {
-  const std::string who = describe(holder.occupant, pods);
-  const std::string path = printable(holder.path);
-  switch (holder.kind) {
-    case HolderKind::cwd:
-      return cat(who, " has its working directory (cwd) in it");
-    case HolderKind::root:
-      return cat(who, " has its root directory in it");
-    case HolderKind::fd:
-      return cat(who, " has an open file (fd) in it, ", path);
-    case HolderKind::mapping:
-      return cat(who, " has a memory mapping of ", path);
-    case HolderKind::submount:
-      break;
-  }
-  return cat("it has a submount at ", path);
-}
-
 bool may_hold_data(const BusyMount& busy) {
   return busy.known.purpose.kind != MountKind::kubelet_tmpfs ||
          std::ranges::count(busy.holders, HolderKind::submount, &Holder::kind) > 0;
@@ -48,15 +30,6 @@ std::string remedy_for(const BusyMount& busy) {
       who.unit.empty() ? cat("end pid ", who.process.pid) : cat("stop ", printable(who.unit));
   return cat(stop, may_hold_data(busy) ? ", or, if nothing that it writes there matters, " : ", or ", run,
              "umount -l ", shell_word(busy.known.mount.point));
-}
-
-// A shim is in its runtime's unit.
-bool is_node_daemon(const Occupant& who, const NodeView& node) {
-  const auto is_it = [&who](const auto& daemon) {
-    return who.process.pid == daemon.process.pid || (!who.unit.empty() && who.unit == daemon.unit);
-  };
-  return who.process.pid <= 1 || (node.kubelet && is_it(*node.kubelet)) ||
-         std::ranges::any_of(node.runtimes, is_it);
 }
 
 Finding diagnose_mount(const BusyMount& busy, const NodeView& node, const PodDirectory& pods) {

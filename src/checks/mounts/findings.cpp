@@ -50,6 +50,33 @@ std::string describe(const ForeignNamespace& foreign, const PodDirectory& pods) 
   return cat("the mount namespace of ", describe(foreign.occupant, pods));
 }
 
+std::string describe(const Holder& holder, const PodDirectory& pods) {
+  const std::string who = describe(holder.occupant, pods);
+  const std::string path = printable(holder.path);
+  switch (holder.kind) {
+    case HolderKind::cwd:
+      return cat(who, " has its working directory (cwd) in it");
+    case HolderKind::root:
+      return cat(who, " has its root directory in it");
+    case HolderKind::fd:
+      return cat(who, " has an open file (fd) in it, ", path);
+    case HolderKind::mapping:
+      return cat(who, " has a memory mapping of ", path);
+    case HolderKind::submount:
+      break;
+  }
+  return cat("it has a submount at ", path);
+}
+
+// A shim is in its runtime's unit.
+bool is_node_daemon(const Occupant& who, const NodeView& node) {
+  const auto is_it = [&who](const auto& daemon) {
+    return who.process.pid == daemon.process.pid || (!who.unit.empty() && who.unit == daemon.unit);
+  };
+  return who.process.pid <= 1 || (node.kubelet && is_it(*node.kubelet)) ||
+         std::ranges::any_of(node.runtimes, is_it);
+}
+
 std::string shell_word(std::string_view path) {
   if (std::ranges::all_of(path, is_plain)) return std::string(path);
   std::string word = "$'";

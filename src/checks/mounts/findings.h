@@ -13,6 +13,10 @@ namespace watchdog::mounts {
 std::string describe(const KnownMount& known, const PodDirectory& pods);
 // "pid 42 (tar, backup.service)"
 std::string describe(const Occupant& occupant, const PodDirectory& pods);
+// "pid 42 (tar, backup.service) has its working directory (cwd) in it"
+std::string describe(const Holder& holder, const PodDirectory& pods);
+// Whether it is PID 1, the kubelet, a runtime, or in the unit of one.
+bool is_node_daemon(const Occupant& who, const NodeView& node);
 
 // "the mount namespace of pid 42 (tar, backup.service)"
 std::string describe(const ForeignNamespace& foreign, const PodDirectory& pods);

@@ -155,15 +155,19 @@ Duration ShimMonitor::scan_interval(const Context& context) const {
   return interval;
 }
 
-void ShimMonitor::start_scan(Context& context) {
+ProcessScanRequest scan_request(const NodeView& node) {
   ProcessScanRequest request;
-  for (const Runtime& runtime : context.node.runtimes) {
+  for (const Runtime& runtime : node.runtimes) {
     if (runtime.process.pid > 0) request.daemons.push_back(runtime.process);
     if (!runtime.state_dir.empty()) request.state_dirs.push_back(runtime.state_dir);
     if (runtime.endpoint.kind == RuntimeKind::crio) request.crio = runtime.process.pid;
   }
+  return request;
+}
+
+void ShimMonitor::start_scan(Context& context) {
   rescan_wanted_ = false;
-  scan_.start(context, request, context.settings(checks::tasks).timeout + job_margin,
+  scan_.start(context, scan_request(context.node), context.settings(checks::tasks).timeout + job_margin,
               [this](Context& later, Result<ProcessScan>& scan) {
                 if (scan) adopt(later, std::move(*scan));
                 later.wake_at(later.now);

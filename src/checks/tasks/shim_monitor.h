@@ -41,6 +41,8 @@ struct TrackedShim {
   bool is_silent() const { return status.answer == ShimAnswer::silent; }
 };
 
+ProcessScanRequest scan_request(const NodeView& node);
+
 // Finds the node's shims, OCI runtime calls and CNI plugins in /proc, and probes each shim on its own socket.
 class ShimMonitor {
  public:

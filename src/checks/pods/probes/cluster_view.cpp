@@ -98,6 +98,76 @@ bool is_restarted(std::string_view policy, const Json& terminated) {
   return policy == "Always" || (policy == "OnFailure" && terminated["exitCode"].integer() != 0);
 }
 
+std::string reduce_status(const Json& pod) {
+  return pod["metadata"]["deletionTimestamp"].is_null() ? "" : wire::encode(parse_pod_status(pod));
+}
+
+// Whole pods are large, so they are not watched, and are listed only while one is past its grace period.
+void add_statuses(const kubernetes::Collection& collection, ClusterView& view, Deadline deadline) {
+  const auto is_overdue = [](const ApiPod& pod) {
+    return pod.deleted_at && *pod.deleted_at < boot_time_now();
+  };
+  if (!view.pods_problem.empty() || !view.pods || std::ranges::none_of(*view.pods, is_overdue)) return;
+  Watch whole_pods(collection);
+  whole_pods.list(deadline);
+  const Watch::Snapshot listed = whole_pods.snapshot(0);
+  view.pods_problem = listed.problem;
+  for (const auto& [uid, bytes] : listed.objects.value_or(Watch::Objects{}))
+    view.statuses[uid] = wire::decode<PodStatus>(bytes).value_or({});
+}
+
+Result<Watches> make_watches(const ClusterProbe& request) {
+  const auto target = kubernetes::resolve(request.target);
+  if (!target) return target.error();
+  const std::string name = kubernetes::escape_url(target->node_name);
+  const auto readiness = std::make_shared<ReadinessLog>();
+  const auto reduce_node = [readiness, annotation = request.pause_annotation](const Json& object) {
+    const ApiNode node = parse_node(object, annotation);
+    readiness->add(node);
+    return wire::encode(node);
+  };
+  const std::string pods = pods_of_node(target->node_name);
+  return Watches{
+      key_of(request),
+      std::make_shared<Watch>(kubernetes::Collection{target->kubeconfig, pods, true, reduce_pod}),
+      std::make_shared<Watch>(kubernetes::Collection{
+          target->kubeconfig, "/api/v1/nodes?fieldSelector=metadata.name%3D" + name, false, reduce_node}),
+      readiness,
+      {target->kubeconfig, pods, false, reduce_status}};
+}
+
+// The watches that outlive a job, or none if `request` is null. Those for another request are stopped.
+Result<Watches> keep_watching(const ClusterProbe* request) {
+  static std::mutex mutex;
+  static std::optional<Watches> running;
+  const std::lock_guard lock(mutex);
+  if (running && request != nullptr && running->key == key_of(*request)) return *running;
+  if (const std::optional<Watches> old = std::exchange(running, std::nullopt)) {
+    old->pods->stop();
+    old->node->stop();
+  }
+  if (request == nullptr) return Watches{};
+  auto watches = make_watches(*request);
+  if (!watches) return watches;
+  watches->pods->start();
+  watches->node->start();
+  running = *watches;
+  return watches;
+}
+
+std::optional<Pause> parse_pause(const Json& annotation) {
+  constexpr std::array refusals{"false", "no", "off", "0"};
+  const std::string_view value = trim(annotation.text());
+  if (annotation.is_null() || std::ranges::count(refusals, lower_case(value)) > 0) return std::nullopt;
+  return read_pause(value);
+}
+
+}  // namespace
+
+std::string pods_of_node(std::string_view node_name) {
+  return "/api/v1/pods?fieldSelector=spec.nodeName%3D" + kubernetes::escape_url(node_name);
+}
+
 PodStatus parse_pod_status(const Json& pod) {
   const std::string& phase = pod["status"]["phase"].text();
   const std::int64_t seconds = pod["metadata"]["deletionGracePeriodSeconds"].integer();
@@ -135,72 +205,6 @@ PodStatus parse_pod_status(const Json& pod) {
   }
   return parsed;
 }
-
-std::string reduce_status(const Json& pod) {
-  return pod["metadata"]["deletionTimestamp"].is_null() ? "" : wire::encode(parse_pod_status(pod));
-}
-
-// Whole pods are large, so they are not watched, and are listed only while one is past its grace period.
-void add_statuses(const kubernetes::Collection& collection, ClusterView& view, Deadline deadline) {
-  const auto is_overdue = [](const ApiPod& pod) {
-    return pod.deleted_at && *pod.deleted_at < boot_time_now();
-  };
-  if (!view.pods_problem.empty() || !view.pods || std::ranges::none_of(*view.pods, is_overdue)) return;
-  Watch whole_pods(collection);
-  whole_pods.list(deadline);
-  const Watch::Snapshot listed = whole_pods.snapshot(0);
-  view.pods_problem = listed.problem;
-  for (const auto& [uid, bytes] : listed.objects.value_or(Watch::Objects{}))
-    view.statuses[uid] = wire::decode<PodStatus>(bytes).value_or({});
-}
-
-Result<Watches> make_watches(const ClusterProbe& request) {
-  const auto target = kubernetes::resolve(request.target);
-  if (!target) return target.error();
-  const std::string name = kubernetes::escape_url(target->node_name);
-  const auto readiness = std::make_shared<ReadinessLog>();
-  const auto reduce_node = [readiness, annotation = request.pause_annotation](const Json& object) {
-    const ApiNode node = parse_node(object, annotation);
-    readiness->add(node);
-    return wire::encode(node);
-  };
-  const std::string pods = "/api/v1/pods?fieldSelector=spec.nodeName%3D" + name;
-  return Watches{
-      key_of(request),
-      std::make_shared<Watch>(kubernetes::Collection{target->kubeconfig, pods, true, reduce_pod}),
-      std::make_shared<Watch>(kubernetes::Collection{
-          target->kubeconfig, "/api/v1/nodes?fieldSelector=metadata.name%3D" + name, false, reduce_node}),
-      readiness,
-      {target->kubeconfig, pods, false, reduce_status}};
-}
-
-// The watches that outlive a job, or none if `request` is null. Those for another request are stopped.
-Result<Watches> keep_watching(const ClusterProbe* request) {
-  static std::mutex mutex;
-  static std::optional<Watches> running;
-  const std::lock_guard lock(mutex);
-  if (running && request != nullptr && running->key == key_of(*request)) return *running;
-  if (const std::optional<Watches> old = std::exchange(running, std::nullopt)) {
-    old->pods->stop();
-    old->node->stop();
-  }
-  if (request == nullptr) return Watches{};
-  auto watches = make_watches(*request);
-  if (!watches) return watches;
-  watches->pods->start();
-  watches->node->start();
-  running = *watches;
-  return watches;
-}
-
-std::optional<Pause> parse_pause(const Json& annotation) {
-  constexpr std::array refusals{"false", "no", "off", "0"};
-  const std::string_view value = trim(annotation.text());
-  if (annotation.is_null() || std::ranges::count(refusals, lower_case(value)) > 0) return std::nullopt;
-  return read_pause(value);
-}
-
-}  // namespace
 
 Pause read_pause(std::string_view value) {
   Pause pause{shorten(value, 200), parse_timestamp(value)};

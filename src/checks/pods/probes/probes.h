@@ -18,5 +18,7 @@ Result<Done> save_memory(const std::string& path, const Memory& memory);
 
 Pause read_pause(std::string_view value);
 ApiNode parse_node(const Json& object, std::string_view pause_annotation);
+PodStatus parse_pod_status(const Json& pod);
+std::string pods_of_node(std::string_view node_name);  // The path and query of their list.
 
 }  // namespace watchdog::pods

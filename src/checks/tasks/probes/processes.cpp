@@ -50,17 +50,6 @@ std::string find_hook(const ProcessStat& process, const std::string& runtime = "
   return "";
 }
 
-// The process and those below it that are helpers too, parents first.
-std::vector<ProcessId> family_of(ProcessId process) {
-  std::vector<ProcessId> family{process};
-  for (std::size_t index = 0; index < family.size() && family.size() < max_family; ++index) {
-    for (const ProcessStat& child : living_children(family[index].pid)) {
-      if (is_helper_of(child.id.pid, process.pid)) family.push_back(child.id);
-    }
-  }
-  return family;
-}
-
 // The peer of a socket whose send buffer is full. Borrowing the socket needs Linux 5.6, and changes nothing.
 std::string slow_reader(int dockerd) {
   const Fd process(static_cast<int>(syscall(SYS_pidfd_open, dockerd, 0)));
@@ -158,6 +147,16 @@ std::vector<ProcessStat> living_children(int pid) {
     if (stat && stat->parent == pid && (stat->state != 'Z' || stat->threads > 1)) children.push_back(*stat);
   }
   return children;
+}
+
+std::vector<ProcessId> family_of(ProcessId process) {
+  std::vector<ProcessId> family{process};
+  for (std::size_t index = 0; index < family.size() && family.size() < max_family; ++index) {
+    for (const ProcessStat& child : living_children(family[index].pid)) {
+      if (is_helper_of(child.id.pid, process.pid)) family.push_back(child.id);
+    }
+  }
+  return family;
 }
 
 Result<ProcessStat> peer_of(int socket) {

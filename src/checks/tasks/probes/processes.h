@@ -22,6 +22,8 @@ Words read_words(const ProcessStat& process, std::string_view entry);
 ProcessInfo inspect_process(const ProcessStat& process);
 std::optional<OciCall> as_oci_call(const ProcessStat& process, int caller);
 std::vector<ProcessStat> living_children(int pid);
+// The process and those below it that are helpers too, parents first.
+std::vector<ProcessId> family_of(ProcessId process);
 
 // What dockerd may be waiting for while it holds a container's lock. Empty if nothing can be seen.
 std::string docker_waits_for(int dockerd);
