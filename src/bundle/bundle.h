@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/job.h"
+#include "engine/process_id.h"
 
 namespace watchdog::bundle {
 
@@ -33,6 +34,15 @@ struct JournalRequest {
   using Reply = std::vector<Part>;
 
   std::vector<std::string> units;
+};
+
+// What `kubelet --version` prints.
+struct KubeletVersionRequest {
+  static constexpr std::string_view kind = "bundle-kubelet-version";
+  static constexpr Lane lane = Lane::sockets;
+  using Reply = std::string;
+
+  ProcessId process;  // Pid 0 to look for the program in the usual folders.
 };
 
 struct DumpsRequest {

@@ -11,6 +11,7 @@
 #include "host/file.h"
 #include "host/handlers.h"
 #include "host/process.h"
+#include "host/subprocess.h"
 
 namespace watchdog {
 namespace bundle {
@@ -74,7 +75,7 @@ Result<std::vector<Part>> describe_host(const HostRequest&, Deadline) {
 // These three return the text to keep of an entry, or nothing.
 std::string own_message(const JournalEntry& entry) {
   const std::string reason = entry.field("REASON");
-  return quotes_commands(reason) ? cat(reason, ": ", withheld) : without_policy_text(entry.field("MESSAGE"));
+  return quotes_commands(reason) ? cat(reason, ": ", withheld) : without_quotes(entry.field("MESSAGE"));
 }
 
 // Starts, stops and exits have an id. Complaints about a unit file, which quote its lines, have none.
@@ -111,6 +112,17 @@ Result<std::vector<Part>> read_journals(const JournalRequest& request, Deadline)
   return parts;
 }
 
+// A running kubelet is asked through /proc, since an upgrade may have replaced its file.
+Result<std::string> read_kubelet_version(const KubeletVersionRequest& request, Deadline deadline) {
+  std::string program =
+      request.process.pid > 0 && is_alive(request.process) ? proc_path(request.process.pid, "exe") : "";
+  for (const char* name : {"kubelet", "k3s", "rke2"}) {
+    if (program.empty()) program = find_program(name);
+  }
+  if (program.empty()) return Error{ErrorKind::not_found, "its program was not found"};
+  return run_program({.command = {program, "--version"}}, deadline).output;
+}
+
 Result<std::vector<Part>> read_dumps(const DumpsRequest& request, Deadline) {
   std::vector<Part> parts;
   std::size_t room = max_size_of_dumps;
@@ -141,6 +153,7 @@ void add_bundle_handlers(Handlers& handlers) {
   using namespace bundle;
   handlers.add<HostRequest>(describe_host);
   handlers.add<JournalRequest>(read_journals);
+  handlers.add<KubeletVersionRequest>(read_kubelet_version);
   handlers.add<DumpsRequest>(read_dumps);
   handlers.add<WriteRequest>(write_bundle);
 }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "remediation/alerts.h"
 
 namespace watchdog::bundle {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::array<std::string_view, 19> structured_members{
 Json redact_member(const Json& value, std::string_view name, bool quoting) {
   if (value.type() == Json::Type::string) {
     if (quoting && std::ranges::count(structured_members, name) == 0) return withheld;
-    return redact(without_policy_text(value.text()));
+    return redact(without_quotes(value.text()));
   }
   if (value.type() == Json::Type::array) {
     Json array = Json::array();
@@ -43,7 +44,9 @@ Json redact_json(const Json& value) {
   return redact_member(value, "", false);
 }
 
-std::string without_policy_text(std::string_view message) {
+std::string without_quotes(std::string_view message) {
+  if (const std::size_t output = message.find(alerts::output_marker); output != npos)
+    return cat(without_quotes(message.substr(0, output)), alerts::output_marker, withheld);
   for (std::size_t colon = message.find(':'); colon != npos; colon = message.find(':', colon + 1)) {
     const std::size_t end = message.find_first_not_of("0123456789", colon + 1);
     const bool numbered = end != npos && end > colon + 1 && message.substr(end).starts_with(": ");

@@ -13,7 +13,8 @@ bool quotes_commands(std::string_view reason_or_check);
 // Calls redact() on each string, and withholds all free text in records that quote commands.
 Json redact_json(const Json& value);
 
-// Cuts a complaint about the policy after its "FILE:LINE: ", since the rest quotes that line.
-std::string without_policy_text(std::string_view message);
+// Cuts a complaint about the policy after its "FILE:LINE: ", since the rest quotes that line, and the
+// failure of an alert before what its command printed.
+std::string without_quotes(std::string_view message);
 
 }  // namespace watchdog::bundle

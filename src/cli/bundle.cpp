@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "bundle/bundle.h"
 #include "bundle/redact.h"
+#include "checks/list/versions.h"
 #include "cli/command.h"
 #include "cli/queries.h"
 #include "daemon/worker_protocol.h"
@@ -24,6 +25,7 @@ using namespace bundle;
 
 // With the 13 s of the diagnosis and the two queries, the command stays under a minute.
 constexpr Duration policy_timeout = 3s;
+constexpr Duration version_timeout = 4s;
 constexpr Duration job_timeout = 10s;
 
 struct Collection {
@@ -43,7 +45,7 @@ void add_json(Collection& collection, const std::string& name, const Result<Json
 Policy add_policy(Collection& collection, const std::string& file) {
   const Result<LoadedPolicy> loaded = run_job(LoadPolicyRequest{{.file = file}}, policy_timeout);
   if (!loaded) {
-    collection.missing.push_back(cat("the policy: ", without_policy_text(loaded.error().message)));
+    collection.missing.push_back(cat("the policy: ", without_quotes(loaded.error().message)));
     return {};
   }
   collection.parts.push_back(
@@ -61,11 +63,50 @@ std::string describe_runtimes(const NodeView& node) {
             "\n";
     for (const Container& container : runtime.inventory.containers) {
       text += printable(cat(container.id, " ", states.at(static_cast<std::size_t>(container.state)), " ",
-                            format_utc(container.created), " ", container.name, " ", container.pod)) +
+                            format_utc(container.created), " ", container.name, " ", container.pod,
+                            container.sandbox_id.empty() ? "" : " in sandbox ",
+                            container.sandbox_id.substr(0, 13))) +
+              "\n";
+    }
+    for (const Sandbox& sandbox : runtime.inventory.sandboxes) {
+      text += printable(cat(sandbox.id, sandbox.ready ? " ready " : " not-ready ",
+                            format_utc(sandbox.created), " sandbox ", sandbox.pod, " uid ", sandbox.pod_uid,
+                            sandbox.handler.empty() ? "" : " handler ", sandbox.handler)) +
               "\n";
     }
   }
   return text;
+}
+
+void add_versions(Collection& collection, const NodeView& node) {
+  std::vector<std::string> lines{cat("runtime-watchdog ", WATCHDOG_VERSION)};
+  list::VersionsRequest request;
+  request.daemons.reserve(node.runtimes.size());
+  for (const Runtime& runtime : node.runtimes) {
+    request.daemons.push_back({runtime.name, runtime.endpoint.kind, runtime.process, runtime.state_dir});
+    lines.push_back(cat(runtime.name, " ", runtime.version.empty() ? "did not tell" : runtime.version));
+  }
+  std::vector<Job> jobs{make_job(request, "", version_timeout)};
+  if (node.kubelet) {
+    const ProcessId process = node.kubelet->embedded ? ProcessId{} : node.kubelet->process;
+    jobs.push_back(make_job(KubeletVersionRequest{process}, "", version_timeout));
+  }
+  const std::vector<Result<std::string>> replies = run_jobs(jobs);
+
+  const std::vector<list::InstalledProgram> programs =
+      wire::decode_result<list::Versions>(replies[0]).value_or({}).oci_runtimes;
+  for (const list::InstalledProgram& program : programs)
+    lines.push_back(
+        cat(program.component, " ", program.version, ", ", program.path, ", for ", program.runtime));
+  if (programs.empty() && !node.runtimes.empty())
+    collection.missing.emplace_back("the version of runc: it was not found, or did not answer");
+  if (node.kubelet) {
+    const Result<std::string> banner = wire::decode_result<std::string>(replies[1]);
+    if (banner) lines.push_back(cat("kubelet ", shorten(banner->substr(0, banner->find('\n')), 200)));
+    if (!banner) collection.missing.push_back(cat("the version of the kubelet: ", banner.error().message));
+  }
+  for (std::string& line : lines) line = printable(line) + "\n";
+  collection.parts.push_back({"versions.txt", redact(join(lines, ""))});
 }
 
 std::vector<std::string> units_of(const NodeView& node) {
@@ -114,6 +155,7 @@ Collection collect(const std::string& policy_file, WallTime now) {
   const Diagnosed diagnosed = diagnose_once(add_policy(collection, policy_file));
   add_json(collection, "check.json", report_json(diagnosed.report));
   collection.parts.push_back({"runtimes.txt", redact(describe_runtimes(diagnosed.node))});
+  add_versions(collection, diagnosed.node);
 
   add_json(collection, "status.json", query_status());
   const Result<Json> incidents = query_incidents();

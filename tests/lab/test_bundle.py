@@ -6,6 +6,8 @@ IN_ENVIRONMENT = "env-5f1c9a7e42d0"
 IN_VOLUME = "vol-83be61d7c9aa"
 IN_ARGUMENTS = "arg-0d94e2b7716c"
 IN_POLICY = "pol-6a27c05fe3b8"
+# Too short to look like a token.
+IN_ALERT = "hunter2"
 
 # The canary prints both secrets and fails.
 POLICY = f"""
@@ -14,6 +16,10 @@ Container=web
 Command=sh -c "echo $PLAIN; cat /data/plain; exit 1" {IN_POLICY}
 PeriodSec=2s
 FailureThreshold=1
+
+[Alert leaky]
+Command=sh -c "cat /root/alert-token >&2; echo $0 >&2; exit 1" {IN_POLICY}
+On=opened
 
 [Rule ExecFailed]
 Actions=reboot-required
@@ -32,17 +38,21 @@ def unpack(node, path):
 @pytest.mark.takes(70)
 def test_a_bundle_from_a_wedged_node_shows_the_fault_and_keeps_the_secrets(node, pace):
     node.write("/srv/data/plain", IN_VOLUME)
+    node.write("/root/alert-token", IN_ALERT + "\n")
     options = f"-e PLAIN={IN_ENVIRONMENT} -v /srv/data:/data --label plain={IN_ARGUMENTS}"
     container = node.docker_run("web", "sh", "-c", "sleep 3600; true", IN_ARGUMENTS, options=options)
     node.watchdog.start(pace.policy("[Check list]\nPeriodSec=2s\nTimeoutSec=2s\n", always=POLICY))
     printed = node.sh("docker exec web sh -c 'echo $PLAIN; cat /data/plain'")
     assert IN_ENVIRONMENT in printed and IN_VOLUME in printed
     node.watchdog.wait_for_incident("ExecFailed")
+    node.wait_until(lambda: IN_ALERT in node.watchdog.journal(), what="the alert to fail and print its token")
 
     node.sh("cd /root; runtime-watchdog bundle")
     before = unpack(node, "/root/runtime-watchdog-*.tar.gz")
     assert container in before["runtimes.txt"]
     assert "ExecFailed" in before["check.json"]
+    assert "the alert leaky fails" in before["status.json"]
+    assert f"\nrunc {node.sh('runc --version').split()[2]}, " in before["versions.txt"]
 
     frozen = node.freeze("containerd")
     node.wait_until(lambda: "dump" in node.watchdog.actions(), what="a dump")
@@ -66,7 +76,7 @@ def test_a_bundle_from_a_wedged_node_shows_the_fault_and_keeps_the_secrets(node,
     assert "policy.conf:2" in worst["README.txt"]
 
     for parts in (before, wedged, worst):
-        for secret in (IN_ENVIRONMENT, IN_VOLUME, IN_ARGUMENTS, IN_POLICY):
+        for secret in (IN_ENVIRONMENT, IN_VOLUME, IN_ARGUMENTS, IN_POLICY, IN_ALERT):
             assert not [name for name, text in parts.items() if secret in text], secret
 
     node.thaw(frozen)

@@ -46,6 +46,13 @@ TEST(Redact, KeepsOnlyTheFactsOfAnExecFinding) {
                     HasSubstr("default/web"), HasSubstr("it is busy")));
 }
 
+TEST(Redact, WithholdsWhatAnAlertPrinted) {
+  const Json gap =
+      Json::object().set("message", "the alert a fails: it exited with 1; it printed: bad hunter2");
+  EXPECT_EQ(redact_json(gap)["message"].text(),
+            "the alert a fails: it exited with 1; it printed: [withheld]");
+}
+
 TEST(Redact, KeepsOnlyTheProgramOfACommand) {
   const Result<Policy> policy = parse_policy("[Exec a]\nContainer=db\nCommand=mysql -phunter2", "p");
   ASSERT_TRUE(policy) << policy.error().message;
