@@ -8,6 +8,8 @@ install_data('runtime-watchdog.bash', rename: 'runtime-watchdog',
   install_dir: get_option('datadir') / 'bash-completion' / 'completions')
 
 # Not under doc, which minimal images leave out: provisioning scripts copy from here.
-install_subdir('examples', install_dir: get_option('datadir') / meson.project_name())
+foreach folder : ['alerts', 'examples', 'kubernetes']
+  install_subdir(folder, install_dir: get_option('datadir') / meson.project_name())
+endforeach
 install_data('monitoring/alerts.yaml', 'monitoring/dashboard.json',
   install_dir: get_option('datadir') / meson.project_name() / 'monitoring')

@@ -4,6 +4,8 @@
 %global __os_install_post %{nil}
 %global _build_id_links none
 %global _binary_payload w2.xzdio
+# Only the example commands for alerts need an interpreter, so the package does not.
+%global __requires_exclude_from ^%{_datadir}/%{name}/alerts/
 %global unit %{name}.service
 
 Name:           runtime-watchdog
@@ -13,6 +15,7 @@ Summary:        Finds and repairs what is wedged in a container runtime
 License:        Apache-2.0
 Group:          System/Monitoring
 Packager:       runtime-watchdog maintainers <maintainers@runtime-watchdog.example>
+Suggests:       curl python3
 
 %description
 A small service for nodes that run Docker or containerd, with or without

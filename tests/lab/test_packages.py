@@ -13,6 +13,7 @@ from harness import REPOSITORY, Packages, wait_until
 
 UNIT = "runtime-watchdog.service"
 STATE = "/var/lib/runtime-watchdog"
+SHARE = "/usr/share/runtime-watchdog"
 QUICK = "[Check list]\nPeriodSec=2s\nTimeoutSec=3s\n"
 
 
@@ -113,6 +114,9 @@ def test_install_upgrade_and_removal_disturb_no_container(boot, packages, pace, 
     install(node, manager, first)
     node.sh(f"systemctl is-enabled {UNIT}; systemctl is-active {UNIT}")
     assert bystanders() == before
+    for file in [*REPOSITORY.glob("config/kubernetes/*"), *REPOSITORY.glob("config/alerts/*")]:
+        assert node.sh(f"cat {SHARE}/{file.parent.name}/{file.name}").stdout == file.read_text()
+    node.sh(f"test -x {SHARE}/alerts/webhook; {SHARE}/alerts/alertmanager --help")
 
     policy = pace.policy(QUICK, always="[Rule RuntimeUnresponsive]\nBudget=1/1h\n")
     node.watchdog.start(policy)
