@@ -144,16 +144,16 @@ tests:
   - name: a gap that lasts
     interval: 1m
     input_series:
-      - series: runtime_watchdog_gaps{instance="a", kind="state-lost"}
+      - series: runtime_watchdog_gaps{instance="a", kind="state-unwritable"}
         values: 1x40
     alert_rule_test:
       - {alertname: RuntimeWatchdogGap, eval_time: 10m}
       - alertname: RuntimeWatchdogGap
         eval_time: 31m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: a, kind: state-lost}
+          - exp_labels: {severity: warning, instance: a, kind: state-unwritable}
             exp_annotations:
-              summary: The watchdog on a has the gap state-lost.
+              summary: The watchdog on a has the gap state-unwritable.
               description: It would miss a fault, or could not repair one. Run `runtime-watchdog status`.
 
   - name: a forgotten pause
@@ -170,3 +170,106 @@ tests:
             exp_annotations:
               summary: Repairs on a have been paused for hours.
               description: Run `runtime-watchdog status` to see by what.
+
+  - name: each of these gaps fires its own alert and no other, and one that passes soon fires none
+    interval: 1m
+    input_series:
+      - {series: 'runtime_watchdog_gaps{instance="a", kind="policy-refused"}', values: 1x40}
+      - {series: 'runtime_watchdog_gaps{instance="a", kind="state-lost"}', values: 1x40}
+      - {series: 'runtime_watchdog_gaps{instance="a", kind="alert-failing"}', values: 1x40}
+      - {series: 'runtime_watchdog_gaps{instance="a", kind="check-off"}', values: 1x40}
+      - {series: 'runtime_watchdog_gaps{instance="a", kind="cannot-restart"}', values: 1x40}
+      - {series: 'runtime_watchdog_gaps{instance="a", kind="alerts-left-out"}', values: 1x40}
+      - {series: 'runtime_watchdog_gaps{instance="b", kind="policy-refused"}', values: 1 1 0x40}
+      - {series: 'runtime_watchdog_gaps{instance="b", kind="alert-failing"}', values: 1 1 0x40}
+      - {series: 'runtime_watchdog_gaps{instance="b", kind="check-off"}', values: 1 1 0x40}
+      - {series: 'runtime_watchdog_gaps{instance="b", kind="cannot-restart"}', values: 1 1 0x40}
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="RuntimeWatchdogStateLost", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogAlertsLeftOut", severity="warning"}', value: 1}
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="RuntimeWatchdogPolicyRefused", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogStateLost", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogAlertFailing", severity="critical"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogCheckOff", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogCannotRestart", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogAlertsLeftOut", severity="warning"}', value: 1}
+
+  - name: each of these reasons fires its own alert and no other, and one that is repaired in time fires none
+    interval: 1m
+    input_series:
+      - {series: 'runtime_watchdog_findings{instance="a", reason="PodsCannotStart", severity="critical"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="PodStuckCreating", severity="warning"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="NetworkNotReady", severity="critical"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="NodeNotReady", severity="critical"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="KubeletDown", severity="critical"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="KubeletCrashLooping", severity="critical"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="KubeletDisconnected", severity="critical"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="KubeletCertificateExpired", severity="critical"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="KubeletCertificateExpired", severity="warning"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="ExecLeftovers", severity="warning"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="b", reason="KubeletDown", severity="critical"}', values: 1 1 0x70}
+      - {series: 'runtime_watchdog_findings{instance="b", reason="KubeletDisconnected", severity="critical"}', values: 1 1 0x70}
+      - {series: 'runtime_watchdog_findings{instance="b", reason="NetworkNotReady", severity="critical"}', values: 1 1 0x70}
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="RuntimeWatchdogKubeletCertificateExpired", severity="critical"}', value: 1}
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="RuntimeWatchdogPodsCannotStart", severity="critical"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogPodStuckCreating", severity="info"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogNetworkNotReady", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogNodeNotReady", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogKubeletDown", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogKubeletCrashLooping", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogKubeletDisconnected", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogKubeletCertificateExpired", severity="critical"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogKubeletCertificateNotRotated", severity="warning"}', value: 1}
+          - {labels: '{alertname="RuntimeWatchdogExecLeftovers", severity="info"}', value: 1}
+
+  - name: a kubelet that was stopped on purpose, and a node that is still joining, are only warnings
+    interval: 1m
+    input_series:
+      - {series: 'runtime_watchdog_findings{instance="a", reason="KubeletDown", severity="warning"}', values: 1x70}
+      - {series: 'runtime_watchdog_findings{instance="a", reason="NetworkNotReady", severity="warning"}', values: 1x70}
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 59m
+        exp_samples: []
+
+  - name: three nodes that cannot start pods point to a common cause
+    interval: 1m
+    input_series:
+      - {series: 'runtime_watchdog_findings{job="w", instance="a", reason="PodsCannotStart", severity="critical"}', values: 1 1 1}
+      - {series: 'runtime_watchdog_findings{job="w", instance="b", reason="PodsCannotStart", severity="critical"}', values: 1 1 1}
+      - {series: 'runtime_watchdog_findings{job="w", instance="c", reason="PodsCannotStart", severity="critical"}', values: 0 0 1}
+    alert_rule_test:
+      - {alertname: RuntimeWatchdogManyNodesCannotStartPods, eval_time: 1m}
+      - alertname: RuntimeWatchdogManyNodesCannotStartPods
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: w}
+            exp_annotations:
+              summary: Pods cannot start on 3 nodes.
+              description: Look for a cause that they share, such as a full subnet or a registry. Replacing nodes may not help.
+
+  - name: two versions start the wait of a week, and one does not
+    interval: 1m
+    input_series:
+      - {series: 'runtime_watchdog_build_info{job="mixed", instance="a", version="1"}', values: 1x5}
+      - {series: 'runtime_watchdog_build_info{job="mixed", instance="b", version="2"}', values: 1x5}
+      - {series: 'runtime_watchdog_build_info{job="same", instance="c", version="2"}', values: 1x5}
+      - {series: 'runtime_watchdog_build_info{job="same", instance="d", version="2"}', values: 1x5}
+    promql_expr_test:
+      - expr: count by (alertname, alertstate, job) (ALERTS)
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="RuntimeWatchdogVersionsDiffer", alertstate="pending", job="mixed"}', value: 1}

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 MONITORING = ROOT / "config/monitoring"
 LISTEN = "[Metrics]\nListen=127.0.0.1:9781\n"
 QUICK = "[Check list]\nPeriodSec=2s\nTimeoutSec=3s\n[Metrics]\nPeriodSec=1s\n"
+FAILING_ALERT = "[Alert pager]\nCommand=false\n"
 SCRAPE = "curl -fsS -m 30 http://127.0.0.1:9781/metrics"
 TEXTFILE = "/var/lib/prometheus/node-exporter/runtime-watchdog.prom"
 PROMETHEUS = """
@@ -76,7 +77,7 @@ def test_a_fault_fires_its_alert_and_fills_the_dashboard(k8s_node, pace):
 
     node.sh("echo 'kubeReserved: {cpu: 500m, memory: 1Gi}' >>/etc/kubernetes/kubelet.yaml; systemctl restart kubelet")
     node.pods("web")
-    node.watchdog.start(pace.policy(QUICK, always=LISTEN + "[Rule RuntimeUnresponsive]\nBudget=1/1h\n"))
+    node.watchdog.start(pace.policy(QUICK, always=LISTEN + FAILING_ALERT + "[Rule RuntimeUnresponsive]\nBudget=1/1h\n"))
     node.write("/root/prometheus.yaml", PROMETHEUS)
     node.spawn(
         "lab-prometheus",
@@ -98,11 +99,24 @@ def test_a_fault_fires_its_alert_and_fills_the_dashboard(k8s_node, pace):
     assert not query(node, escalated)
     node.freeze("containerd")
     node.wait_until(lambda: query(node, escalated), what="the escalation's alert")
+    node.wait_until(lambda: "RuntimeWatchdogAlertFailing" in alerts(node, "pending|firing"), what="the failing alert")
+    assert "RuntimeWatchdogPolicyRefused" not in alerts(node, "pending|firing")
+    node.watchdog.set_policy("[Watchdog]\nMode=wrong\n")
+    assert not node.ok("systemctl reload runtime-watchdog")
+    node.wait_until(lambda: "RuntimeWatchdogPolicyRefused" in alerts(node, "pending|firing"), what="the refused policy")
     for expression in dashboard_queries():
         node.wait_until(lambda: query(node, expression), what=f"data for {expression}")
 
+    # What only a Kubernetes node can add to a bundle is checked here, to save booting one for it.
+    node.thaw("containerd")
+    node.sh("runtime-watchdog bundle -o - | tar -xz -C /root --strip-components=1")
+    assert f"kubelet {node.sh('kubelet --version')}" in node.sh("cat /root/versions.txt")
+    assert re.search(r"^[0-9a-f]{64} ready \S+ sandbox default/web uid ", node.sh("cat /root/runtimes.txt"), re.MULTILINE)
+
     text = node.sh(SCRAPE)
     node.sh("promtool check metrics", stdin=text + "\n")
+    assert sample(text, f'build_info{{version="{node.watchdog.cli("--version").split()[1]}"}}') == 1
+    assert sample(text, 'gaps{kind="state-lost"}') == 0
     assert container[:12] not in text and "default/web" not in text
 
     node.watchdog.stop()
