@@ -1,4 +1,4 @@
-# The newest EKS-optimised Amazon Linux 2023 AMI, with runtime-watchdog and a policy added.
+# An EKS-optimised Amazon Linux 2023 AMI, with runtime-watchdog and a policy added.
 
 variable "package" {
   type        = string
@@ -26,6 +26,35 @@ variable "architecture" {
   description = "x86_64 or arm64."
 }
 
+variable "source_ami" {
+  type        = string
+  default     = ""
+  description = "The id of the AMI to start from. Empty for Amazon's newest for the version and the architecture."
+
+  validation {
+    condition     = can(regex("^(ami-[0-9a-f]+)?$", var.source_ami))
+    error_message = "The source_ami must be an id such as ami-0123456789abcdef0."
+  }
+}
+
+variable "subnet_id" {
+  type        = string
+  default     = ""
+  description = "The builder's subnet, which also decides its VPC. Empty for the default VPC."
+}
+
+variable "ssh_interface" {
+  type        = string
+  default     = ""
+  description = "public_ip or private_ip. Empty for the public address if the builder has one."
+}
+
+variable "kms_key_id" {
+  type        = string
+  default     = ""
+  description = "The id, alias or ARN of the key that encrypts the image. Empty to leave it as its source is."
+}
+
 locals {
   name = "runtime-watchdog-eks-al2023-${var.architecture}-${var.kubernetes_version}"
 
@@ -42,18 +71,39 @@ source "amazon-ebs" "eks" {
   # The builder's temporary key must not stay in the image.
   ssh_clear_authorized_keys = true
 
-  source_ami_filter {
-    filters = {
-      name                = "amazon-eks-node-al2023-${var.architecture}-standard-${var.kubernetes_version}-v*"
-      root-device-type    = "ebs"
-      virtualization-type = "hvm"
+  subnet_id     = var.subnet_id
+  ssh_interface = var.ssh_interface
+
+  # null keeps the source's encryption, where false would ask for none.
+  encrypt_boot = var.kms_key_id == "" ? null : true
+  kms_key_id   = var.kms_key_id
+
+  # IMDSv2 only: the first for the nodes that start from the image, the second for the builder.
+  imds_support = "v2.0"
+  metadata_options {
+    http_endpoint               = "enabled"
+    http_tokens                 = "required"
+    http_put_response_hop_limit = 1
+  }
+
+  # Packer would apply the filter to a pinned AMI too, and so refuse a GPU image or your own.
+  source_ami = var.source_ami
+  dynamic "source_ami_filter" {
+    for_each = var.source_ami == "" ? [1] : []
+    content {
+      filters = {
+        name                = "amazon-eks-node-al2023-${var.architecture}-standard-${var.kubernetes_version}-v*"
+        root-device-type    = "ebs"
+        virtualization-type = "hvm"
+      }
+      owners      = ["amazon"]
+      most_recent = true
     }
-    owners      = ["amazon"]
-    most_recent = true
   }
 
   tags = {
-    Name = local.name
+    Name      = local.name
+    SourceAMI = "{{ .SourceAMI }}"
   }
 }
 
