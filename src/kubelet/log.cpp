@@ -45,9 +45,9 @@ std::string take_value(std::string_view& text) {
   return value;
 }
 
-LogRecord parse_json_record(std::string_view line) {
+KubeletLogRecord parse_json_record(std::string_view line) {
   const Json object = Json::parse(line).value_or({});
-  LogRecord record{object["msg"].text()};
+  KubeletLogRecord record{object["msg"].text()};
   for (std::size_t index = 0; index < object.keys().size(); ++index) {
     const Json& value = object.items()[index];
     const std::string& name = value["name"].text();
@@ -102,9 +102,9 @@ std::string shorten_error(std::string_view text) {
 
 }  // namespace
 
-LogRecord parse_log_record(std::string_view line) {
+KubeletLogRecord parse_log_record(std::string_view line) {
   if (line.starts_with('{')) return parse_json_record(line);
-  LogRecord record;
+  KubeletLogRecord record;
   if (!line.starts_with("time=")) {
     line = after(line, "] ");
     if (!line.starts_with('"')) return {std::string(line)};
@@ -143,7 +143,7 @@ std::optional<PodStage> stage_of_reason(std::string_view reason) {
 std::optional<PodError> parse_pod_error(std::string_view line) {
   if (!contains(line, "Error syncing pod") && !contains(line, "Operation for ") && !contains(line, " admi"))
     return std::nullopt;
-  LogRecord record = parse_log_record(line);
+  KubeletLogRecord record = parse_log_record(line);
   std::optional<PodError> error = PodError{record.fields["pod"], record.fields["podUID"]};
   if (record.message == "Error syncing pod, skipping") {
     read_sync_error(record.fields["err"], *error);

@@ -11,11 +11,11 @@
 namespace watchdog {
 
 // A line of a Go daemon's log: klog's text, logrus's text, or JSON.
-struct LogRecord {
+struct KubeletLogRecord {
   std::string message;
   std::map<std::string, std::string> fields;
 };
-LogRecord parse_log_record(std::string_view line);
+KubeletLogRecord parse_log_record(std::string_view line);
 
 // The stage for a reason that the kubelet gives in its log and in a container's status, such as ErrImagePull.
 std::optional<PodStage> stage_of_reason(std::string_view reason);
