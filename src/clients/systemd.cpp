@@ -152,6 +152,19 @@ std::vector<std::string> Systemd::start_command(const std::string& unit) {
   return read_texts(reply.get());
 }
 
+std::vector<std::string> Systemd::environment(const std::string& unit) {
+  return read_texts(get(unit_path(unit), "Service", "Environment").get());
+}
+
+std::vector<std::string> Systemd::environment_files(const std::string& unit) {
+  const Message reply = get(unit_path(unit), "Service", "EnvironmentFiles");
+  std::vector<std::string> paths;
+  if (!reply || sd_bus_message_enter_container(reply.get(), 'a', nullptr) <= 0) return paths;
+  for (const char* path = nullptr; sd_bus_message_read(reply.get(), "(sb)", &path, nullptr) > 0;)
+    paths.emplace_back(path);
+  return paths;
+}
+
 std::vector<std::string> Systemd::stream_paths(const std::string& socket_unit) {
   const Message reply = get(unit_path(socket_unit), "Socket", "Listen");
   std::vector<std::string> paths;

@@ -47,6 +47,8 @@ class Systemd {
   std::vector<std::string> names(const std::string& unit, const char* property);
   std::string job_type(const std::string& unit);
   std::vector<std::string> start_command(const std::string& unit);
+  std::vector<std::string> environment(const std::string& unit);  // Its Environment=, as NAME=value.
+  std::vector<std::string> environment_files(const std::string& unit);
   std::vector<std::string> stream_paths(const std::string& socket_unit);  // Its ListenStream= files.
 
   bool is_stopping();
