@@ -3,6 +3,7 @@ sources += files(
   'grpc_connection.cpp',
   'journal.cpp',
   'systemd.cpp',
+  'unit_environment.cpp',
   'http/http.cpp',
   'http/socket.cpp',
   'http/tls.cpp',
