@@ -61,7 +61,10 @@ KubeletLogRecord parse_json_record(std::string_view line) {
 // `failed to "StartContainer" for "app" with ErrImagePull: "..."`, and several are put in brackets.
 void read_sync_error(std::string_view text, PodError& error) {
   error.text = text;
-  if (text.starts_with("network is not ready")) error.stage = PodStage::network;
+  if (text.starts_with("network is not ready")) {
+    error.stage = PodStage::network;
+    error.reason = "NetworkNotReady";
+  }
   if (text.starts_with("unmounted volumes=")) error.stage = PodStage::volumes;
   if (text.starts_with("mounted volumes=")) error.stage = PodStage::unmount;
   if (text.starts_with("pod cannot be run")) error.stage = PodStage::admission;
@@ -91,7 +94,8 @@ std::optional<PodError> parse_volume_error(std::string_view message) {
   return error.uid.empty() ? std::nullopt : std::optional(error);
 }
 
-// Gives the layers of wrapping less room than the cause, which comes last.
+}  // namespace
+
 std::string shorten_error(std::string_view text) {
   if (const std::string_view inner = after(text, "rpc error: code = "); contains(inner, " desc = "))
     text = after(inner, " desc = ");
@@ -99,8 +103,6 @@ std::string shorten_error(std::string_view text) {
   const std::size_t tail = text.size() - max_text_size / 2;
   return cat(shorten(text, max_text_size / 2), trim(text.substr(std::min(text.find(' ', tail), tail + 80))));
 }
-
-}  // namespace
 
 KubeletLogRecord parse_log_record(std::string_view line) {
   if (line.starts_with('{')) return parse_json_record(line);

@@ -52,6 +52,7 @@ Inventory to_inventory(const cri::ListContainersResponse& containers,
                                                     .state = to_state(listed.state()),
                                                     .created = from_nanoseconds(listed.created_at())});
     for (const cri::Pair& label : listed.labels()) add_label(container, label.key(), label.value());
+    container.image = listed.image_ref();
     const auto grace = parse_integer(annotation(listed, "io.kubernetes.pod.terminationGracePeriod"));
     container.grace_period = std::clamp<std::int64_t>(grace.value_or(0), 0, forever / 1s) * 1s;
   }

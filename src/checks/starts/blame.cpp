@@ -1,0 +1,192 @@
+#include "checks/starts/blame.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+
+#include "base/text.h"
+
+namespace watchdog::starts {
+namespace {
+
+using Words = std::set<std::string>;
+
+constexpr std::string_view punctuation = " \t\n\"'`\\/:;,.=()[]{}<>_-@~?&";
+constexpr std::size_t unproven_images = 3;
+
+const Spec* spec_of(const Start& start, const BlameContext& context) {
+  const auto found = context.specs.find(start.id);
+  return found == context.specs.end() ? nullptr : &found->second;
+}
+
+// Without the ids, numbers and addresses, which differ in each attempt.
+Words words_of(std::string_view text) {
+  Words words;
+  for (const std::string_view word : split(text, punctuation)) {
+    if (word.find_first_of("0123456789") == std::string_view::npos &&
+        word.find_first_not_of("abcdef") != std::string_view::npos)
+      words.emplace(word);
+  }
+  return words;
+}
+
+// Whether `name` stands by itself in the text, and is not just part of a word or a path.
+bool mentions(std::string_view text, std::string_view name) {
+  constexpr std::string_view bounds = " \"'`\\:;,=()[]";
+  if (name.empty()) return contains(text, "\"\"");
+  for (std::size_t at = text.find(name); at != std::string_view::npos; at = text.find(name, at + 1)) {
+    const bool begins = at == 0 || contains(bounds, text.substr(at - 1, 1));
+    if (begins && contains(bounds, text.substr(at + name.size(), 1))) return true;
+  }
+  return false;
+}
+
+// Less the kubelet's introduction to a volume's error, which names the volume and the pod whatever went
+// wrong.
+std::string_view error_of(const Start& start) {
+  if (!start.error) return "";
+  const std::string_view text = start.error->text;
+  const std::size_t end = start.stage == PodStage::volumes ? text.find("\") : ") : std::string_view::npos;
+  return end == std::string_view::npos ? text : text.substr(end + 5);
+}
+
+bool acts_on(const Option& option, const Start& start) {
+  const bool may_be_network = start.stage == PodStage::sandbox && !start.error;
+  return option.from <= (may_be_network ? PodStage::network : start.stage) && start.stage <= option.to;
+}
+
+bool is_about_node_folder(const Start& start, const BlameContext& context) {
+  return std::ranges::any_of(context.node_folders, [&start](const std::string& folder) {
+    return !folder.empty() && contains(error_of(start), folder + '/');
+  });
+}
+
+// The kubelet has one reason for every failed pull, so only the text tells that a registry answered and said
+// no.
+bool is_refused_by_registry(const Start& start) {
+  const std::string text = lower_case(error_of(start));
+  return std::ranges::any_of(
+      std::array{"not found", "unknown", "denied", "unauthorized", "forbidden", "no match"},
+      [&text](const char* answer) { return contains(text, answer); });
+}
+
+std::string find_own_fault(const Start& start, const BlameContext& context) {
+  const Spec* spec = spec_of(start, context);
+  const std::string reason = start.error ? start.error->reason : "";
+  if (start.stage == PodStage::hook) return "the hook is the pod's own";
+  if (start.stage == PodStage::admission && start.error && reason != "Evicted" &&
+      reason != "UnexpectedAdmissionError")
+    return "the pod does not fit this node";
+  if (start.stage == PodStage::volumes && (spec == nullptr || !start.error))
+    return "a volume may wait for something outside the node";
+  if (start.stage == PodStage::volumes && spec->external_volumes && !reason.starts_with("MountVolume"))
+    return "attaching a volume and changing its owner take time";
+  if (start.stage == PodStage::image && !start.error) return "a pull takes time";
+  if (start.stage == PodStage::image && reason != "ImageInspectError" &&
+      !is_about_node_folder(start, context) &&
+      ((reason != "ErrImagePull" && reason != "RegistryUnavailable") || is_refused_by_registry(start)))
+    return "its image is not to be had";
+  if (start.stage == PodStage::config && !is_about_node_folder(start, context))
+    return "the configuration is the pod's own";
+  if (spec == nullptr) return "";
+  for (const Option& option : spec->options) {
+    if (option.name.empty() && acts_on(option, start) && mentions(error_of(start), option.value))
+      return "the error names something that it asks for";
+  }
+  return "";
+}
+
+// A controller names its pods after itself, and adds a number or five random characters.
+std::string guess_owner(const std::string& name) {
+  const std::string_view suffix = std::string_view(name).substr(name.rfind('-') + 1);
+  const bool generated = suffix.size() == 5 && suffix.find_first_of("aeiou") == std::string_view::npos;
+  return generated || parse_integer(suffix) ? name.substr(0, name.rfind('-')) : name;
+}
+
+// What about the workload itself could explain its failure. `proven` has the options of those that run.
+Words find_suspects(const Start& start, const BlameContext& context, const Words& proven) {
+  const Spec* spec = spec_of(start, context);
+  Words suspects;
+  // A pod's spec has next to no say in its cgroup, its folders and its network.
+  const bool unknown =
+      spec == nullptr && !start.has_run && start.stage != PodStage::setup && start.stage != PodStage::network;
+  if (unknown || start.overtaken) {
+    suspects.insert("owner " + (spec == nullptr       ? guess_owner(start.name)
+                                : spec->owner.empty() ? start.name
+                                                      : spec->owner));
+  }
+  const bool pulls = start.stage == PodStage::image && !is_about_node_folder(start, context);
+  const bool uses_image = start.stage == PodStage::create || (start.stage == PodStage::start && start.error);
+  if (pulls || (uses_image && !start.image_works)) suspects.insert("image " + start.image);
+  if (spec == nullptr || start.has_run) return suspects;
+  for (const Option& option : spec->options) {
+    if (!option.name.empty() && acts_on(option, start) && !proven.contains(option.name + option.value))
+      suspects.insert(option.name);
+  }
+  return suspects;
+}
+
+struct Failure {
+  const Start* start = nullptr;
+  Words error;
+  Words names;
+  Words suspects;
+};
+
+// Whether the two errors differ in nothing but the names of their workloads.
+bool are_alike(const Failure& a, const Failure& b) {
+  std::vector<std::string> different;
+  std::ranges::set_symmetric_difference(a.error, b.error, std::back_inserter(different));
+  return a.start->stage == b.start->stage && std::ranges::all_of(different, [&](const std::string& word) {
+           return a.names.contains(word) || b.names.contains(word);
+         });
+}
+
+bool has_common_suspect(const std::vector<Failure>& group) {
+  return std::ranges::any_of(group.front().suspects, [&group](const std::string& suspect) {
+    return std::ranges::all_of(group, [&](const Failure& other) { return other.suspects.contains(suspect); });
+  });
+}
+
+// A misspelt registry fails like one that is down, so it takes an image that is known to exist, or several.
+bool may_be_misspelt(const std::vector<Failure>& group) {
+  Words repositories;
+  for (const Failure& failure : group) {
+    const Start& start = *failure.start;
+    if (start.stage != PodStage::image || start.image_works || failure.suspects.empty()) return false;
+    repositories.insert(start.image.substr(0, start.image.find_first_of(":@", start.image.rfind('/') + 1)));
+  }
+  return repositories.size() < unproven_images;
+}
+
+}  // namespace
+
+std::vector<std::vector<Start>> find_node_faults(std::vector<Start>& starts, const BlameContext& context) {
+  if (starts.empty()) return {};
+  Words proven;
+  for (const auto& [id, spec] : context.specs) {
+    for (const Option& option : spec.options) {
+      if (spec.running) proven.insert(option.name + option.value);
+    }
+  }
+  std::vector<std::vector<Failure>> groups;
+  for (Start& start : starts) {
+    if (start.own_fault.empty()) start.own_fault = find_own_fault(start, context);
+    if (!start.own_fault.empty()) continue;
+    Failure failure{&start, words_of(error_of(start)),
+                    words_of(cat(start.name, ' ', start.container, ' ', start.image)),
+                    find_suspects(start, context, proven)};
+    const auto group =
+        std::ranges::find_if(groups, [&](const auto& other) { return are_alike(other.front(), failure); });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(std::move(failure));
+  }
+  std::vector<std::vector<Start>> faults;
+  for (const std::vector<Failure>& group : groups) {
+    if (has_common_suspect(group) || may_be_misspelt(group)) continue;
+    std::ranges::transform(group, std::back_inserter(faults.emplace_back()),
+                           [](const Failure& failure) { return *failure.start; });
+  }
+  return faults;
+}
+
+}  // namespace watchdog::starts
