@@ -45,7 +45,7 @@ def test_conditions_follow_a_frozen_containerd_as_far_as_access_allows(k8s_node,
     assert node.main_pid("containerd") == containerd
 
     node.watchdog.start(write + "RuntimeCondition=RuntimeWedged\nKubeletCondition=\n")
-    renamed = {"RuntimeWedged", "PodsStuckTerminating", "ReservationPressure"}
+    renamed = {"RuntimeWedged", "PodsStuckTerminating", "PodsCannotStart", "ReservationPressure"}
     node.wait_until(lambda: our_conditions(node) == renamed, what="the conditions to be renamed and dropped")
 
     node.wait_until(lambda: node.ok("grep has_conditions /var/lib/runtime-watchdog/cluster.json"), what="the record")

@@ -9,7 +9,9 @@ from harness import IMAGE, Node
 from harness.watchdog import Json
 
 NODE = "/api/v1/nodes/lab-node"
-CONDITIONS = {"ContainerRuntimeUnhealthy", "KubeletUnhealthy", "PodsStuckTerminating", "ReservationPressure"}
+CONDITIONS = {
+    "ContainerRuntimeUnhealthy", "KubeletUnhealthy", "PodsStuckTerminating", "PodsCannotStart", "ReservationPressure",
+}
 
 QUICK = """
     [Check list]

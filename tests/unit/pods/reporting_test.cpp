@@ -13,7 +13,7 @@ TEST(Conditions, AreWrittenOnceOnAHealthyNode) {
   node.run_for(3h);
   node.restart_watchdog();
   node.run_for(1min);
-  EXPECT_THAT(node.api_node.conditions, SizeIs(5));
+  EXPECT_THAT(node.api_node.conditions, SizeIs(6));
   EXPECT_EQ(node.count(PatchConditions::kind), 1);
   EXPECT_THAT(node.events, IsEmpty());
 }
@@ -110,7 +110,7 @@ TEST(Conditions, CanBeRenamedMergedOrDroppedButNeverTakeOverReady) {
   node.run_for(1min);
   node.set_policy(
       "[Kubernetes]\nRuntimeCondition=Wedged\nKubeletCondition=Wedged\nPodsCondition=\n"
-      "ReservationCondition=Ready\n");
+      "StartsCondition=\nReservationCondition=Ready\n");
   node.run_for(1min);
   EXPECT_THAT(node.api_node.conditions, SizeIs(3));
   EXPECT_EQ(node.condition("Wedged"), "True");
