@@ -81,6 +81,9 @@ void Engine::gather_report() {
   }
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::critical) continue;
+    if (finding.drill) {
+      for (Finding& victim : report.findings) victim.drill |= victim.cause_subject == finding.subject;
+    }
     for (CheckStatus& status : report.checks) {
       if (status.verdict == Verdict::healthy && covers(status, finding.reason, finding.runtime)) {
         status.verdict = Verdict::unhealthy;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "engine/engine.h"
 #include "engine/keys.h"
+#include "policy/show.h"
 
 namespace watchdog {
 namespace {
@@ -131,6 +132,7 @@ Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool
       .set("incidents", std::move(open))
       .set("budgets", engine.loaded() ? array_of(engine.budgets(), budget_json) : Json::array());
   json.set("policy_files", Json::array_of(facts.policy_files));
+  if (with_evidence) json.set("policy_digest", policy_digest(engine.current_policy()));
   // The error quotes the policy, which may hold a token.
   if (!facts.policy_error.empty())
     json.set("policy_error", with_evidence ? facts.policy_error : "only root is shown why");

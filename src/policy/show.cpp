@@ -49,6 +49,16 @@ std::string show_policy(const Policy& policy, Shown shown) {
   return join(blocks, "\n");
 }
 
+std::string policy_digest(const Policy& policy) {
+  std::string values;
+  for (const Section& section : sections_of(policy)) {
+    values += section.title();
+    for (const Key& key : section.schema->keys)
+      values += cat('\n', format_value(key, policy.get(key, section.instance)));
+  }
+  return cat(std::hash<std::string>{}(values));
+}
+
 Json show_policy_json(const Policy& policy, Shown shown) {
   Json sections = Json::object();
   for (const Section& section : sections_of(policy)) {

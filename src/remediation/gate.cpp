@@ -76,8 +76,22 @@ GateDecision decide_by_budget(const PlannedAction& action, const State& state, c
 
   constexpr std::int64_t max_doublings = 4;
   const Duration backoff = policy.duration(keys::backoff) * (1 << std::min(use.used - 1, max_doublings));
-  if (now >= uses_of(state, action.budget).back() + backoff) return {};
-  return {GateDecision::Kind::wait, cat("it only has to wait until ", backoff, " after the last restart")};
+  const Duration left = uses_of(state, action.budget).back() + backoff - now;
+  if (left <= 0s) return {};
+  return {.kind = GateDecision::Kind::wait,
+          .why = cat("it only has to wait until ", backoff, " after the last restart"),
+          .backoff = left};
+}
+
+// Why a drill rules this action out; empty if none does.
+std::string why_not_for_a_drill(Action action, const Incident& incident, const State& state) {
+  if (incident.drill) return action == Action::dump || action == Action::restart ? "" : "this is a drill";
+  if (action != Action::reboot && action != Action::reboot_required) return "";
+  for (const Incident& drill : state.incidents) {
+    if (drill.drill && drill.subject == incident.subject && drill.ended == incident.opened)
+      return cat("the drill of incident ", drill.id, " led to this, and a drill never causes a reboot");
+  }
+  return "";
 }
 
 // What the operator has set, and so may overrule.
@@ -130,6 +144,8 @@ std::optional<PlannedAction> plan_action(const Step& step, const Finding& findin
     return std::nullopt;
   }
   action.budget = budget_for(step.action, finding.reason, action.proposal.unit, policy);
+  // A drill must leave the budget and the back-off as they are. Its command has asked about both.
+  if (incident.drill) action.budget.name.clear();
   action.description = describe_step(step, action.proposal, finding);
   return action;
 }
@@ -149,6 +165,8 @@ GateDecision decide(const PlannedAction& action, const Incident& incident, const
                     const Policy& policy, Time now, bool reserved) {
   const ProposedAction& proposal = action.proposal;
   if (!proposal.due) return {GateDecision::Kind::wait};
+  if (std::string why = why_not_for_a_drill(proposal.action, incident, state); !why.empty())
+    return {GateDecision::Kind::give_up, std::move(why)};
   if (!proposal.hold.empty()) return {GateDecision::Kind::hold, proposal.hold, proposal.remedy};
   // A daemon that is itself down has nothing to lose by another restart, which its budget bounds.
   const Condition condition = incident.diagnosis.reason.condition;

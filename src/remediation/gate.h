@@ -45,6 +45,7 @@ struct GateDecision {
   bool escalates = false;   // The hold will not end soon by itself.
   bool approvable = false;  // Only the policy stands against it, so an operator may allow it.
   bool approved = false;    // It goes ahead on the incident's approval.
+  Duration backoff{};       // What is left of it, for a restart that waits.
 
   bool lets_next_step_run() const { return kind == Kind::give_up || kind == Kind::risky; }
 };

@@ -173,8 +173,12 @@ Incident& IncidentTracker::open(Context& context, const std::string& subject, co
   for (Incident& incident : state.incidents) {
     if (incident.subject != subject) continue;
     const bool inherited = inherited_.erase(incident.id) > 0;
+    if (!incident.ended && incident.drill && !finding.drill && !track(incident).remediation.running()) {
+      track(incident).remediation.cancel_pending_action(incident);
+      end(context, incident, Outcome::escalated, cat("a real fault followed the drill: ", finding.message));
+    }
     if (!incident.ended) return incident;
-    if (!inherited || !incident.escalated) continue;
+    if (!inherited || !incident.escalated || incident.drill) continue;
     incident.ended.reset();
     incident.proof.clear();
     incident.outcome = Outcome::escalated;
@@ -189,6 +193,7 @@ Incident& IncidentTracker::open(Context& context, const std::string& subject, co
                .first_failure = context.wall - (context.now - finding.since.value_or(context.now)),
                .opened = context.wall,
                .opened_at = context.now});
+  incident.drill = finding.drill;
   shared_.count(cat("incidents/", finding.reason.name));
   shared_.log.push_back(
       record_about(incident, LogLevel::error, cat("opened. ", headline(incident.diagnosis))));

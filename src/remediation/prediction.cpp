@@ -39,7 +39,7 @@ Prediction predict_step(const PlannedAction& action, const GateDecision& decisio
     return {"hold", action.description, decision.why, decision.remedy};
   if (!policy.rule(reason).observe) {
     return {name_of(action.step), action.description,
-            decision.why.empty() ? "nothing speaks against it" : decision.why};
+            decision.why.empty() ? "nothing speaks against it" : decision.why, "", decision.backoff};
   }
   const std::string section = policy.observing() ? "[Watchdog]" : cat("[Rule ", name_of(reason), "]");
   return {"observe", action.description, cat(section, " has Mode=observe"),

@@ -10,6 +10,7 @@ struct Prediction {
   std::string action;  // What the decision is about, such as "restart docker.service". Empty with "nothing".
   std::string cause;   // Why, in words that can follow "because".
   std::string remedy;  // The one change that would let it go ahead; empty if none is needed or known.
+  Duration backoff{};  // What is left of the wait since the last restart.
 };
 
 // Asks the gate that the service asks. A step that is only not due yet counts as going ahead.

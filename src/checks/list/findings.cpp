@@ -91,6 +91,8 @@ Finding ListWatch::streak_finding(const Context& context, const Runtime& runtime
     finding.evidence.push_back(
         cat("its cheapest call, on a new connection, ", *daemon_.ping_passes ? "passes" : "fails too"));
   }
+  finding.drill = unit_.reply() && unit_.reply()->drill;
+  if (finding.drill) finding.cause = "this is a drill: `runtime-watchdog drill` has frozen it";
   if (const auto shortage = context.node.shortages.find(runtime.name);
       shortage != context.node.shortages.end()) {
     finding.cause = shortage->second;

@@ -30,7 +30,11 @@ struct UnitState {
   bool socket_activated = false;
   std::string missing_program;  // The path in its ExecStart=, if nothing is there.
   bool system_stopping = false;
+  bool drill = false;  // `drill_service` is keeping its main process stopped.
 };
+
+// The transient service in which `runtime-watchdog drill` freezes a daemon. It is PartOf= the daemon's unit.
+inline constexpr std::string_view drill_service = "runtime-watchdog-drill.service";
 
 struct UnitProbe {
   static constexpr std::string_view kind = "unit";

@@ -86,7 +86,7 @@ class ConditionReporter : public Reporter {
   // A remediator may replace the node, so a warning or a fault that lies elsewhere does not count.
   bool is_node_fault(const Context& context, const Finding& finding) const {
     return finding.severity == Severity::critical && finding.reason.condition != Condition::none &&
-           serves_kubelet(context.node, finding.runtime) &&
+           !finding.drill && serves_kubelet(context.node, finding.runtime) &&
            !context.node.api.external_faults.contains(finding.subject);
   }
 

@@ -64,10 +64,14 @@ Result<UnitState> read_unit(Systemd& systemd, const std::string& name) {
   const auto main_pid = static_cast<int>(systemd.number(name, "Service", "MainPID"));
   if (unit.job.empty()) unit.job = systemd.job_type(name);
   // Our own restart counts as a job from its first signal on, also if it was begun before we were started.
-  const std::string ours = restart_service_of(name);
-  if (unit.job.empty() && std::ranges::count(systemd.names(name, "ConsistsOf"), ours) > 0) {
-    const std::string state = systemd.text(ours, "Unit", "ActiveState");
-    if (state == "active" || state == "activating") unit.job = "restart";
+  for (const std::string& part : systemd.names(name, "ConsistsOf")) {
+    if (part != restart_service_of(name) && part != drill_service) continue;
+    const std::string state = systemd.text(part, "Unit", "ActiveState");
+    if (part == drill_service) {
+      unit.drill = state != "inactive" && state != "failed";
+    } else if (unit.job.empty() && (state == "active" || state == "activating")) {
+      unit.job = "restart";
+    }
   }
   unit.result = systemd.text(name, "Service", "Result");
   unit.type = systemd.text(name, "Service", "Type");
