@@ -1,13 +1,14 @@
+#include <algorithm>
+
 #include "base/text.h"
 #include "checks/kubelet/healthz.h"
 #include "checks/kubelet/keys.h"
+#include "checks/kubelet/outage.h"
 #include "checks/kubelet/reasons.h"
+#include "checks/kubelet/unit_watch.h"
 #include "checks/list/liveness.h"
 #include "checks/list/reasons.h"
-#include "checks/list/restart.h"
-#include "checks/pods/causes.h"
 #include "engine/keys.h"
-#include "engine/repairs.h"
 
 namespace watchdog::kubelet {
 namespace {
@@ -26,6 +27,8 @@ class KubeletCheck : public Check {
 
   void advance(Context& context) override {
     const std::optional<Kubelet>& kubelet = context.node.kubelet;
+    unit_watch_.advance(context, daemon_.misses.count > 0);
+    if (unit_watch_.has_failed()) has_answered_ = false;
     if (!kubelet || kubelet->settings.healthz_port == 0) return;
     healthz_.advance(context);
     // Misses that the runtime explains do not count, so the kubelet gets a whole streak to recover after it.
@@ -43,29 +46,25 @@ class KubeletCheck : public Check {
   }
 
   void report(const Context& context, Report& report) const override {
-    const std::optional<Kubelet>& kubelet = context.node.kubelet;
-    if (!kubelet) return;
-    add_gaps(*kubelet, report.gaps);
-    const Assessment assessment = assess(context, *kubelet);
-    const State state = assessment.state;
-    const bool unknown = state == State::unknown || state == State::starting;
-    report.checks.push_back(
-        {.check = checks::kubelet,
-         .verdict = unknown || state == State::stopped ? Verdict::unknown : Verdict::healthy,
-         .latency = latency_,
-         .streak = state == State::port_blocked ? 0 : daemon_.misses.count,
-         .detail = assessment.detail,
-         .idle = state == State::stopped});
-    if (state == State::port_blocked) report.findings.push_back(blocked_port_finding(*kubelet));
-    if (state == State::unresponsive || state == State::never_answered) {
-      report.findings.push_back(unresponsive_finding(context, *kubelet, state));
+    const std::vector<Finding> exits = unit_watch_.findings(context);
+    if (const std::optional<Kubelet>& kubelet = context.node.kubelet) {
+      // These say more than /healthz can, and their incidents would not advance while the check is unknown.
+      const auto is_fault = [](const Finding& finding) {
+        return finding.reason.check == checks::kubelet && finding.severity == Severity::critical;
+      };
+      const bool known_fault =
+          std::ranges::any_of(exits, is_fault) || std::ranges::any_of(report.findings, is_fault);
+      report_healthz(context, *kubelet, known_fault, report);
     }
+    // Last, since an incident follows the first finding on its subject, and a frozen kubelet needs its
+    // restart.
+    report.findings.insert(report.findings.end(), exits.begin(), exits.end());
   }
 
   bool settled(const Context& context) const override {
     const std::optional<Kubelet>& kubelet = context.node.kubelet;
-    if (!kubelet) return context.node.discovered;
-    if (kubelet->settings.healthz_port == 0) return true;
+    if (!context.node.discovered || !unit_watch_.settled(context)) return false;
+    if (!kubelet || kubelet->settings.healthz_port == 0) return true;
     return round_began_ && !in_round() && (daemon_.misses.count == 0 || context.has_settled(checks::list));
   }
 
@@ -76,6 +75,24 @@ class KubeletCheck : public Check {
 
   static HealthzProbe healthz(const Kubelet& kubelet, std::string path) {
     return {kubelet.settings.healthz_address, kubelet.settings.healthz_port, std::move(path)};
+  }
+
+  void report_healthz(const Context& context, const Kubelet& kubelet, bool known_fault,
+                      Report& report) const {
+    add_gaps(kubelet, report.gaps);
+    const Assessment assessment = assess(context, kubelet);
+    const State state = assessment.state;
+    const bool unknown = state == State::unknown || state == State::starting || state == State::stopped;
+    report.checks.push_back({.check = checks::kubelet,
+                             .verdict = unknown && !known_fault ? Verdict::unknown : Verdict::healthy,
+                             .latency = latency_,
+                             .streak = state == State::port_blocked ? 0 : daemon_.misses.count,
+                             .detail = assessment.detail,
+                             .idle = state == State::stopped && !known_fault});
+    if (unit_watch_.has_failed()) return;
+    if (state == State::port_blocked) report.findings.push_back(blocked_port_finding(kubelet));
+    if (state == State::unresponsive || (state == State::never_answered && !known_fault))
+      report.findings.push_back(unresponsive_finding(context, kubelet, state));
   }
 
   void add_gaps(const Kubelet& kubelet, std::vector<Gap>& gaps) const {
@@ -95,14 +112,6 @@ class KubeletCheck : public Check {
       gaps.push_back({"check-off", "the kubelet's /healthz cannot be probed: " + probe_error_,
                       "mend that; the watchdog keeps trying"});
     }
-  }
-
-  static std::string find_runtime_trouble(const Context& context) {
-    if (const Finding* outage = pods::find_runtime_outage(context)) return outage->message;
-    const Runtime* runtime = kubelet_runtime(context.node);
-    if (runtime == nullptr || runtime->health == Health::answering || runtime->health == Health::unknown)
-      return {};
-    return cat(runtime->name, runtime->health == Health::stopped ? " is stopped" : " does not answer");
   }
 
   void on_healthz(Context& context, const Result<HealthzReply>& reply, Call call) {
@@ -158,6 +167,8 @@ class KubeletCheck : public Check {
   }
 
   Assessment assess(const Context& context, const Kubelet& kubelet) const {
+    if (const std::string file = unit_watch_.awaited_file(context.node); !file.empty())
+      return {State::stopped, cat("the node has not joined a cluster: there is no ", file)};
     const bool guessed = !kubelet.settings.error.empty() && kubelet.process.pid != 0;
     if (guessed && (kubelet.settings.healthz_port == 0 || (!has_answered_ && daemon_.misses.count > 0)))
       return {State::unknown, kubelet.settings.error};
@@ -211,34 +222,26 @@ class KubeletCheck : public Check {
   }
 
   Finding unresponsive_finding(const Context& context, const Kubelet& kubelet, State state) const {
-    const std::string unit = kubelet.unit.empty() ? "the kubelet" : kubelet.unit;
-    const bool hangs = daemon_.last_miss.kind == ErrorKind::timeout;
-    Finding finding = make_finding(
-        reasons::KubeletUnresponsive, "daemon/kubelet",
-        cat("the kubelet's /healthz ", hangs ? "does not answer" : "fails: " + daemon_.last_miss.message),
-        "restart " + unit);
-    finding.unit = kubelet.unit;
-    finding.pid = daemon_.unit && !kubelet.embedded ? daemon_.unit->main.pid : kubelet.process.pid;
+    Finding finding = frozen_finding(context, kubelet, daemon_.unit.value_or(UnitState{}));
+    if (daemon_.last_miss.kind != ErrorKind::timeout)
+      finding.message = "the kubelet's /healthz fails: " + daemon_.last_miss.message;
     finding.since = daemon_.misses.since;
     finding.evidence = {cat(count_of(static_cast<std::size_t>(daemon_.misses.count), "call"),
                             " in a row failed on port ", kubelet.settings.healthz_port,
                             "; the last: ", daemon_.last_miss.message)};
+    if (state == State::never_answered || !daemon_.unit) {
+      finding.proposals.clear();
+      finding.cause.clear();
+    }
     if (state == State::never_answered) {
       finding.cause = "it has not finished starting, or it serves /healthz on another port";
-      finding.remedy = cat("read the log of ", unit, "; a restart would only begin the same start again");
+      finding.remedy = cat("read the log of ", kubelet.unit.empty() ? "the kubelet" : kubelet.unit,
+                           "; a restart would only begin the same start again");
       finding.escalate_now = "the kubelet's start has outlasted its allowance";
-    } else if (daemon_.unit) {
-      ProposedAction restart = propose_kubelet_restart(context, kubelet, *daemon_.unit);
-      const Runtime* runtime = kubelet_runtime(context.node);
-      if (runtime != nullptr && runtime->health == Health::unknown)
-        restart.hold = "the runtime's health is unknown";
-      restart.due = restart.due &&
-                    daemon_.is_dead(context, checks::kubelet, context.policy.duration(kubelet_patience_key));
-      finding.cause = restart.hold;
-      if (daemon_.unit->main.pid > 0)
-        finding.proposals.push_back(propose_dump({.process = daemon_.unit->main}));
-      finding.proposals.push_back(std::move(restart));
     }
+    const bool dead =
+        daemon_.is_dead(context, checks::kubelet, context.policy.duration(kubelet_patience_key));
+    for (ProposedAction& proposal : finding.proposals) proposal.due = proposal.due && dead;
     return finding;
   }
 
@@ -246,6 +249,7 @@ class KubeletCheck : public Check {
   Probe<HealthzProbe> ping_{"ping"};
   Probe<HealthzProbe> main_port_{"main-port"};
   Probe<UnitProbe> unit_{"kubelet"};
+  UnitWatch unit_watch_;
   std::optional<Time> round_began_;
   Liveness daemon_;  // Its unit is known only during a streak.
   std::optional<Duration> latency_;

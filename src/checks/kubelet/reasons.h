@@ -6,12 +6,13 @@
 
 namespace watchdog::checks {
 
-inline constexpr CheckInfo kubelet{.name = "kubelet",
-                                   .period = 10s,
-                                   .timeout = 5s,
-                                   .failure_threshold = 3,
-                                   .needs = "list tasks pods",
-                                   .summary = "Watches the kubelet's health, its PLEG and the node."};
+inline constexpr CheckInfo kubelet{
+    .name = "kubelet",
+    .period = 10s,
+    .timeout = 5s,
+    .failure_threshold = 3,
+    .needs = "list tasks pods network",
+    .summary = "Watches the kubelet: its unit, health, PLEG, Lease and certificate."};
 
 }  // namespace watchdog::checks
 
@@ -26,7 +27,30 @@ inline constexpr Reason KubeletUnresponsive{
     "dump restart"};
 inline constexpr Reason NodeFlapping{"NodeFlapping", checks::kubelet, Severity::warning,
                                      "The node keeps going NotReady."};
+inline constexpr Reason KubeletDown{
+    .name = "KubeletDown",
+    .check = checks::kubelet,
+    .raised_when = "The kubelet's unit has failed; a warning if it was stopped on purpose.",
+    .condition = Condition::kubelet,
+    .repairs = "restart",
+    .default_actions = "restart"};
+inline constexpr Reason KubeletCrashLooping{"KubeletCrashLooping", checks::kubelet, Severity::critical,
+                                            "The kubelet keeps exiting, and nobody asked it to.",
+                                            Condition::kubelet};
+inline constexpr Reason KubeletDisconnected{
+    .name = "KubeletDisconnected",
+    .check = checks::kubelet,
+    .raised_when = "The kubelet does not renew its Lease, while the API server takes our writes.",
+    .repairs = "restart",
+    .default_actions = "dump restart"};
+inline constexpr Reason KubeletCertificateExpired{
+    "KubeletCertificateExpired", checks::kubelet, Severity::critical,
+    "The kubelet's client certificate has expired; a warning once its rotation is overdue."};
+inline constexpr Reason NodeNotReady{"NodeNotReady", checks::kubelet, Severity::critical,
+                                     "The node is not Ready, and no other finding explains it."};
 
-inline constexpr std::array of_kubelet{PlegStalled, KubeletUnresponsive, NodeFlapping};
+inline constexpr std::array of_kubelet{PlegStalled,         KubeletUnresponsive, KubeletDown,
+                                       KubeletCrashLooping, KubeletDisconnected, KubeletCertificateExpired,
+                                       NodeNotReady,        NodeFlapping};
 
 }  // namespace watchdog::reasons

@@ -109,10 +109,12 @@ void Discovery::merge(Context& context, Discovered found) {
   }
 
   // A kubelet keeps the settings that it started with, whatever its files say now.
-  const bool same_kubelet = found.kubelet && node.kubelet && found.kubelet->process == node.kubelet->process;
-  if (same_kubelet && (node.kubelet->settings.error.empty() || node.kubelet->process.pid == 0)) {
+  const bool runs = found.kubelet && found.kubelet->process.pid != 0;
+  kubelet_has_run_ = kubelet_has_run_ || runs;
+  if (runs && node.kubelet && found.kubelet->process == node.kubelet->process &&
+      node.kubelet->settings.error.empty()) {
     node.kubelet->unit = found.kubelet->unit;
-  } else if (found.kubelet && (found.kubelet->process.pid != 0 || !node.kubelet)) {
+  } else if (runs || (found.kubelet && !kubelet_has_run_)) {
     // Until its files can be read again, the last good settings are the best guess.
     KubeletSettings& settings = found.kubelet->settings;
     if (!settings.error.empty() && node.kubelet && node.kubelet->arguments == found.kubelet->arguments) {

@@ -23,6 +23,7 @@ class Discovery {
 
   Probe<DiscoverRequest> probe_;
   bool refresh_wanted_ = true;
+  bool kubelet_has_run_ = false;  // What its process showed is then better than what its unit says.
   std::optional<Time> full_scan_at_;
   std::string configured_;  // As last sent, to notice a change of policy.
   std::map<std::string, Time> missing_since_;

@@ -43,7 +43,8 @@ Result<ApiTarget> resolve(ApiTarget target) {
   const auto config = read_kubeconfig(target.kubeconfig);
   if (!config) return config.error();
   constexpr std::string_view prefix = "system:node:";
-  const std::string user = common_name(config->server.tls_settings.certificate_pem);
+  const std::string user =
+      parse_certificate(config->server.tls_settings.certificate_pem).value_or(Certificate{}).common_name;
   if (user.starts_with(prefix)) target.node_name = user.substr(prefix.size());
   if (target.node_name.empty()) target.node_name = host_name();
   return target;

@@ -23,6 +23,12 @@ std::optional<std::string> read_time(std::string_view text, const char* format, 
   return rest;
 }
 
+WallTime time_of(const ASN1_TIME* time) {
+  std::tm parts{};
+  ASN1_TIME_to_tm(time, &parts);
+  return WallTime{std::chrono::seconds{timegm(&parts)}};
+}
+
 }  // namespace
 
 std::optional<WallTime> parse_timestamp(std::string_view text) {
@@ -83,7 +89,7 @@ std::string escape_url(std::string_view text) {
   return escaped;
 }
 
-std::string common_name(std::string_view pem) {
+std::optional<Certificate> parse_certificate(std::string_view pem) {
   if (pem.empty()) return {};
   const std::unique_ptr<BIO, decltype(&BIO_free)> input(
       BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
@@ -95,7 +101,8 @@ std::string common_name(std::string_view pem) {
   std::array<char, 512> name{};
   X509_NAME_get_text_by_NID(X509_get_subject_name(certificate.get()), NID_commonName, name.data(),
                             static_cast<int>(name.size()));
-  return name.data();
+  return Certificate{name.data(), time_of(X509_get0_notBefore(certificate.get())),
+                     time_of(X509_get0_notAfter(certificate.get()))};
 }
 
 }  // namespace watchdog::kubernetes

@@ -18,7 +18,12 @@ std::string encode_base64(std::string_view bytes);
 // For one segment of a path, or one value of a query.
 std::string escape_url(std::string_view text);
 
-// The common name of the first certificate; empty if there is none.
-std::string common_name(std::string_view pem);
+struct Certificate {
+  std::string common_name;
+  WallTime not_before;
+  WallTime not_after;
+};
+
+std::optional<Certificate> parse_certificate(std::string_view pem);  // The first one.
 
 }  // namespace watchdog::kubernetes

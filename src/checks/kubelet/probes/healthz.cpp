@@ -2,9 +2,7 @@
 
 #include "base/text.h"
 #include "checks/kubelet/probes/probes.h"
-#include "checks/registry.h"
 #include "clients/http/http.h"
-#include "host/handlers.h"
 
 namespace watchdog::kubelet {
 namespace {
@@ -29,6 +27,8 @@ std::string failed_parts(std::string_view body) {
   return shorten(parts.empty() ? std::string(trim(body)) : join(parts, "; "), 200);
 }
 
+}  // namespace
+
 Result<HealthzReply> probe_healthz(const HealthzProbe& request, Deadline deadline) {
   const Time started = boot_time_now();
   const auto response = get(request, deadline);
@@ -38,10 +38,4 @@ Result<HealthzReply> probe_healthz(const HealthzProbe& request, Deadline deadlin
                       boot_time_now() - started};
 }
 
-}  // namespace
 }  // namespace watchdog::kubelet
-
-void watchdog::add_kubelet_handlers(Handlers& handlers) {
-  handlers.add<kubelet::HealthzProbe>(kubelet::probe_healthz);
-  handlers.add<kubelet::RelistProbe>(kubelet::probe_relist);
-}

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "checks/list/probes/probes.h"
 #include "clients/systemd.h"
+#include "clients/unit_environment.h"
 #include "host/handlers.h"
 #include "host/proc.h"
 #include "kubelet/settings.h"
@@ -75,6 +76,16 @@ std::optional<Runtime> from_service(Systemd& systemd, const KnownService& servic
   return runtime;
 }
 
+// kubeadm, EKS and others pass all of the kubelet's flags in variables.
+std::vector<std::string> expanded_command(Systemd& systemd, const std::string& unit) {
+  std::vector<std::string> environment = systemd.environment(unit);
+  for (const std::string& file : systemd.environment_files(unit)) {
+    for (std::string& assignment : parse_environment_file(read_or_empty(file)))
+      environment.push_back(std::move(assignment));
+  }
+  return expand_variables(systemd.start_command(unit), environment);
+}
+
 void add_services(Systemd& systemd, Discovered& found) {
   std::vector<std::string> names{kubelet_service};
   for (const KnownService& service : known_services) names.emplace_back(service.unit);
@@ -102,9 +113,7 @@ void add_services(Systemd& systemd, Discovered& found) {
 
   for (const LoadedUnit& unit : units) {
     if (found.kubelet || unit.name != kubelet_service || unit.active_state == "inactive") continue;
-    std::vector<std::string> command = systemd.start_command(unit.name);
-    std::erase_if(command, [](const std::string& word) { return word.starts_with('$'); });
-    found.kubelet = describe_kubelet({}, unit.name, std::move(command), false);
+    found.kubelet = describe_kubelet({}, unit.name, expanded_command(systemd, unit.name), false);
   }
 }
 

@@ -1,0 +1,52 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "checks/kubelet/probes/probes.h"
+#include "clients/kubernetes/api.h"
+#include "clients/kubernetes/formats.h"
+
+namespace watchdog::kubelet {
+namespace {
+
+// The server stores nothing for an update that changes nothing, so the annotation gets a new value each time.
+Json with_annotation(Json object) {
+  Json metadata = object["metadata"];
+  Json annotations = metadata["annotations"].is_null() ? Json::object() : metadata["annotations"];
+  annotations.set("runtime-watchdog/write-test", metadata["resourceVersion"]);
+  return object.set("metadata", metadata.set("annotations", annotations));
+}
+
+}  // namespace
+
+Result<Lease> parse_lease(const Json& object) {
+  const std::optional<WallTime> renewed = kubernetes::parse_timestamp(object["spec"]["renewTime"].text());
+  const std::int64_t seconds = object["spec"]["leaseDurationSeconds"].integer();
+  if (!renewed || seconds <= 0 || seconds > INT32_MAX) return invalid("the Lease has no time or no duration");
+  return Lease{object["metadata"]["name"].text(), *renewed, std::chrono::seconds(seconds)};
+}
+
+Result<Lease> probe_lease(const LeaseProbe& request, Deadline job_deadline) {
+  const Deadline deadline(job_deadline.left() * 9 / 10);
+  const auto target = kubernetes::resolve(request.target);
+  if (!target) return target.error();
+  const std::string path = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/" +
+                           kubernetes::escape_url(target->node_name);
+  const auto response =
+      kubernetes::call_api(target->kubeconfig, {.target = path, .body_limit = 65536}, deadline);
+  if (!response) return response.error();
+  const Json object = Json::parse(response->body).value_or({});
+  Result<Lease> lease = parse_lease(object);
+  if (!lease) return lease;
+  if (request.late != lease->renewed && !lease->is_late(wall_time_now() - lease->renewed)) return lease;
+
+  // It has the resourceVersion that was read, so it cannot undo a renewal.
+  const HttpRequest update{.method = "PUT",
+                           .target = path + (request.dry_run ? "?dryRun=All" : ""),
+                           .headers = {{"Content-Type", "application/json"}},
+                           .body = with_annotation(object).dump()};
+  const auto written = kubernetes::call_api(target->kubeconfig, update, deadline);
+  lease->write_problem = written ? "" : written.error().message;
+  return lease;
+}
+
+}  // namespace watchdog::kubelet
