@@ -351,6 +351,45 @@ TEST_F(Resources, ADiskWarnsWithTheTimeLeftThenHoldsThenClears) {
   EXPECT_THAT(sim->reasons(), IsEmpty());
 }
 
+TEST_F(Resources, ALowDiskIsSearchedLessAndLessOftenAndTheGrowingFileStaysNamed) {
+  boot();
+  sim->node().pods["uid"] = {"default/web"};
+  std::int64_t log_size = gib;
+  sim->on<CulpritsRequest>([&log_size](const auto&) -> Result<Culprits> {
+    return Culprits{
+        .holders = {{{.name = "/var/lib/containerd"}, 20 * gib}},
+        .files = {{{.name = "/blob"}, 15 * gib}, {{.name = "/0.log", .pod_uid = "uid"}, log_size}},
+        .total = 30 * gib};
+  });
+  sim->run_for(10min);
+  EXPECT_EQ(sim->count(CulpritsRequest::kind), 0U);
+  disk.used = 95 * gib;
+  sim->run_for(1h);
+  EXPECT_LE(sim->count(CulpritsRequest::kind), 12U);
+  EXPECT_EQ(
+      finding().cause,
+      "the largest file is /blob (15.0 GiB); the search accounts for only 30.0 GiB, so look elsewhere too");
+
+  disk.used = disk.limit;
+  log_size += 5 * gib;
+  for (const Duration wait : {35s, 600s}) {
+    sim->run_for(wait);
+    EXPECT_THAT(finding().cause,
+                HasSubstr("fastest-growing file is /0.log of pod default/web (5.0 GiB more"));
+  }
+}
+
+TEST_F(Resources, ASearchThatBlocksDoesNotDelayTheFinding) {
+  boot();
+  disk.used = disk.limit;
+  sim->on<CulpritsRequest>([this](const auto&) -> Result<Culprits> {
+    sim->reply_after(1h);
+    return Culprits{};
+  });
+  sim->run_for(1s);
+  EXPECT_EQ(finding().severity, Severity::critical);
+}
+
 TEST_F(Resources, AFullDiskHoldsNoRestartWhileRootHasRoom) {
   boot();
   disk.used = disk.limit;
