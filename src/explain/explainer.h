@@ -1,0 +1,55 @@
+#pragma once
+
+#include "explain/explanation.h"
+
+namespace watchdog::explanation {
+
+// The probes of one workload.
+struct Inspection {
+  Facts facts;
+  Probe<tasks::ShimProbe> shims{"explain"};
+  Probe<ProcessesProbe> processes;
+  Probe<pods::BlockedProcessProbe> blocked{"explain"};
+  Probe<mounts::HolderSearch> mounts{"explain"};
+  LockWatch locks{"explain"};
+
+  bool running() const;
+};
+
+// Runs beside the checks in a single pass. It finds one workload, reads its layers while the checks probe the
+// node, and concludes once they have settled or the time is up.
+class Explainer final : public Check {
+ public:
+  explicit Explainer(std::string query) : query_(std::move(query)) {}
+
+  // The checks that it builds on. The exec check is not among them, since it runs commands in containers.
+  static std::set<CheckInfo> needed_checks();
+
+  CheckInfo info() const override;
+  void advance(Context& context) override;
+  void report(const Context&, Report&) const override {}
+  bool settled(const Context&) const override { return true; }
+
+  // Null until it has concluded. Its `state` is "not-found" or "ambiguous" unless one workload matches.
+  const Json& result() const { return result_; }
+
+ private:
+  void read_node(Context& context);
+  bool has_read_node(const Context& context) const;
+  std::vector<Workload> find(const NodeView& node) const;
+  void inspect(Context& context, const Workload& workload);
+  Json unread_layers(const Context& context) const;
+
+  std::string query_;
+  std::optional<Time> began_;
+  Probe<PodObjectsProbe> objects_;
+  Probe<RecordsProbe> records_;
+  Probe<pods::PodFoldersProbe> folders_{"explain"};
+  Probe<tasks::ProcessScanRequest> scan_{"explain"};
+  Time searched_at_{};
+  std::optional<Inspection> inspection_;
+  Streak settled_;
+  Json result_;
+};
+
+}  // namespace watchdog::explanation

@@ -1,0 +1,1 @@
+test_sources = files('explain_test.cpp', 'records_test.cpp')
