@@ -1,9 +1,11 @@
 // Instruments: clients/http/http checks/tasks/probes/ttrpc
 // Instruments: checks/exec/log_line checks/exec/probes/docker_runner
+// Instruments: checks/list/probes/last_words
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/exec/log_line.h"
 #include "checks/exec/probes/docker_output.h"
+#include "checks/list/probes/last_words.h"
 #include "checks/tasks/probes/ttrpc.h"
 #include "clients/http/stream.h"
 
@@ -65,6 +67,13 @@ void ttrpc_frames(std::string_view input) {
   require(valid == valid_so_far && whole == in_pieces, "how a stream is cut makes no difference");
 }
 
+void last_words(std::string_view input) {
+  LastWordsFinder finder;
+  std::vector<std::string_view> lines = split(input, "\n");
+  while (!lines.empty() && finder.add_earlier(lines.back())) lines.pop_back();
+  require(finder.result(false).size() <= 600, "last words are bounded");
+}
+
 void log_line(std::string_view input) {
   const std::optional<exec::ExecError> error = exec::parse_exec_error(input);
   if (!error) return;
@@ -76,7 +85,11 @@ void log_line(std::string_view input) {
 }  // namespace
 
 Target runtime_target() {
-  return {{"http", http_reply}, {"exec", exec_stream}, {"ttrpc", ttrpc_frames}, {"log", log_line}};
+  return {{"http", http_reply},
+          {"exec", exec_stream},
+          {"ttrpc", ttrpc_frames},
+          {"last-words", last_words},
+          {"log", log_line}};
 }
 
 }  // namespace watchdog::fuzz
