@@ -9,6 +9,7 @@
 #include "actions/actions.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/drill.h"
 #include "outputs/text_view.h"
 #include "version.h"
 
@@ -29,6 +30,8 @@ Commands all_commands() {
   Commands commands;
   for (const auto add : {
            add_check_command,
+           add_doctor_command,
+           add_drill_command,
            add_run_commands,
            add_status_commands,
            add_pause_commands,
@@ -186,6 +189,8 @@ int main(int argc, char** argv) {
     (void)std::signal(SIGPIPE, SIG_IGN);
     if (!words.empty() && words[0] == restart_command)
       return run_restart_command({words.begin() + 1, words.end()});
+    if (!words.empty() && words[0] == freeze_command)
+      return run_freeze_command({words.begin() + 1, words.end()});
     const int code = run_command_line(words);
     if (std::fflush(stdout) != 0 && errno != EPIPE)
       return fail(exit_code::cannot_tell, "cannot write to standard output");
