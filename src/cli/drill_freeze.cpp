@@ -41,7 +41,8 @@ Result<Done> freeze_for_drill(const std::string& unit, ProcessId daemon, Duratio
                    cat(daemon.start_ticks), cat(self->id.pid), cat(self->id.start_ticks),
                    cat((boot_time_now() + limit).time_since_epoch().count())},
        .part_of = unit,
-       .output = no_output.get()});
+       .output = no_output.get(),
+       .time_limit = limit});
   if (systemd.failure()) return *systemd.failure();
   for (; !deadline.passed(); std::this_thread::sleep_for(poll_period)) {
     if (is_frozen(daemon)) return Done{};

@@ -243,6 +243,8 @@ void Systemd::start_transient(const TransientService& service) {
   set("RestartForceExitStatus", "(aiai)", 0, 3, SIGHUP, SIGINT, SIGTERM);
   set("StartLimitIntervalUSec", "t", static_cast<std::uint64_t>(Duration(1h).count()));
   set("StartLimitBurst", "u", 5U);
+  if (service.time_limit > 0s)
+    set("RuntimeMaxUSec", "t", static_cast<std::uint64_t>(service.time_limit.count()));
   set("OOMScoreAdjust", "i", -999);
   set("NoNewPrivileges", "b", 1);
   set("StandardOutputFileDescriptor", "h", service.output);

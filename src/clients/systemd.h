@@ -24,8 +24,9 @@ struct TransientService {
   std::string name;
   std::string description;
   std::vector<std::string> command;
-  std::string part_of;  // A stop of this unit first stops the job, for good.
-  int output = -1;      // The fd for its standard output. Its standard error goes to the journal.
+  std::string part_of;    // A stop of this unit first stops the job, for good.
+  int output = -1;        // The fd for its standard output. Its standard error goes to the journal.
+  Duration time_limit{};  // For each run, if it is not 0.
 };
 
 // One connection to systemd, for one job on one thread. After the first failure, every call fails at once and
