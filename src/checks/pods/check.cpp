@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "checks/kubelet/outage.h"
 #include "checks/kubelet/reasons.h"
 #include "checks/list/reasons.h"
 #include "checks/mounts/reasons.h"
@@ -298,8 +299,7 @@ class PodsCheck : public Check {
   // Pods that were deleted while the node or the API server was down are overdue before the kubelet has
   // heard of it, and it reconnects with a back-off of up to a minute.
   bool is_catching_up(const Context& context) const {
-    if (find_runtime_outage(context) != nullptr ||
-        find_critical(context, {reasons::KubeletUnresponsive}) != nullptr)
+    if (find_runtime_outage(context) != nullptr || kubelet::find_kubelet_outage(context) != nullptr)
       return false;
     return context.now < context.node.api.catch_up_from +
                              context.confirmation(2 * context.policy.duration(stuck_after_key));

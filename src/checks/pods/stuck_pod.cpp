@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/kubelet/outage.h"
 #include "checks/kubelet/reasons.h"
 #include "checks/list/reasons.h"
 #include "checks/mounts/reasons.h"
@@ -182,7 +183,7 @@ std::optional<Wait> find_wait(const Context& context, const ApiPod& pod, const P
 std::optional<Finding> find_blocker(const Context& context, std::string_view pod_uid) {
   if (const Finding* fault = find_pod_fault(context, pod_uid)) return *fault;
   if (const Finding* outage = find_runtime_outage(context)) return *outage;
-  if (const Finding* kubelet = find_critical(context, {reasons::KubeletUnresponsive})) return *kubelet;
+  if (const Finding* outage = kubelet::find_kubelet_outage(context)) return *outage;
   return find_stopped_daemon(context);
 }
 
