@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from faults.cluster import probed_pod
+from faults.cluster import create_pod, probed_pod
 from faults.tasks import fake_runc_version
 from harness import wait_until
 
@@ -30,6 +30,42 @@ def test_pods_whose_exec_probes_time_out_raise_exec_error_rate(k8s_node, pace):
     node.sh("systemctl reload runtime-watchdog")
     wait_until(lambda: not node.watchdog.findings("ExecErrorRate"), 120, "the errors to age out")
     assert node.watchdog.actions() == []
+
+
+@pytest.mark.both_profiles
+@pytest.mark.takes(60)
+def test_what_probes_leave_behind_is_named_and_a_workloads_own_processes_are_not(k8s_node, pace):
+    node, watchdog = k8s_node, k8s_node.watchdog
+    watchdog.start(pace.policy("[Rule ExecErrorRate]\nPeriodSec=3s\n[Rule ExecLeftovers]\nPeriodSec=3s\nAfterSec=10s\nExecs=5"))
+
+    def probed(name, script, *command):
+        probe = {"exec": {"command": ["sh", "-c", script]}, "periodSeconds": 3, "timeoutSeconds": 1}
+        create_pod(node, name, app={"readinessProbe": probe, "command": command})
+
+    def grow(command):
+        return "sh", "-c", f"for i in $(seq 150); do {command} & sleep 2; done; sleep 900"
+
+    probed("web", "sleep 901 >/dev/null 2>&1; true")
+    probed("workers", "exec sleep 30", *grow("sleep 902"))
+    node.docker_run("detaches", *grow("setsid sh -c 'sleep 903 &'"))
+    health = "--health-interval 2s --health-timeout 30s --health-cmd 'usleep 100000 & exec true'"
+    zombies = node.docker_run("zombies", "sleep", "900", options=health)
+    node.docker_run("steady")
+    node.sh("for i in $(seq 6); do docker exec -d steady sh -c 'sleep 904 &'; docker exec -d steady sleep 905; done")
+    for pattern in ("sleep 901", "sleep 902", "sleep 903", "sleep 904", "sleep 905"):
+        wait_until(lambda: int(node.sh(f"pgrep -cxf '{pattern}'", check=False)) >= 6, 240, f"many of {pattern}")
+
+    finding = watchdog.wait_for_finding("ExecLeftovers", 300, pod="default/web", severity="warning")
+    assert 'processes of "sleep"' in finding["message"] and "time out" in finding["cause"]
+    assert 5 <= int(finding["message"].split()[0]) <= int(node.sh("pgrep -cxf 'sleep 901'"))
+    assert 'zombies of "usleep"' in watchdog.wait_for_finding("ExecLeftovers", 300, container=zombies)["message"]
+    report = watchdog.check("--only", "list,exec")
+    assert report.code == 0 and [each["pod"] for each in report.findings("ExecLeftovers")] == ["default/web"]
+    node.holds_for(pace(8, 130), lambda: len(watchdog.findings("ExecLeftovers")) == 2, "the two findings")
+
+    node.sh("docker rm -f zombies")
+    wait_until(lambda: len(watchdog.findings("ExecLeftovers")) == 1, 120, "the finding to end")
+    assert watchdog.incidents() == [] and node.alive(finding["pid"])
 
 
 def test_a_runc_that_reports_rc93_raises_known_bad_version(node):

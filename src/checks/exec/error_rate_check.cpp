@@ -1,4 +1,5 @@
-// ExecErrorRate: counts the failed execs that the kubelet and the runtimes log.
+// ExecErrorRate: counts the failed execs that the kubelet and the runtimes log. Those that timed out
+// also tell ExecLeftovers where to look.
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -8,9 +9,11 @@
 #include "base/text.h"
 #include "checks/exec/canary.h"
 #include "checks/exec/keys.h"
+#include "checks/exec/leftovers.h"
 #include "checks/exec/reasons.h"
 #include "checks/exec/requests.h"
 #include "checks/list/reasons.h"
+#include "checks/stop_errors.h"
 #include "engine/probe.h"
 
 namespace watchdog::exec {
@@ -21,6 +24,7 @@ constexpr std::size_t max_sources_named = 5;
 struct CountedError {
   Time time;
   bool from_kubelet = false;
+  bool timed_out = false;
   std::string source;  // The pod, or else the container.
   std::string container;
   std::string pod;
@@ -64,6 +68,7 @@ class ErrorRateCheck final : public Check {
   CheckInfo info() const override { return checks::exec; }
 
   void advance(Context& context) override {
+    if (journal_.reply() || journal_.error()) leftovers_.advance(context, timing_out_);
     if (!journal_.started_at() && !has_names(context)) return;
     if (!journal_.due(context, context.policy.duration(keys::journal_period))) return;
     const JournalRequest request{.units = units_of(context.node),
@@ -85,10 +90,11 @@ class ErrorRateCheck final : public Check {
           {.check = info(), .verdict = Verdict::healthy, .detail = "the journal is read for exec errors"});
     }
     if (finding_) report.findings.push_back(*finding_);
+    leftovers_.report(context, report);
   }
 
   bool settled(const Context& context) const override {
-    return journal_.finished() || (has_names(context) && units_of(context.node).empty());
+    return leftovers_.settled() || (has_names(context) && units_of(context.node).empty());
   }
 
  private:
@@ -113,6 +119,7 @@ class ErrorRateCheck final : public Check {
       if (!logged->error.from_kubelet && ours.contains(logged->error.container)) continue;
       counted_.push_back({.time = context.now - logged->age,
                           .from_kubelet = logged->error.from_kubelet,
+                          .timed_out = says_timeout(logged->error.text),
                           .container = logged->error.container});
       // A runtime's line may be about one of our commands, even if it names no container.
       latest_text_ =
@@ -123,7 +130,9 @@ class ErrorRateCheck final : public Check {
            (context.now - counted_.front().time > window || counted_.size() > max_logged_errors)) {
       counted_.pop_front();
     }
+    timing_out_.clear();
     for (CountedError& error : counted_) {
+      if (error.timed_out && !error.container.empty()) timing_out_.insert(error.container);
       if (error.runtime.empty()) find_names(error, context.node);
     }
     update_finding(window, static_cast<std::size_t>(context.policy.number(keys::error_count)));
@@ -173,13 +182,16 @@ class ErrorRateCheck final : public Check {
   std::deque<CountedError> counted_;  // Oldest first.
   std::string latest_text_;
   std::optional<Finding> finding_;
+  std::set<std::string> timing_out_;  // Containers.
+  LeftoverWatch leftovers_;
 };
 
 }  // namespace
 
 void add_error_rate_check(Modules& modules) {
   modules.checks.push_back(std::make_unique<ErrorRateCheck>());
-  modules.add({keys::error_count, keys::error_window, keys::journal_period});
+  modules.add({keys::error_count, keys::error_window, keys::journal_period, keys::leftover_count,
+               keys::leftover_span, keys::leftover_period});
 }
 
 }  // namespace watchdog::exec

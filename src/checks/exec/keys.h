@@ -41,4 +41,12 @@ inline constexpr Key error_window =
 inline constexpr Key journal_period =
     duration_key("Rule ExecErrorRate", "PeriodSec", 1min, "How often the journal is read.", 1s);
 
+inline constexpr Key leftover_count =
+    number_key("Rule ExecLeftovers", "Execs", KeyKind::count, 10,
+               "How many execs must have left the same command behind in one container.", 2);
+inline constexpr Key leftover_span =
+    duration_key("Rule ExecLeftovers", "AfterSec", 1min, "For how long they must have been piling up.", 1s);
+inline constexpr Key leftover_period =
+    duration_key("Rule ExecLeftovers", "PeriodSec", 1min, "How often the node's processes are counted.", 1s);
+
 }  // namespace watchdog::exec::keys

@@ -24,7 +24,9 @@ inline constexpr Reason ExecFailed{"ExecFailed", checks::exec, Severity::warning
                                    "An exec check exits with an error, or cannot start."};
 inline constexpr Reason ExecErrorRate{"ExecErrorRate", checks::exec, Severity::warning,
                                       "The kubelet or the runtime logs many failed execs."};
+inline constexpr Reason ExecLeftovers{"ExecLeftovers", checks::exec, Severity::warning,
+                                      "Processes or zombies from timed-out execs pile up in a container."};
 
-inline constexpr std::array of_exec{ExecTimeout, ExecFailed, ExecErrorRate};
+inline constexpr std::array of_exec{ExecTimeout, ExecFailed, ExecErrorRate, ExecLeftovers};
 
 }  // namespace watchdog::reasons

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -75,5 +78,35 @@ struct JournalRequest {
 };
 
 inline constexpr std::size_t max_logged_errors = 1000;
+
+// The processes of one name that execs have left in a container.
+struct Leftovers {
+  std::string command;  // Without its arguments, which may hold a password.
+  int pid = 0;          // Of one of them.
+  int processes = 0;
+  int zombies = 0;  // Among those.
+  int execs = 0;
+  int added = 0;  // The execs among those that began after LeftoverRequest::since.
+  Time oldest{};
+  Time newest{};
+  // The CPU time of the children that the shim has reaped, which grows with each exec. Unset without a shim.
+  std::optional<Duration> runc_cpu;
+};
+
+struct LeftoverScan {
+  std::size_t processes = 0;  // On the node.
+  std::optional<Time> until;  // Younger processes are left out. Unset if processes were only counted.
+  std::map<std::string, Leftovers> containers;  // The command that most execs have left, by id.
+};
+
+struct LeftoverRequest {
+  static constexpr std::string_view kind = "exec-leftovers";
+  static constexpr Lane lane = Lane::host;
+  using Reply = LeftoverScan;
+
+  std::size_t min_processes = 0;  // With fewer on the node, they are only counted.
+  Time since{};
+  std::set<std::string> timing_out;  // In these containers, an exec that still runs counts too.
+};
 
 }  // namespace watchdog::exec

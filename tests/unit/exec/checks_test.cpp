@@ -119,6 +119,79 @@ class ExecNode : public Simulation {
   std::vector<LoggedError> logged_;
 };
 
+// Every 3 s, an exec leaves a process in container `a`, which lives for `lifetime`.
+struct LeakingNode : ExecNode {
+  explicit LeakingNode(Duration lifetime, bool once = false, const std::string& policy = "")
+      : ExecNode(policy, once) {
+    on<LeftoverRequest>([this, lifetime](const LeftoverRequest& request) -> Result<LeftoverScan> {
+      Leftovers found{.command = "curl", .runc_cpu = runs_execs ? now() - began : 0s};
+      for (Time start = began; start <= std::min(now(), stopped); start += 3s) {
+        if (now() - start > lifetime) continue;
+        if (found.execs++ == 0) found.oldest = start;
+        found.newest = start;
+        found.added += start > request.since ? 1 : 0;
+      }
+      found.processes = found.execs;
+      const auto processes = static_cast<std::size_t>(300 + found.execs);
+      if (processes < request.min_processes) return LeftoverScan{processes};
+      ++full_scans;
+      return LeftoverScan{processes, now(), {{id_of('a'), found}}};
+    });
+  }
+
+  Time began = now();
+  Time stopped = Time::max();
+  bool runs_execs = true;
+  int full_scans = 0;
+};
+
+TEST(Leftovers, ThatPileUpAreNamedUntilTheirNumberIsSteady) {
+  LeakingNode node(forever);
+  node.run_for(150s);
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ExecLeftovers));
+  EXPECT_THAT(node.finding().message,
+              testing::MatchesRegex("4. processes of \"curl\" .* nginx of pod default/web"));
+  node.stopped = node.now();
+  node.run_for(10min);
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::ExecLeftovers));
+  node.run_for(10min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST(Leftovers, ThatEndByThemselvesAreNoPileAndAreNotScannedAgain) {
+  for (const Duration lifetime : {Duration(45s), Duration(5min)}) {
+    LeakingNode node(lifetime);
+    node.began -= 1h;
+    for (int minute = 0; minute < 30; ++minute) {
+      node.run_for(1min);
+      EXPECT_THAT(node.reasons(), IsEmpty());
+    }
+    EXPECT_EQ(node.full_scans, 1);
+  }
+}
+
+TEST(Leftovers, OfTheWorkloadOrOfOurOwnCheckAreNotReported) {
+  LeakingNode workload(forever);
+  workload.runs_execs = false;
+  workload.run_for(10min);
+  EXPECT_THAT(workload.reasons(), IsEmpty());
+
+  LeakingNode ours(forever, false, everywhere);
+  ours.run_for(10min);
+  EXPECT_THAT(ours.reasons(), IsEmpty());
+}
+
+TEST(Leftovers, AreFoundInOnePassWhereATimeoutWasLogged) {
+  LeakingNode node(forever, true);
+  node.began -= 5min;
+  node.on<JournalRequest>([](const auto&) -> Result<JournalErrors> {
+    return JournalErrors{{{1s, {true, id_of('a'), "timeout 1s exceeded"}}}};
+  });
+  node.run_until_settled();
+  EXPECT_THAT(node.finding().cause, HasSubstr("time out"));
+}
+
 TEST(Exec, RunsNothingUnlessThePolicyAsks) {
   ExecNode node("");
   node.run_for(1h);

@@ -87,6 +87,7 @@ namespace watchdog {
 void add_exec_handlers(Handlers& handlers) {
   handlers.add<exec::RunRequest>(exec::run_canary);
   handlers.add<exec::JournalRequest>(exec::read_exec_errors);
+  handlers.add<exec::LeftoverRequest>(exec::find_leftovers);
 }
 
 }  // namespace watchdog

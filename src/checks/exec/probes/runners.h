@@ -17,6 +17,8 @@ Result<RunResult> run_through_containerd(const RunRequest& request, Deadline dea
 Result<RunResult> run_through_cri(const RunRequest& request, Deadline deadline);
 Result<RunResult> run_through_docker(const RunRequest& request, Deadline deadline);
 
+Result<LeftoverScan> find_leftovers(const LeftoverRequest& request, Deadline deadline);
+
 void set_exit(RunResult& result, std::int64_t code, std::string_view output);
 // What an error means for the check when the runtime did not get as far as starting the command.
 Result<RunResult> not_started(const RunRequest& request, const Error& error);

@@ -1,0 +1,102 @@
+// Finds the processes that execs have left in containers. A runtime starts each exec in a session of its own,
+// so these are in a session whose leader has ended. A workload's workers share the session of its first
+// process or lead their own, and the leader of a long `kubectl exec` lives.
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "checks/exec/probes/runners.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
+
+namespace watchdog::exec {
+namespace {
+
+// A younger process may belong to a probe that is still running.
+constexpr Duration min_age = 5s;
+constexpr int max_depth = 16;
+
+using Processes = std::map<int, ProcessStat>;
+
+const ProcessStat* find_in(const Processes& processes, int pid) {
+  const auto found = processes.find(pid);
+  return found == processes.end() ? nullptr : &found->second;
+}
+
+bool is_shim(const ProcessStat* process) {
+  return process != nullptr && process->name.starts_with("containerd-shim");
+}
+
+// The container in which an exec has left this process, if one has.
+std::string left_in(const ProcessStat& process, const Processes& all, const LeftoverRequest& request) {
+  if (process.session <= 0 || age_of(process) < min_age) return "";
+  const ProcessStat* leader = find_in(all, process.session);
+  const bool orphaned = leader == nullptr || (leader->state == 'Z' && leader != &process);
+  // cri-dockerd does not end even the command itself, and no runtime can end one in state D.
+  if (!orphaned && (request.timing_out.empty() || !is_shim(find_in(all, leader->parent)))) return "";
+  // On cgroup v1 a zombie is in no cgroup.
+  std::string container = container_of_cgroup(read_proc(process.id.pid, "cgroup"));
+  if (container.empty() && process.state == 'Z')
+    container = container_of_cgroup(read_proc(process.parent, "cgroup"));
+  if (orphaned) return container;
+  if (!request.timing_out.contains(container)) return "";
+  const std::vector<int> pids = read_namespace_pids(leader->id.pid);
+  return !pids.empty() && pids.back() != 1 ? container : "";
+}
+
+Leftovers summarize(const std::vector<const ProcessStat*>& group, const Processes& all, Time since) {
+  std::map<int, Time> sessions;
+  Leftovers found{.command = group.back()->name, .pid = group.back()->id.pid, .oldest = Time::max()};
+  for (const ProcessStat* process : group) {
+    const Time started{process->started};
+    Time& first = sessions.try_emplace(process->session, started).first->second;
+    first = std::min(first, started);
+    ++found.processes;
+    found.zombies += process->state == 'Z' ? 1 : 0;
+  }
+  for (const auto& [session, started] : sessions) {
+    ++found.execs;
+    found.added += started > since ? 1 : 0;
+    found.oldest = std::min(found.oldest, started);
+    found.newest = std::max(found.newest, started);
+  }
+  const ProcessStat* above = group.back();
+  for (int depth = 0; depth < max_depth && above != nullptr && !is_shim(above); ++depth)
+    above = find_in(all, above->parent);
+  if (is_shim(above)) found.runc_cpu = above->reaped_cpu;
+  return found;
+}
+
+}  // namespace
+
+Result<LeftoverScan> find_leftovers(const LeftoverRequest& request, Deadline deadline) {
+  const std::vector<int> pids = list_pids();
+  LeftoverScan scan{.processes = pids.size()};
+  if (pids.size() < request.min_processes) return scan;
+  scan.until = boot_time_now() - min_age;
+
+  const Deadline reading = deadline.at_most(deadline.left() / 2);
+  const Error late{ErrorKind::local, "there was no time to look at every process"};
+  Processes all;
+  for (const int pid : pids) {
+    if (reading.passed()) return late;
+    if (Result<ProcessStat> process = read_process_stat(pid)) all[pid] = std::move(*process);
+  }
+  std::map<std::pair<std::string, std::string>, std::vector<const ProcessStat*>> groups;
+  for (const auto& [pid, process] : all) {
+    if (deadline.left() < 500ms) return late;
+    if (std::string container = left_in(process, all, request); !container.empty())
+      groups[{std::move(container), process.name}].push_back(&process);
+  }
+  // Of a shell and the program that it waits for, the program says more.
+  for (const auto& [key, group] : groups) {
+    Leftovers found = summarize(group, all, request.since);
+    Leftovers& most = scan.containers[key.first];
+    if (std::tie(found.execs, found.newest, found.pid) > std::tie(most.execs, most.newest, most.pid))
+      most = std::move(found);
+  }
+  return scan;
+}
+
+}  // namespace watchdog::exec
