@@ -58,7 +58,7 @@ def test_a_pod_with_no_trace_and_no_cause_says_what_was_ruled_out_and_escalates(
     finding = wait_for_check_to_find(node, pod="default/web", severity="critical")
     for suspect in ["ruled out", "shim", "runc", "ghost", "CNI", "busy volume", "state D", "kubelet", "finalizer"]:
         assert suspect in finding["cause"]
-    assert uid in finding["remedy"]
+    assert uid in finding["remedy"] and "down.lab.invalid" in finding["cause"]
     node.wait_until(lambda: cluster.events(node, "IncidentEscalated", "Pod"), what="the escalation's event")
     assert node.pod("web") is not None
     assert node.watchdog.actions() == []

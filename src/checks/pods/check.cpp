@@ -8,6 +8,7 @@
 #include "checks/list/reasons.h"
 #include "checks/mounts/reasons.h"
 #include "checks/pods/api_cache.h"
+#include "checks/pods/failed_stops.h"
 #include "checks/pods/keys.h"
 #include "checks/pods/reasons.h"
 #include "checks/pods/stuck_pod.h"
@@ -20,6 +21,7 @@ namespace {
 constexpr Duration scan_period = 30s;
 constexpr Duration confirmation_period = 1min;
 constexpr Duration rescan_after = 3s;  // A pod that is being torn down as it should be is gone by then.
+constexpr std::size_t max_failed_stops = 20;
 
 constexpr std::array cause_checks{checks::list, checks::tasks, checks::mounts, checks::kubelet};
 
@@ -53,11 +55,13 @@ class PodsCheck : public Check {
     track_start(context);
     track_overdue(context);
     scan(context);
+    read_errors(context);
     for (const ApiPod& pod : api_.deleted_pods()) {
       if (const auto found = overdue_.find(pod.uid); found != overdue_.end())
         judge(context, pod, found->second);
     }
     judge_lingering(context);
+    judge_failed_stops(context);
     const auto has_settled = [&context](const CheckInfo& check) { return context.has_settled(check); };
     others_settled_.update(!findings_.empty() && std::ranges::all_of(cause_checks, has_settled), context.now);
   }
@@ -95,7 +99,8 @@ class PodsCheck : public Check {
   bool settled(const Context& context) const override {
     if (!context.node.api.attempted) return false;
     if (!applies(context)) return true;
-    if (undecided_ || folders_.running() || rescan_) return false;
+    if (undecided_ || folders_.running() || rescan_ || failed_stops_.running() || errors_.running())
+      return false;
     if (!context.node.pods_current && !context.has_settled(checks::list)) return false;
     // Their findings reach us one step after they have settled.
     return findings_.empty() || others_settled_.count > 1;
@@ -138,7 +143,7 @@ class PodsCheck : public Check {
   }
 
   bool needs_folders(const Context& context) const {
-    return !overdue_.empty() || tracks_lingering(context.node);
+    return !overdue_.empty() || !failed_stops_.by_uid().empty() || tracks_lingering(context.node);
   }
 
   void scan(Context& context) {
@@ -150,7 +155,9 @@ class PodsCheck : public Check {
     }
     // A finalizer may hold a pod for weeks, and that is worth no more probes.
     const bool current = context.node.pods_current;
-    const Duration period = urgent ? 2s : node_at_fault || !current ? scan_period : forever;
+    const Duration period = urgent                                                         ? 2s
+                            : node_at_fault || !current || !failed_stops_.by_uid().empty() ? scan_period
+                                                                                           : forever;
     const Duration confirm_after = urgent ? 5s : node_at_fault ? confirmation_period : forever;
     if (current && context.now >= api_.confirmed_at() + context.period(confirm_after)) api_.confirm();
 
@@ -193,8 +200,38 @@ class PodsCheck : public Check {
                      [this, started = context.now](Context&, const auto&) { processes_at_ = started; });
   }
 
+  void read_errors(Context& context) {
+    std::map<std::string, StopErrorQuery> queries;
+    const auto ask = [&](const std::string& uid, const std::string& name, Time since) {
+      StopErrorQuery& query = queries[uid] = {find_remains(context.node, uid).ids, since};
+      query.names.push_back(uid);
+      if (!name.empty()) query.names.push_back(name);
+    };
+    for (const ApiPod& pod : api_.deleted_pods()) {
+      if (!pod.deleted_at || !overdue_.contains(pod.uid) || overdue_.at(pod.uid).finalizers_only) continue;
+      const PodStatus* status = api_.find_status(pod.uid);
+      ask(pod.uid, pod.name, *pod.deleted_at - (status != nullptr ? status->grace : 0s) - 1s);
+    }
+    failed_stops_.advance(context, !queries.empty());
+    for (const auto& [uid, failure] : failed_stops_.by_uid()) {
+      if (!queries.contains(uid) && says_timeout(failure.error)) ask(uid, failure.pod, failure.first);
+    }
+    errors_.advance(context, std::move(queries));
+  }
+
+  // The kubelet's error says what keeps it from going on. If that is only a timeout, the runtime may know
+  // more.
+  std::optional<StopError> find_error(const std::string& uid) const {
+    std::optional<StopError> other = errors_.find(uid);
+    const auto own = failed_stops_.by_uid().find(uid);
+    if (own == failed_stops_.by_uid().end()) return other;
+    if (says_timeout(own->second.error) && other && other->is_specific) return other;
+    return StopError{"the kubelet", own->second.error, true};
+  }
+
   Remains remains_of(const Context& context, const std::string& uid) const {
     Remains remains = find_remains(context.node, uid);
+    remains.error = find_error(uid);
     if (const auto& folders = folders_.reply(); folders && !folders_.error()) {
       remains.volumes_known = true;
       if (folders->contains(uid)) remains.folder = folders->at(uid);
@@ -247,6 +284,7 @@ class PodsCheck : public Check {
     } else {
       explain_without_cause(context, pod, remains, overdue, finding);
     }
+    if (!overdue.finalizers_only) quote_error(remains, finding);
     overdue.raised = true;
     findings_.push_back(std::move(finding));
   }
@@ -323,7 +361,9 @@ class PodsCheck : public Check {
     const bool cleaned_up = status != nullptr && status->terminal && remains.running == 0 &&
                             remains.volumes_known && remains.folder.volumes.empty();
     if (cleaned_up || (wait && !wait->on_node)) context.node.api.external_faults.insert(finding.subject);
-    if (waited) finding.escalate_now = cat("no cause was found in ", max_wait);
+    if (waited)
+      finding.escalate_now = remains.error ? cat("nothing that we can repair explains it after ", max_wait)
+                                           : cat("no cause was found in ", max_wait);
   }
 
   void judge_lingering(const Context& context) {
@@ -336,7 +376,27 @@ class PodsCheck : public Check {
       if (remains.running > 0) continue;
       Finding finding = lingering_finding(uid, remains, api_.problem());
       if (const auto cause = find_cause(context, uid, remains)) attach(*cause, finding);
+      quote_error(remains, finding);
       findings_.push_back(std::move(finding));
+    }
+  }
+
+  // It rests on the log alone, so it is only a warning.
+  void judge_failed_stops(const Context& context) {
+    std::size_t raised = 0;
+    for (const auto& [uid, failure] : failed_stops_.by_uid()) {
+      if (failure.last - failure.first < context.policy.duration(stuck_after_key) ||
+          std::ranges::count(findings_, uid, &Finding::pod_uid) > 0 || find_blocker(context, uid))
+        continue;
+      const Remains remains = remains_of(context, uid);
+      const bool wanted = context.node.pods.contains(uid) && !context.node.pods.at(uid).deleted_at;
+      // A sandbox whose network could not be set up often cannot be torn down either. That pod fails to
+      // start.
+      const bool left = failure.unmount ? !remains.folder.volumes.empty()
+                                        : remains.containers > 0 || (remains.sandboxes > 0 && !wanted);
+      if (!left || (context.node.pods_current && overdue_.contains(uid))) continue;
+      if (++raised > max_failed_stops) break;
+      quote_error(remains, findings_.emplace_back(failed_stop_finding(uid, failure, remains)));
     }
   }
 
@@ -345,6 +405,8 @@ class PodsCheck : public Check {
   std::map<std::string, Overdue> overdue_;
   Probe<PodFoldersProbe> folders_;
   Probe<BlockedProcessProbe> processes_;
+  FailedStopWatch failed_stops_;
+  StopErrorWatch errors_{"pods"};
   Time folders_at_{};  // When the last scan that has ended began, whether or not it failed.
   Time processes_at_{};
   std::map<std::string, Time>

@@ -96,6 +96,24 @@ struct BlockedProcessProbe {
   std::set<std::string> uids;
 };
 
+// The kubelet's failures to end one pod.
+struct FailedStop {
+  std::string pod;       // "namespace/name", if the log tells it.
+  bool unmount = false;  // It has stopped, and a volume is not torn down.
+  std::string error;
+  Time first{};
+  Time last{};
+};
+
+struct FailedStopsProbe {
+  static constexpr std::string_view kind = "failed-stops";
+  static constexpr Lane lane = Lane::disks;
+  using Reply = std::map<std::string, FailedStop>;  // By uid.
+
+  std::string unit;
+  Time since{};
+};
+
 // What only the API server could tell us again, and so is kept on disk.
 struct Memory {
   std::optional<Pause> pause;

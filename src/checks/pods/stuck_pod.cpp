@@ -250,12 +250,38 @@ void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& re
   // With a grace period left in the object, it is the kubelet that the API server waits for.
   sort(pod.finalizers.empty() || !pod.released, "a finalizer");
 
-  finding.cause = "unknown; ruled out: " + (ruled_out.empty() ? "nothing" : join(ruled_out, ", "));
+  finding.cause = cat(remains.error ? remains.error->quote() : "unknown",
+                      "; ruled out: ", ruled_out.empty() ? "nothing" : join(ruled_out, ", "));
   if (!unchecked.empty()) finding.cause += "; not checked: " + join(unchecked, ", ");
   const std::string unit = kubelet_unit(context.node);
   const std::string_view name = base_name(pod.name);
-  finding.remedy = cat("read the kubelet's account: journalctl -u ", unit, " | grep -F -e ", pod.uid, " -e ",
+  finding.remedy = cat(remains.error ? "mend what that error names; for more, " : "",
+                       "read the kubelet's account: journalctl -u ", unit, " | grep -F -e ", pod.uid, " -e ",
                        name, "; if it has stopped trying, restart ", unit);
+}
+
+void quote_error(const Remains& remains, Finding& finding) {
+  if (!remains.error || contains(finding.cause, remains.error->text)) return;
+  const bool has_culprit = finding.cause_reason || finding.pid != 0;
+  if (has_culprit || (!finding.cause.empty() && !remains.error->is_specific)) {
+    finding.evidence.push_back(remains.error->quote());
+    return;
+  }
+  finding.cause += cat(finding.cause.empty() ? "" : "; ", remains.error->quote());
+  finding.remedy = "mend what that error names; the kubelet tries again by itself";
+}
+
+Finding failed_stop_finding(const std::string& uid, const FailedStop& failure, const Remains& remains) {
+  const std::string& pod = failure.pod.empty() ? remains.pod : failure.pod;
+  const Duration length = std::chrono::floor<std::chrono::seconds>(failure.last - failure.first);
+  Finding finding = pod_finding(
+      uid, pod,
+      cat("the kubelet has failed for ", length, " to ",
+          failure.unmount ? "tear down the volumes of " : "stop ", pod.empty() ? "pod " + uid : pod),
+      remains);
+  finding.severity = Severity::warning;
+  finding.since = failure.first;
+  return finding;
 }
 
 Finding lingering_finding(const std::string& uid, const Remains& remains, std::string_view why_unknown) {

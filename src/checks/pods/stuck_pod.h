@@ -2,6 +2,7 @@
 
 #include "checks/pods/causes.h"
 #include "checks/pods/requests.h"
+#include "checks/stop_errors.h"
 
 // The diagnosis of one pod that does not go away.
 namespace watchdog::pods {
@@ -21,6 +22,7 @@ struct Remains {
   bool volumes_known = false;
   bool processes_known = false;
   std::optional<BlockedProcess> blocked;
+  std::optional<StopError> error;
 };
 
 // Fills in what the runtimes know.
@@ -53,6 +55,12 @@ void blame_finalizers(const ApiPod& pod, Finding& finding);
 void list_ruled_out(const Context& context, const ApiPod& pod, const Remains& remains, Time since,
                     Finding& finding);
 
+// Adds the daemons' last error to a finding that does not have it yet: to the cause, unless that is a fault
+// which another check has found.
+void quote_error(const Remains& remains, Finding& finding);
+
+// A pod that is not known to be deleted, and that the kubelet keeps failing to end.
+Finding failed_stop_finding(const std::string& uid, const FailedStop& failure, const Remains& remains);
 // Without the API server: a pod that has ended, and whose volumes the kubelet has not removed.
 Finding lingering_finding(const std::string& uid, const Remains& remains, std::string_view why_unknown);
 

@@ -51,6 +51,8 @@ void watchdog::add_pods_handlers(Handlers& handlers) {
   handlers.add<StopWatching>(stop_watching);
   handlers.add<PodFoldersProbe>(read_pod_folders);
   handlers.add<BlockedProcessProbe>(find_blocked_processes);
+  handlers.add<FailedStopsProbe>(read_failed_stops);
+  handlers.add<StopErrorsProbe>(read_stop_errors);
 
   const std::string path = cat(state_folder, "/cluster.json");
   handlers.add<LoadMemory>([path](const LoadMemory&, Deadline) { return load_memory(path); });

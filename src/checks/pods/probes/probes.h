@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "checks/pods/requests.h"
+#include "checks/stop_errors.h"
 #include "host/deadline.h"
 
 namespace watchdog::pods {
@@ -12,6 +13,11 @@ Result<Done> stop_watching(const StopWatching& request, Deadline deadline);
 Result<PodFoldersProbe::Reply> read_pod_folders(const PodFoldersProbe& request, Deadline deadline);
 Result<BlockedProcessProbe::Reply> find_blocked_processes(const BlockedProcessProbe& request,
                                                           Deadline deadline);
+
+Result<FailedStopsProbe::Reply> read_failed_stops(const FailedStopsProbe& request, Deadline deadline);
+Result<StopErrorsProbe::Reply> read_stop_errors(const StopErrorsProbe& request, Deadline deadline);
+// Reads a line of the kubelet or of a runtime. Leaves `daemon` empty.
+std::optional<StopError> parse_stop_error(std::string_view line);
 
 Result<Memory> load_memory(const std::string& path);
 Result<Done> save_memory(const std::string& path, const Memory& memory);
