@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <span>
 
 #include "base/text.h"
 
@@ -142,14 +143,14 @@ bool are_alike(const Failure& a, const Failure& b) {
          });
 }
 
-bool has_common_suspect(const std::vector<Failure>& group) {
+bool has_common_suspect(std::span<const Failure> group) {
   return std::ranges::any_of(group.front().suspects, [&group](const std::string& suspect) {
     return std::ranges::all_of(group, [&](const Failure& other) { return other.suspects.contains(suspect); });
   });
 }
 
 // A misspelt registry fails like one that is down, so it takes an image that is known to exist, or several.
-bool may_be_misspelt(const std::vector<Failure>& group) {
+bool may_be_misspelt(std::span<const Failure> group) {
   Words repositories;
   for (const Failure& failure : group) {
     const Start& start = *failure.start;
@@ -182,9 +183,19 @@ std::vector<std::vector<Start>> find_node_faults(std::vector<Start>& starts, con
   }
   std::vector<std::vector<Start>> faults;
   for (const std::vector<Failure>& group : groups) {
-    if (has_common_suspect(group) || may_be_misspelt(group)) continue;
-    std::ranges::transform(group, std::back_inserter(faults.emplace_back()),
-                           [](const Failure& failure) { return *failure.start; });
+    // The fault is as old as the failure that clears the workloads, however long others have failed before
+    // it.
+    std::size_t count = 1;
+    const auto is_in_doubt = [](std::span<const Failure> some) {
+      return has_common_suspect(some) || may_be_misspelt(some);
+    };
+    if (is_in_doubt(group)) continue;
+    while (is_in_doubt(std::span(group).first(count))) ++count;
+    std::ranges::transform(group, std::back_inserter(faults.emplace_back()), [&](const Failure& failure) {
+      Start start = *failure.start;
+      start.since = std::max(start.since, group[count - 1].start->since);
+      return start;
+    });
   }
   return faults;
 }

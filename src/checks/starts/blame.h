@@ -10,8 +10,8 @@ struct BlameContext {
   std::vector<std::string> node_folders;  // The kubelet's and the runtime's.
 };
 
-// Sets `own_fault` where one start alone shows it. Returns the groups of starts that fail alike and have
-// nothing in common but the node.
+// Takes the starts oldest first. Sets `own_fault` where one start alone shows it. Returns the groups of
+// starts that fail alike and have nothing in common but the node.
 std::vector<std::vector<Start>> find_node_faults(std::vector<Start>& starts, const BlameContext& context);
 
 }  // namespace watchdog::starts

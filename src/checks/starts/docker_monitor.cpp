@@ -74,9 +74,6 @@ class DockerMonitor : public Monitor {
                  .has_run = true,
                  .waiting = false};
     }
-    // Docker does not try again by itself, so one failure says nothing about the time since.
-    if (found.size() == 1 && found[0].error && found[0].error->last - found[0].since < 1s)
-      found[0].waiting = false;
     judge(context, std::move(found), {request.root_dir});
   }
 

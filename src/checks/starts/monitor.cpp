@@ -78,7 +78,11 @@ void Monitor::remember(Context& context, std::vector<PodError> errors) {
     error.first = known.first = std::min(error.first, known.first);
     if (error.last >= known.last) known = std::move(error);
   }
-  std::erase_if(errors_, [&](const auto& known) { return known.second.last < context.now - error_history; });
+  std::erase_if(errors_, [&](const auto& known) {
+    const auto start = std::ranges::find(fault_, known.second.uid, &Start::id);
+    return known.second.last < context.now - error_history &&
+           !(raised_ && start != fault_.end() && start->waiting);
+  });
 }
 
 void Monitor::accept(Context& context, Scan& scan, Time began) {
@@ -97,8 +101,12 @@ bool Monitor::has_lasted(const Context& context, const std::vector<Start>& fault
     for (const Start& start : fault) last = std::max(last, start.error ? start.error->last : Time{});
     return last - since >= after && context.now - last < after / 2;
   }
+  // Docker does not try again by itself, so one failure says nothing about the time since.
+  const std::optional<PodError>& error = fault.front().error;
+  if (fault.size() == 1 && is_container_id(fault.front().id) && error && error->last - error->first < 1s)
+    return false;
   // In a burst, the runtime works on all starts at once, and the first of them ends late.
-  const auto queued = fault.front().error ? 0 : std::ranges::count_if(starts_, &Start::waiting);
+  const auto queued = error ? 0 : std::ranges::count_if(starts_, &Start::waiting);
   return context.now - since >= after + (raised_ ? 0 : queued) * (after / 60);
 }
 

@@ -226,7 +226,9 @@ class PodMonitor : public Monitor {
     if (!found.empty() && age >= (fault_.empty() ? stuck_after : after / 2)) return true;
     for (const Start& start : found) {
       const bool unlisted = history_of(context, start.id).waiting_since > specs_at_;
-      if ((unlisted && context.now - start.since >= after / 8) || start.stage == PodStage::hook) return true;
+      if ((unlisted && context.now - start.since >= after / 8) ||
+          (start.stage == PodStage::hook && !start.error))
+        return true;
     }
     return std::ranges::any_of(context.node.pods, [&](const auto& pod) {
       return !specs_.contains(pod.first) &&

@@ -11,7 +11,7 @@ inline constexpr CheckInfo starts{
     .period = 1min,
     .timeout = 10s,
     .failure_threshold = 2,
-    .needs = "list tasks mounts pods kubelet resources",
+    .needs = "list tasks mounts pods kubelet network resources",
     .summary = "Finds pods and Docker containers that should start and do not, and whose fault that is."};
 
 }  // namespace watchdog::checks

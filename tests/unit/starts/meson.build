@@ -1,0 +1,1 @@
+test_sources = files('log_test.cpp', 'starts_test.cpp')
