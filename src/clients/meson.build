@@ -1,5 +1,6 @@
 sources += files(
   'docker.cpp',
+  'docker_stacks.cpp',
   'grpc_connection.cpp',
   'journal.cpp',
   'systemd.cpp',

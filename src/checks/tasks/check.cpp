@@ -224,10 +224,10 @@ class TasksCheck : public Check {
 
 void add_tasks_module(Modules& modules) {
   modules.checks.push_back(std::make_unique<tasks::TasksCheck>());
-  modules.keys.insert(modules.keys.end(),
-                      {tasks::common_cause_share, tasks::max_wait, tasks::deletion_wait,
-                       tasks::oci_call_limit, tasks::oci_start_limit, tasks::cni_limit, tasks::cni_cancel_age,
-                       tasks::cni_kill_age, tasks::leak_limit, tasks::status_silence_limit});
+  modules.keys.insert(modules.keys.end(), {tasks::common_cause_share, tasks::max_wait, tasks::deletion_wait,
+                                           tasks::oci_call_limit, tasks::oci_start_limit, tasks::cni_limit,
+                                           tasks::cni_cancel_age, tasks::cni_kill_age, tasks::leak_limit,
+                                           tasks::status_silence_limit, tasks::ending_limit});
   modules.add(reasons::of_tasks);
 }
 

@@ -8,6 +8,7 @@
 #include "checks/tasks/ghost_monitor.h"
 #include "checks/tasks/keys.h"
 #include "checks/tasks/reasons.h"
+#include "checks/tasks/stuck_containers.h"
 
 namespace watchdog::tasks {
 namespace {
@@ -49,7 +50,26 @@ struct GhostMonitor::Diagnosis {
            std::ranges::any_of(context.previous.findings, is_busy_rootfs);
   }
 
+  bool is_ending() const {
+    return ghost.status.state == RecordState::removing || ghost.status.state == RecordState::unkillable;
+  }
+
   Finding to_finding() const {
+    Finding finding = is_ending() ? stuck_container(context, runtime, workload, ghost.status) : diagnose();
+    finding.since = ghost.streak.since;
+    const std::optional<StopError> error = monitor.errors_.find(workload.id);
+    if (error && error->is_specific) {
+      finding.cause += cat(finding.cause.empty() ? "" : "; ", error->quote());
+      const bool only_retries = ghost.rootfs_holder.empty() && ghost.status.waits_for.empty() && !is_ending();
+      if (only_retries && finding.severity == Severity::warning)
+        finding.remedy = "mend what that error names";
+    } else if (error) {
+      finding.evidence.push_back(error->quote());
+    }
+    return finding;
+  }
+
+  Finding diagnose() const {
     if (ghost.status.state == RecordState::silent) return silent_status();
     if (ghost.status.state != RecordState::no_process) return stale_record();
     return docker_missed_exit() ? missed_exit() : pending_exit();
@@ -106,6 +126,9 @@ struct GhostMonitor::Diagnosis {
     if (context.now <
         ghost.unexplained_since + context.confirmation(context.policy.duration(status_silence_limit)))
       return wait(symptom, "the container's lock");
+    if (!ghost.status.detail.empty())
+      return make(symptom, ghost.status.detail,
+                  cat("restore what it waits for, or else restart ", runtime.name));
     return make(symptom, "",
                 cat("dump the goroutines of ", runtime.name, " to see what holds its lock, then restart it"));
   }
@@ -231,6 +254,9 @@ void GhostMonitor::report(const Context& context, const Runtime& runtime, Report
   for (const auto& [id, ghost] : candidates_) {
     const Diagnosis diagnosis{context, runtime, *this, ghost};
     if (!is_listed(runtime, id) || diagnosis.is_explained()) continue;
+    if (diagnosis.is_ending() &&
+        !ghost.streak.has_lasted(context.confirmation(context.policy.duration(ending_limit)), ghost.seen_at))
+      continue;
     if (is_confirmed(context, ghost) && !awaits_its_shim(ghost)) confirmed.push_back(&ghost);
     if (ghost.status.state != RecordState::no_status) continue;
     without_status.push_back(diagnosis.make("has no status", ghost.status.detail, ""));
@@ -254,6 +280,7 @@ void GhostMonitor::report(const Context& context, const Runtime& runtime, Report
   }
   for (const Ghost* ghost : confirmed)
     report.findings.push_back(Diagnosis{context, runtime, *this, *ghost}.to_finding());
+  report_dead_containers(runtime, dead_, report);
 }
 
 }  // namespace watchdog::tasks

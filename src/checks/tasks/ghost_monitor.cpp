@@ -30,7 +30,11 @@ Duration streak_length(const CheckPolicy& settings) {
 }  // namespace
 
 GhostMonitor::GhostMonitor(const std::string& runtime, ShimMonitor& shims)
-    : shims_(shims), statuses_(runtime), exit_probe_(runtime), holder_search_(cat("ghosts of ", runtime)) {}
+    : shims_(shims),
+      statuses_(runtime),
+      exit_probe_(runtime),
+      holder_search_(cat("ghosts of ", runtime)),
+      errors_(runtime) {}
 
 bool GhostMonitor::is_down(const Runtime& runtime) {
   return runtime.health != Health::answering && runtime.health != Health::unknown;
@@ -71,6 +75,7 @@ void GhostMonitor::advance(Context& context, const Runtime& runtime) {
   }
   follow_containerd(context, runtime);
   find_rootfs_holders(context, runtime);
+  read_errors(context);
   if (candidates_.empty() || runtime.unit.empty()) {
     unit_.reset();
   } else if ((unit_ ? *unit_ : unit_.emplace(runtime.unit)).due(context, 5s)) {
@@ -164,6 +169,17 @@ void GhostMonitor::find_rootfs_holders(Context& context, const Runtime& runtime)
   });
 }
 
+void GhostMonitor::read_errors(Context& context) {
+  // The daemon may have logged its error well before the first probe that showed the fault.
+  constexpr Duration lead = 10min;
+  std::map<std::string, StopErrorQuery> queries;
+  for (const auto& [id, ghost] : candidates_) {
+    if (ghost.status.state != RecordState::no_status && is_confirmed(context, ghost))
+      queries[id] = {{id}, ghost.streak.since - lead};
+  }
+  errors_.advance(context, std::move(queries));
+}
+
 // A container whose process /proc shows is seldom a ghost: it gets the cheap question, every other round.
 void GhostMonitor::start_round(const Context& context, const Runtime& runtime) {
   std::set<std::string_view> living;
@@ -185,6 +201,7 @@ void GhostMonitor::start_round(const Context& context, const Runtime& runtime) {
     if (living.contains(sandbox.id) || candidates_.contains(sandbox.id)) continue;
     queue_[sandbox.id] = {.id = sandbox.id, .sandbox = true};
   }
+  std::erase_if(dead_, [&](const auto& entry) { return !is_listed(runtime, entry.first); });
   round_started_ = context.now;
   ++rounds_;
   if (quick_rounds_ > 0) --quick_rounds_;
@@ -213,6 +230,12 @@ void GhostMonitor::record(const Context& context, const Record& asked, RecordSta
     if (context.time_left() > 2 * settings.timeout) queue_[asked.id] = asked;
     return;
   }
+  if (status.state == RecordState::dead) {
+    dead_[asked.id] = std::move(status.detail);
+    candidates_.erase(asked.id);
+    return;
+  }
+  if (status.state != RecordState::failed) dead_.erase(asked.id);
   if (status.state == RecordState::ok || status.state == RecordState::failed) {
     if (known == candidates_.end()) return;
     known->second.last_probe_failed = true;
@@ -255,7 +278,9 @@ std::string GhostMonitor::error() const {
 }
 
 bool GhostMonitor::undecided(const Context& context) const {
-  if (!round_started_ || statuses_.running() || !queue_.empty() || holder_search_.running()) return true;
+  if (!round_started_ || statuses_.running() || !queue_.empty() || holder_search_.running() ||
+      errors_.running())
+    return true;
   return std::ranges::any_of(candidates_, [&](const auto& entry) {
     const Ghost& ghost = entry.second;
     return ghost.status.state != RecordState::silent && !ghost.last_probe_failed &&

@@ -7,6 +7,7 @@
 
 #include "checks/list/unit.h"
 #include "checks/mounts/jobs.h"
+#include "checks/stop_errors.h"
 #include "checks/tasks/shim_monitor.h"
 
 namespace watchdog::tasks {
@@ -41,6 +42,7 @@ class GhostMonitor {
   void follow_containerd(Context& context, const Runtime& runtime);
   void save_exits(Context& context, const Runtime& docker, Duration period);
   void find_rootfs_holders(Context& context, const Runtime& runtime);
+  void read_errors(Context& context);
   void start_round(const Context& context, const Runtime& runtime);
   void probe(Context& context, const Runtime& runtime);
   void record(const Context& context, const Record& asked, RecordStatus status);
@@ -53,10 +55,14 @@ class GhostMonitor {
   Probe<StatusProbe> statuses_;
   Probe<ExitProbe> exit_probe_;
   Probe<mounts::HolderSearch> holder_search_;
+  StopErrorWatch errors_;
   std::optional<Probe<UnitProbe>> unit_;  // Only while there are candidates.
 
   std::map<std::string, Record> queue_;
   std::map<std::string, Ghost> candidates_;
+  // Docker's error, by id. Such a container may lie there for months, so it is no candidate to keep asking
+  // about.
+  std::map<std::string, std::string> dead_;
   std::set<std::string> suspects_;
   Time suspects_asked_;
   std::optional<Time> round_started_;

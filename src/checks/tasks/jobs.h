@@ -142,8 +142,11 @@ enum class RecordState {
   no_process,  // And it is still listed as running afterwards.
   exited,      // By its status, but it is still listed as running afterwards.
   silent,
-  unasked,  // Silent ones used up the time.
-  failed,   // Any other error, which says nothing either way.
+  removing,    // Docker is removing it.
+  dead,        // Docker has failed to remove it.
+  unkillable,  // It is ending, and a process of it is in state D.
+  unasked,     // Silent ones used up the time.
+  failed,      // Any other error, which says nothing either way.
 };
 
 // The containerd that runs a runtime's tasks. The socket is empty if there is none that can be asked.

@@ -35,5 +35,8 @@ inline constexpr Key leak_limit =
 inline constexpr Key status_silence_limit =
     duration_key("Rule GhostContainer", "SilentAfterSec", 2min,
                  "How long the status of a listed container may go unanswered.", 1s);
+inline constexpr Key ending_limit =
+    duration_key("Rule ContainerStuckTerminating", "AfterSec", 30s,
+                 "How long a Docker container may take to be removed, or to end after SIGKILL.", 1s);
 
 }  // namespace watchdog::tasks

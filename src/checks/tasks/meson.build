@@ -5,6 +5,7 @@ pure_sources += files(
   'ghost_monitor.cpp',
   'shim_findings.cpp',
   'shim_monitor.cpp',
+  'stuck_containers.cpp',
   'workload.cpp',
 )
 sources += files(

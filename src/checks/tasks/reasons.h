@@ -30,6 +30,9 @@ inline constexpr Reason GhostContainer{
     Severity::critical, "A listed container has no status, or is listed as running with no process.",
     Condition::none,    "remove restart",
     "remove restart"};
+inline constexpr Reason ContainerStuckTerminating{
+    "ContainerStuckTerminating", checks::tasks, Severity::warning,
+    "Docker cannot remove a container; critical if the container outlives SIGKILL."};
 inline constexpr Reason LeakedShim{"LeakedShim",
                                    checks::tasks,
                                    Severity::warning,
@@ -42,7 +45,8 @@ inline constexpr Reason CniHung{"CniHung",          checks::tasks,
                                 Condition::none,    "kill",
                                 "dump kill"};
 
-inline constexpr std::array of_tasks{ShimUnresponsive, OciRuntimeHung, ContainerFrozen,
-                                     GhostContainer,   LeakedShim,     CniHung};
+inline constexpr std::array of_tasks{ShimUnresponsive,         OciRuntimeHung, ContainerFrozen,
+                                     GhostContainer,           LeakedShim,     CniHung,
+                                     ContainerStuckTerminating};
 
 }  // namespace watchdog::reasons

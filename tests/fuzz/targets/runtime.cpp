@@ -1,12 +1,15 @@
 // Instruments: clients/http/http checks/tasks/probes/ttrpc
 // Instruments: checks/exec/log_line checks/exec/probes/docker_runner
 // Instruments: checks/list/probes/last_words
+// Instruments: checks/pods/probes/stop_errors clients/docker_stacks
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/exec/log_line.h"
 #include "checks/exec/probes/docker_output.h"
 #include "checks/list/probes/last_words.h"
+#include "checks/pods/probes/probes.h"
 #include "checks/tasks/probes/ttrpc.h"
+#include "clients/docker_stacks.h"
 #include "clients/http/stream.h"
 
 namespace watchdog::fuzz {
@@ -74,7 +77,13 @@ void last_words(std::string_view input) {
   require(finder.result(false).size() <= 600, "last words are bounded");
 }
 
+void goroutines(std::string_view input) {
+  require(describe_lock_holders(input).size() <= 1000, "what is said of the stacks is bounded");
+}
+
 void log_line(std::string_view input) {
+  require(pods::parse_stop_error(input).value_or(StopError{}).text.size() <= 600,
+          "a stop's error is bounded");
   const std::optional<exec::ExecError> error = exec::parse_exec_error(input);
   if (!error) return;
   require(error->text.size() <= 200, "an error's text is bounded");
@@ -85,11 +94,8 @@ void log_line(std::string_view input) {
 }  // namespace
 
 Target runtime_target() {
-  return {{"http", http_reply},
-          {"exec", exec_stream},
-          {"ttrpc", ttrpc_frames},
-          {"last-words", last_words},
-          {"log", log_line}};
+  return {{"http", http_reply},       {"exec", exec_stream}, {"ttrpc", ttrpc_frames},
+          {"last-words", last_words}, {"log", log_line},     {"goroutines", goroutines}};
 }
 
 }  // namespace watchdog::fuzz

@@ -2,6 +2,7 @@
 // The handlers of all the jobs of this check are registered at the end.
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <cstdint>
 #include <future>
 #include <map>
@@ -15,7 +16,9 @@
 #include "clients/containerd.h"
 #include "clients/cri.h"
 #include "clients/docker.h"
+#include "clients/docker_stacks.h"
 #include "cri.pb.h"
+#include "host/cgroup.h"
 #include "host/handlers.h"
 #include "host/proc.h"
 #include "host/unix_socket.h"
@@ -36,6 +39,8 @@ struct Inspection {
   bool exited = false;
   int pid = 0;  // 0 unless it is running, and the daemon tells.
   ExitPolicy on_exit;
+  RecordState removal = RecordState::ok;  // Or `removing` or `dead`, under Docker.
+  std::string error;                      // Why it is dead.
 };
 
 bool has_process(std::string_view state) {
@@ -52,6 +57,9 @@ Result<Inspection> inspect_in_docker(const Endpoint& docker, const std::string& 
       ask_docker_for_json(docker, {.target = cat("/containers/", id, "/json")}, deadline);
   if (!container) return container.error();
   const Json& state = (*container)["State"];
+  if (state["Status"].text() == "removing") return Inspection{.removal = RecordState::removing};
+  if (state["Status"].text() == "dead")
+    return Inspection{.removal = RecordState::dead, .error = shorten(state["Error"].text(), 2 * max_detail)};
   if (!has_process(state["Status"].text())) return Inspection{state["Status"].text() == "exited"};
   return Inspection{false, static_cast<int>(state["Pid"].integer()), exit_policy_of(*container)};
 }
@@ -167,14 +175,35 @@ void read_task(const Containerd& containerd, const std::string& id, RecordStatus
   status.task = status.exit ? TaskState::stopped : TaskState::running;
 }
 
-RecordStatus classify(const Record& record, const Result<Inspection>& found, ProcessId daemon) {
+// A thread in state D that keeps a container from ending, once its first process has been killed or has
+// exited.
+int find_unkillable(const std::string& id, int init) {
+  // A process that is exiting has no memory. A first process then waits for all others in its PID namespace.
+  if (!has_signal(init, "ShdPnd", SIGKILL) && !read_status_field(init, "VmSize").empty()) return 0;
+  for (const int pid : list_pids()) {
+    if (container_of_cgroup(read_proc(pid, "cgroup")) != id) continue;
+    for (const int thread : list_threads(pid)) {
+      if (read_status_field(thread, "State").starts_with('D')) return thread;
+    }
+  }
+  return 0;
+}
+
+RecordStatus classify(const Record& record, const Result<Inspection>& found, const StatusProbe& probe) {
+  const ProcessId daemon = probe.daemon;
   if (found.failed_with(ErrorKind::timeout)) return {RecordState::silent};
   if (found.failed_with(ErrorKind::not_found))
     return {.state = RecordState::no_status, .detail = shorten(found.error().message, max_detail)};
   if (!found) return {RecordState::failed};
   if (found->exited && record.running) return {RecordState::exited};
+  if (found->removal != RecordState::ok) return {.state = found->removal, .detail = found->error};
+  const bool has_init = found->pid > 0 && exists(proc_path(found->pid, ""));
+  if (has_init && probe.endpoint.kind == RuntimeKind::docker) {
+    if (const int thread = find_unkillable(record.id, found->pid))
+      return {.state = RecordState::unkillable, .pid = thread, .detail = describe_process(thread)};
+  }
   // The daemon's pids mean nothing to us unless it shares our PID namespace.
-  if (found->pid <= 0 || exists(proc_path(found->pid, "")) || daemon.pid <= 0 || !is_host_process(daemon.pid))
+  if (found->pid <= 0 || has_init || daemon.pid <= 0 || !is_host_process(daemon.pid))
     return {RecordState::ok};
   return {.state = RecordState::no_process,
           .pid = found->pid,
@@ -244,6 +273,16 @@ void add_causes(const StatusProbe& probe, const Daemon& daemon, std::vector<Reco
   }
 }
 
+void add_docker_stacks(const Endpoint& docker, std::vector<RecordStatus>& statuses, Deadline deadline) {
+  std::optional<std::string> stacks;
+  for (RecordStatus& status : statuses) {
+    const bool silent = status.state == RecordState::silent;
+    if (!silent && status.state != RecordState::removing) continue;
+    if (!stacks) stacks = read_docker_stacks(docker, deadline);
+    status.detail = silent ? describe_lock_holders(*stacks) : describe_removals(*stacks);
+  }
+}
+
 Result<StatusProbe::Reply> probe_statuses(const StatusProbe& probe, Deadline deadline) {
   const Deadline last_start = deadline.at_most(probe.timeout);
   const Result<Daemon> daemon = Daemon::open(probe.endpoint, last_start);
@@ -255,13 +294,14 @@ Result<StatusProbe::Reply> probe_statuses(const StatusProbe& probe, Deadline dea
     for (const Result<Inspection>& found : daemon->inspect(batch, deadline.at_most(probe.timeout))) {
       if (!found && (could_not_probe(found.error()) || found.failed_with(ErrorKind::refused)))
         return found.error();
-      statuses.push_back(classify(probe.records[statuses.size()], found, probe.daemon));
+      statuses.push_back(classify(probe.records[statuses.size()], found, probe));
     }
   }
   statuses.resize(probe.records.size());
   if (const Result<Done> compared = compare_with_list(probe, *daemon, statuses, deadline); !compared)
     return compared.error();
   add_causes(probe, *daemon, statuses, deadline.at_most(probe.timeout));
+  if (!daemon->grpc) add_docker_stacks(probe.endpoint, statuses, deadline.at_most(1s));
   return statuses;
 }
 
