@@ -1,5 +1,5 @@
 # The checks, in the order in which they run. Each has a folder of its name.
-checks = ['list', 'tasks', 'exec', 'mounts', 'pods', 'network', 'kubelet', 'resources']
+checks = ['list', 'tasks', 'exec', 'mounts', 'pods', 'network', 'kubelet', 'resources', 'starts']
 
 foreach check : checks
   subdir(check)
