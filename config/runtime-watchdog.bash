@@ -28,7 +28,7 @@ _runtime_watchdog() {
         --policy | --kubelet-config | --output | -o) _runtime_watchdog_files "$word"; return ;;
         --format) _runtime_watchdog_words 'text json npd' "$word"; return ;;
         --only)
-            _runtime_watchdog_words 'list tasks exec pods mounts network kubelet resources' "${word##*,}" "${word%"${word##*,}"}"
+            _runtime_watchdog_words 'list tasks exec pods starts mounts network kubelet resources' "${word##*,}" "${word%"${word##*,}"}"
             return
             ;;
         --exec | --kubelet-args | --if-stopped | --reason) return ;;
