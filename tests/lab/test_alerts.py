@@ -187,6 +187,7 @@ def test_alertmanager_fires_stays_so_and_resolves(node, pace):
     if not program:
         pytest.skip("prometheus-alertmanager is not installed; ./dev test installs it")
     node.put(program, "/root/alertmanager")
+    node.put("/usr/share/prometheus/alertmanager", "/usr/share/prometheus/alertmanager")
     node.write("/root/alertmanager.yml", "global: {resolve_timeout: 3s}\nroute: {receiver: a}\nreceivers: [{name: a}]\n")
     install_examples(node)
 

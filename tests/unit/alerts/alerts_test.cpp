@@ -199,7 +199,8 @@ TEST_F(Alerts, AMessageThatAlwaysFailsHoldsUpNoOtherAndIsGivenUpAfterADay) {
   run_with(stuck_pods(1), 10s);
   run_with({}, 10s);
   EXPECT_THAT(heard(), ElementsAre("escalated 2", "ended 2"));
-  node.run_for(25h);
+  node.jump_wall_clock(25h);
+  node.run_for(20min);
   EXPECT_THAT(gaps(), IsEmpty());
   EXPECT_EQ(node.incidents().at(0).alerts.at(0).result, AlertResult::left_out);
 }
