@@ -44,6 +44,7 @@ struct Command {
 using Commands = std::vector<Command>;
 
 void add_check_command(Commands& commands);
+void add_explain_command(Commands& commands);
 void add_doctor_command(Commands& commands);
 void add_drill_command(Commands& commands);
 void add_run_commands(Commands& commands);

@@ -30,6 +30,7 @@ Commands all_commands() {
   Commands commands;
   for (const auto add : {
            add_check_command,
+           add_explain_command,
            add_doctor_command,
            add_drill_command,
            add_run_commands,

@@ -7,6 +7,7 @@ program_sources += files(
   'doctor_gaps.cpp',
   'drill.cpp',
   'drill_freeze.cpp',
+  'explain.cpp',
   'main.cpp',
   'pause.cpp',
   'policy_command.cpp',

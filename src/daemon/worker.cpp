@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "checks/registry.h"
 #include "daemon/worker_protocol.h"
+#include "explain/probes/probes.h"
 #include "host/file.h"
 #include "host/handlers.h"
 #include "host/memory.h"
@@ -35,6 +36,7 @@ class Worker {
     for (const auto add : {add_action_handlers, add_store_handlers, add_kubernetes_handlers,
                            add_metrics_handlers, add_alerts_handlers, add_bundle_handlers})
       add(handlers_);
+    add_explain_handlers(handlers_);
     handlers_.add<LoadPolicyRequest>(
         [](const LoadPolicyRequest& request, Deadline) { return load_policy(request.source); });
   }

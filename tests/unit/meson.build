@@ -3,7 +3,7 @@ gtest_dep = [dependency('gtest'), dependency('gmock', main: true)]
 simulation = static_library('simulation', 'sim/simulation.cpp', dependencies: watchdog_dep)
 
 # Each folder sets `test_sources`, and becomes the program NAME-test.
-foreach name : ['service', 'list', 'policy', 'metrics', 'alerts', 'tasks', 'exec', 'mounts', 'pods', 'starts', 'kubelet', 'resources', 'robustness']
+foreach name : ['service', 'list', 'policy', 'metrics', 'alerts', 'tasks', 'exec', 'explain', 'mounts', 'pods', 'starts', 'kubelet', 'resources', 'robustness']
   test_sources = []
   subdir(name)
   if test_sources.length() > 0
