@@ -4,9 +4,12 @@
 #include "checks/exec/reasons.h"
 #include "cli/command.h"
 #include "cli/queries.h"
+#include "host/deadline.h"
 #include "outputs/json_view.h"
 #include "outputs/text_view.h"
 #include "policy/load.h"
+#include "remediation/prediction.h"
+#include "store/state_file.h"
 
 namespace watchdog {
 namespace {
@@ -52,6 +55,20 @@ void add_exec_section(Policy& policy, const Arguments& arguments) {
   policy.sections["Check exec"].erase("Enabled");
 }
 
+Json report_with_predictions(const Diagnosed& diagnosed, const Policy& policy) {
+  if (diagnosed.report.findings.empty()) return report_json(diagnosed.report);
+  const Result<State> saved = run_job(PeekState{}, 1s);
+  const Time now = boot_time_now();
+  // The service, too, takes state that it cannot read for lost.
+  const State state = saved.value_or({.lost_at = now});
+  Json report = report_json(diagnosed.report, true, [&](const Finding& finding) {
+    return predict(finding, policy, state, diagnosed.node, now);
+  });
+  if (!saved)
+    report.set("state_error", cat("the pause and the budgets are not known: ", saved.error().message));
+  return report;
+}
+
 int check(const Arguments& arguments) {
   if (const std::string problem = usage_problem(arguments); !problem.empty())
     return fail(exit_code::usage, problem);
@@ -64,7 +81,7 @@ int check(const Arguments& arguments) {
   }
   if (arguments.has("exec")) add_exec_section(loaded->policy, arguments);
 
-  const Json report = report_json(diagnose_once(loaded->policy, *only).report);
+  const Json report = report_with_predictions(diagnose_once(loaded->policy, *only), loaded->policy);
   const std::string format = arguments.has("json") ? "json" : arguments.value("format");
   print(format == "json"  ? report.dump(2) + "\n"
         : format == "npd" ? npd_line(report)

@@ -1,5 +1,6 @@
 #include "cli/queries.h"
 
+#include <cstdlib>
 #include <thread>
 
 #include "base/text.h"
@@ -63,6 +64,14 @@ Diagnosed diagnose_once(const Policy& policy, const std::set<CheckInfo>& only) {
     if (!settled) runner.wait(deadline);
   }
   return {runner.engine().final_report(), runner.engine().view()};
+}
+
+std::string operator_name() {
+  for (const char* variable : {"SUDO_USER", "DOAS_USER"}) {
+    const char* name = std::getenv(variable);
+    if (name != nullptr && *name != '\0') return shorten(name, 64);
+  }
+  return "root";
 }
 
 Result<Json> query_status() {

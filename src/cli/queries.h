@@ -23,6 +23,9 @@ Diagnosed diagnose_once(const Policy& policy, const std::set<CheckInfo>& only = 
 // safe to repeat. With no service, it fails with ErrorKind::not_found.
 Result<Json> ask_service(const Json& request, Duration timeout = 8s);
 
+// Who runs this command: the user behind sudo or doas, or else root. Only root's word for it is taken.
+std::string operator_name();
+
 // What `status --json` and `incidents --json` print.
 Result<Json> query_status();
 Result<Json> query_incidents();

@@ -14,7 +14,7 @@ namespace watchdog {
 namespace {
 
 constexpr std::size_t max_clients = 16;
-constexpr std::size_t max_request_size = 1024;
+constexpr std::size_t max_request_size = 4096;
 constexpr Duration client_timeout = 10s;
 constexpr const char* lock_path = "/run/runtime-watchdog/lock";
 

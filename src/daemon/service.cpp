@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "daemon/control_socket.h"
 #include "daemon/log.h"
+#include "daemon/repair_request.h"
 #include "daemon/runner.h"
 #include "daemon/worker_protocol.h"
 #include "engine/keys.h"
@@ -84,6 +85,7 @@ class Service {
       check_run_folder();
       const Effects effects = runner_.step();
       for (const LogRecord& record : effects.log) log_.write(record);
+      if (engine().loaded() && !std::exchange(pause_was_read_, true)) log_pause();
       log_.flush();
       if (effects.notify) escalate_to_systemd();
       const Time now = boot_time_now();
@@ -187,11 +189,14 @@ class Service {
                          : incidents_json(engine().state().incidents, from_root);
       };
     }
-    if (command != "pause" && command != "resume" && command != "reload")
+    if (command != "pause" && command != "resume" && command != "reload" && command != "repair")
       return [] { return refusal("the service does not know this command"); };
     if (!from_root) return [command] { return refusal(cat("only root may ", command), true); };
-    if (command != "reload")
-      return pause(std::clamp(Duration(request["microseconds"].integer()), Duration{}, forever));
+    if (command == "repair") return repair(request);
+    if (command != "reload") {
+      return pause(std::clamp(Duration(request["microseconds"].integer()), Duration{}, forever),
+                   request["user"].text(), request["reason"].text());
+    }
     reload();
     return [this, number = reloads_]() -> std::optional<Json> {
       if (finished_reloads_ < number) return std::nullopt;
@@ -199,14 +204,42 @@ class Service {
     };
   }
 
+  // The reply waits until an approval has been saved.
+  ControlSocket::Reply repair(const Json& request) {
+    return [this, request, reply = std::optional<Json>{}]() mutable -> std::optional<Json> {
+      if (!reply && engine().loaded() && !stop_by_) {
+        const Result<Json> answered = answer_repair(engine(), request);
+        reply = answered ? *answered : refusal(answered.error().message);
+        runner_.step_now();
+      }
+      return engine().keeper().all_settled() ? reply : std::nullopt;
+    };
+  }
+
+  // Also at each start, since a pause may have been set while there was no service to log it.
+  void log_pause() {
+    const State& state = engine().state();
+    const Duration left = state.paused_until.value_or(Time{}) - boot_time_now();
+    if (left <= 0s) return;
+    LogRecord record{LogLevel::notice,
+                     cat("Repairs are paused for ", std::chrono::ceil<std::chrono::seconds>(left),
+                         state.pause_user.empty() ? "" : " by ", state.pause_user,
+                         state.pause_reason.empty() ? "." : ": ", state.pause_reason)};
+    if (!state.pause_user.empty()) record.fields["PAUSE_USER"] = state.pause_user;
+    if (!state.pause_reason.empty()) record.fields["PAUSE_REASON"] = state.pause_reason;
+    log_.write(record);
+  }
+
   // A length of 0 resumes. The reply waits for the save.
-  ControlSocket::Reply pause(Duration length) {
-    return [this, length, revision = StateKeeper::Revision{}]() mutable -> std::optional<Json> {
+  ControlSocket::Reply pause(Duration length, const std::string& user, const std::string& reason) {
+    return [this, length, user, reason, revision = StateKeeper::Revision{}]() mutable -> std::optional<Json> {
       const StateKeeper& keeper = engine().keeper();
       if (revision == 0 && keeper.loaded()) {
-        revision = engine().pause(boot_time_now() + length);
-        log_.write({LogLevel::notice, length > 0s ? cat("Repairs are paused for ", length, ".")
-                                                  : "The pause command's hold has ended."});
+        revision = engine().pause(boot_time_now() + length, user, reason);
+        log_pause();
+        if (length == 0s)
+          log_.write({LogLevel::notice,
+                      cat("The pause command's hold has ended", user.empty() ? "" : ", by ", user, ".")});
         runner_.step_now();
       }
       if (revision == 0 || !keeper.settled(revision)) return std::nullopt;
@@ -235,6 +268,7 @@ class Service {
   HeapTrimmer heap_{true};
   int reloads_ = 0;
   int finished_reloads_ = 0;
+  bool pause_was_read_ = false;
   bool escalated_ = false;
   EventSource abort_signal_;
   std::optional<Time> stop_by_;

@@ -140,9 +140,17 @@ void Engine::set_policy(Policy new_policy) {
   incidents_.policy_changed();
 }
 
-StateKeeper::Revision Engine::pause(Time until) {
-  shared_.keeper.state().paused_until = until;
+StateKeeper::Revision Engine::pause(Time until, std::string user, std::string reason) {
+  State& saved = shared_.keeper.state();
+  saved.paused_until = until;
+  saved.pause_user = std::move(user);
+  saved.pause_reason = std::move(reason);
   return shared_.keeper.changed();
+}
+
+void Engine::approve(const std::string& incident_id, const HeldRepair& repair, const std::string& user) {
+  if (Incident* incident = shared_.find_incident(incident_id))
+    incidents_.approve(*this, *incident, repair, user);
 }
 
 bool Engine::settled() const {

@@ -38,7 +38,12 @@ class Engine final : private Context {
 
   void set_policy(Policy new_policy);
   // Until that time; with one that has passed, repairs resume. Needs loaded().
-  StateKeeper::Revision pause(Time until);
+  StateKeeper::Revision pause(Time until, std::string user = "", std::string reason = "");
+  // The repair that an operator could allow now, or why there is none.
+  Result<HeldRepair> held_repair(const Incident& incident) const {
+    return incidents_.held_repair(*this, incident);
+  }
+  void approve(const std::string& incident_id, const HeldRepair& repair, const std::string& user);
   void acknowledge_notify() { notifier_.acknowledge(*this); }
   // What only the supervisor knows to be wrong. It shows from the next step.
   void set_service_gaps(std::vector<Gap> gaps) { service_gaps_ = std::move(gaps); }

@@ -9,6 +9,11 @@ ProposedAction propose_dump(const DumpRequest& request) {
   return {.action = Action::dump, .job = make_job(request, cat(request.process.pid), 1s)};
 }
 
+Job without_signal(Job dump) {
+  dump.request = wire::encode(DumpRequest{wire::decode<DumpRequest>(dump.request).value_or({}).process});
+  return dump;
+}
+
 ProposedAction propose_kill(ProcessId process) {
   return {.action = Action::kill, .job = make_job(KillRequest{process}, cat(process.pid), 10s)};
 }

@@ -53,6 +53,8 @@ struct RestartRequest {
 };
 
 ProposedAction propose_dump(const DumpRequest& request);
+// The same dump, with only the evidence that can be read from outside the process.
+Job without_signal(Job dump);
 ProposedAction propose_kill(ProcessId process);
 ProposedAction propose_restart(const Policy& policy, const std::string& unit, ProcessId main,
                                std::vector<ProcessId> kill_first = {}, ContainerdFolders containerd = {});

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "engine/keys.h"
 #include "policy/show.h"
+#include "remediation/prediction.h"
 
 namespace watchdog {
 namespace {
@@ -30,6 +31,11 @@ void add_diagnosis(Json& json, const About& about, bool with_evidence) {
   if (with_evidence && !about.evidence.empty()) json.set("evidence", Json::array_of(about.evidence));
 }
 
+void add_prediction(Json& json, const Prediction& prediction) {
+  json.set("would", prediction.would).set_unless_empty("would_action", prediction.action);
+  json.set("would_cause", prediction.cause).set_unless_empty("would_remedy", prediction.remedy);
+}
+
 Json check_json(const CheckStatus& status) {
   Json json = Json::object().set("name", name_of(status.check)).set_unless_empty("runtime", status.runtime);
   json.set("verdict", name_of(status.verdict));
@@ -45,7 +51,17 @@ Json action_json(const ActionRecord& record) {
       .set_unless_empty("detail", record.detail)
       .set_unless_empty("file", record.attachment);
   if (record.escalation) json.set("escalation", true);
-  return json;
+  if (record.predicted) json.set("predicted", true);
+  return json.set_unless_empty("allowed_by", record.allowed_by);
+}
+
+Json approval_json(const Approval& approval, const std::optional<ActionRecord>& attempt) {
+  Json json = Json::object().set("action", approval.action).set("user", approval.user);
+  const bool running = attempt && !attempt->allowed_by.empty();
+  return json.set("time", format_utc(approval.time))
+      .set("state", running         ? "running"
+                    : approval.used ? "used"
+                                    : "unused");
 }
 
 Json victim_json(const Victim& victim) {
@@ -72,6 +88,7 @@ Json incident_json(const Incident& incident, bool with_evidence) {
     json.set("duration_seconds", std::max<std::int64_t>((*incident.ended - incident.first_failure) / 1s, 0));
   }
   if (!incident.alerts.empty()) json.set("alerts", array_of(incident.alerts, alert_json));
+  if (incident.approval) json.set("approval", approval_json(*incident.approval, incident.attempt));
   if (!incident.victims.empty())
     json.set("victims", array_of(incident.victims, victim_json)).set("victim_count", incident.victim_count);
   return json.set("actions", array_of(incident.actions, action_json));
@@ -91,7 +108,8 @@ Json gap_json(const Gap& gap) {
 
 }  // namespace
 
-Json report_json(const Report& report, bool with_evidence) {
+Json report_json(const Report& report, bool with_evidence,
+                 const std::function<Prediction(const Finding&)>& predict) {
   Json findings = Json::array();
   for (const Severity severity : {Severity::critical, Severity::warning}) {
     for (const Finding& finding : report.findings) {
@@ -99,6 +117,7 @@ Json report_json(const Report& report, bool with_evidence) {
       Json json;
       add_diagnosis(json, finding, with_evidence);
       if (finding.cause_reason) json.set("cause_reason", name_of(*finding.cause_reason));
+      if (predict) add_prediction(json, predict(finding));
       findings.push(std::move(json));
     }
   }
@@ -112,8 +131,10 @@ Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool
   json.set("mode", engine.current_policy().text(keys::mode))
       .set("uptime_seconds", (now - facts.started) / 1s);
   json.set_unless_empty("paused", engine.pause_reason());
-  if (const std::optional<Time>& until = engine.state().paused_until; until > now)
-    json.set("paused_seconds", (*until - now) / 1s);
+  if (const std::optional<Time>& until = engine.state().paused_until; until > now) {
+    json.set("paused_seconds", (*until - now) / 1s).set_unless_empty("pause_user", engine.state().pause_user);
+    json.set_unless_empty("pause_reason", engine.state().pause_reason);
+  }
 
   const std::map<std::string, std::string> reasons = engine.holds();
   Json holds = Json::array();

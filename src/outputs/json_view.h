@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/json.h"
 #include "engine/finding.h"
 #include "engine/state.h"
@@ -8,6 +10,7 @@
 namespace watchdog {
 
 class Engine;
+struct Prediction;
 
 // What the supervisor knows and the engine does not.
 struct ServiceFacts {
@@ -18,7 +21,8 @@ struct ServiceFacts {
 };
 
 // Evidence can hold a container's output, so only root gets it.
-Json report_json(const Report& report, bool with_evidence = true);
+Json report_json(const Report& report, bool with_evidence = true,
+                 const std::function<Prediction(const Finding&)>& predict = {});
 Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool with_evidence);
 Json incidents_json(const std::vector<Incident>& incidents, bool with_evidence = true);
 

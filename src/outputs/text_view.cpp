@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "remediation/prediction.h"
 
 namespace watchdog {
 namespace {
@@ -41,6 +42,17 @@ std::string location_of(const Json& finding) {
   return join(parts, ", ");
 }
 
+std::string reason_text(const Json& incident) {
+  return incident["reason"].text() + (incident["drill"].boolean() ? " (drill)" : "");
+}
+
+std::string action_text(const Json& action) {
+  const std::string& name = action["action"].text();
+  const std::string& result = action["result"].text();
+  if (!action["predicted"].boolean() || name == "dump") return cat(name, " ", result);
+  return cat(result == "held" ? "would hold " : "would ", name);
+}
+
 std::string checks_text(const Json& report, bool colour) {
   Table table{{"CHECK", "RUNTIME", "VERDICT", "TIME", "NOTE"}};
   for (const Json& check : report["checks"].items()) {
@@ -66,6 +78,10 @@ std::string finding_text(const Json& finding, bool colour) {
   for (const Json& line : finding["evidence"].items()) add("evidence  ", line.text());
   // The remedy of an incident that has ended may name a pid that is someone else's by now.
   if (finding["ended"].is_null()) add("remedy    ", finding["remedy"].text());
+  if (!finding["would"].is_null())
+    add("service   ",
+        describe({finding["would"].text(), finding["would_action"].text(), finding["would_cause"].text()}));
+  add("to allow  ", finding["would_remedy"].text());
   return table_text(table, colour);
 }
 
@@ -152,6 +168,9 @@ std::string report_text(const Json& report, bool colour) {
     const std::string headline = cat(gap["kind"].text(), "  ", gap["message"].text());
     blocks.push_back(table_text({{"gap", headline}, {"", "remedy    " + gap["remedy"].text()}}, colour));
   }
+  // `status` has said this above.
+  if (report["mode"].is_null() && !report["state_error"].is_null())
+    blocks.push_back(table_text({{"warning", report["state_error"].text()}}, colour));
   blocks.push_back(verdict_text(report, colour));
   return join(blocks, "\n");
 }
@@ -172,9 +191,8 @@ std::string incidents_text(const Json& incidents, bool colour) {
       if (!incident[key].is_null()) about = incident[key].text();
     }
     std::vector<std::string> actions;
-    for (const Json& action : incident["actions"].items())
-      actions.push_back(cat(action["action"].text(), " ", action["result"].text()));
-    table.push_back({incident["id"].text(), incident["opened"].text(), incident["reason"].text(), about,
+    for (const Json& action : incident["actions"].items()) actions.push_back(action_text(action));
+    table.push_back({incident["id"].text(), incident["opened"].text(), reason_text(incident), about,
                      incident["outcome"].text(), join(actions, ", ")});
   }
   return table_text(table, colour);
@@ -182,7 +200,7 @@ std::string incidents_text(const Json& incidents, bool colour) {
 
 std::string timeline_text(const Json& incident, bool colour) {
   Table table{{incident["first_failure"].text(), "first failure"},
-              {incident["opened"].text(), "diagnosed", incident["reason"].text()}};
+              {incident["opened"].text(), "diagnosed", reason_text(incident)}};
   for (const Json& victim : incident["victims"].items())
     table.push_back({"", "victim", cat(victim["reason"].text(), ": ", victim["message"].text())});
   if (const auto unlisted = incident["victim_count"].integer() - std::ssize(incident["victims"].items()))
@@ -195,6 +213,9 @@ std::string timeline_text(const Json& incident, bool colour) {
   for (const Json& action : incident["actions"].items()) {
     if (action["escalation"].boolean() || action["time"].text() > incident["escalated"].text())
       show_escalation();
+    if (!action["allowed_by"].is_null()) {
+      table.push_back({action["time"].text(), "allowed", cat("by ", action["allowed_by"].text(), ", once")});
+    }
     table.push_back({action["time"].text(), action["result"].text(),
                      cat(action["action"].text(), ": ", action["detail"].text())});
     if (!action["file"].is_null()) table.push_back({"", "", cat("see ", action["file"].text())});

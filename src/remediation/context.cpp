@@ -22,7 +22,8 @@ void RemediationContext::record(Incident& incident, ActionRecord record) {
     return other.action == record.action && other.escalation == record.escalation;
   });
   const bool did_nothing = record.result == ActionResult::held || record.result == ActionResult::observed;
-  if (did_nothing && last != records.rend() && last->result == record.result) {
+  if (did_nothing && last != records.rend() && last->result == record.result &&
+      last->predicted == record.predicted && last->allowed_by.empty() && record.allowed_by.empty()) {
     last->detail = record.detail;
     return;
   }
@@ -30,6 +31,7 @@ void RemediationContext::record(Incident& incident, ActionRecord record) {
   const LogLevel level = record.result == ActionResult::failed ? LogLevel::error : LogLevel::notice;
   LogRecord& entry = log.emplace_back(record_about(
       incident, level, cat("action ", record.action, " ", name_of(record.result), ": ", record.detail)));
+  if (!record.allowed_by.empty()) entry.fields["ALLOWED_BY"] = record.allowed_by;
   entry.fields["ACTION"] = record.action;
   entry.fields["RESULT"] = name_of(record.result);
   if (const std::optional<Step> step = parse_step(record.action))

@@ -34,9 +34,9 @@ std::string describe_step(const Step& step, const ProposedAction& proposal, cons
   switch (step.action) {
     case Action::restart:
     case Action::start:
-      return cat(name_of(step.action), " ", proposal.unit);
+      return cat(name_of(step.action), " ", proposal.unit.empty() ? finding.unit : proposal.unit);
     case Action::kill:
-      return cat("kill pid ", proposal.job.target.empty() ? cat(finding.pid) : proposal.job.target);
+      return finding.pid > 0 ? cat("kill pid ", finding.pid) : "kill the processes";
     case Action::unmount:
       return cat("unmount ", finding.path);
     case Action::remove:
@@ -94,6 +94,14 @@ std::string why_not_for_a_drill(Action action, const Incident& incident, const S
   return "";
 }
 
+bool is_approved(const PlannedAction& action, const Incident& incident, Time now, bool reserved) {
+  const std::optional<Approval>& approval = incident.approval;
+  if (!approval || action.budget.observing || approval->scope != scope_of(action)) return false;
+  if (reserved) return incident.attempt && !incident.attempt->allowed_by.empty();
+  const bool of_this_boot = approval->given_at > Time{};
+  return !approval->used && of_this_boot && now < approval->given_at + approval_lasts;
+}
+
 // What the operator has set, and so may overrule.
 GateDecision decide_by_policy(const PlannedAction& action, const Incident& incident, const State& state,
                               const Policy& policy, Time now, bool reserved) {
@@ -130,7 +138,10 @@ bool calls_for_incident(const Finding& finding, const Policy& policy) {
 }
 
 std::string why_paused(const State& state, const NodeView& node, Time now) {
-  return state.paused_until > now ? "repairs are paused by `runtime-watchdog pause`" : node.paused_by;
+  if (state.paused_until <= now) return node.paused_by;
+  std::string why = "repairs are paused by `runtime-watchdog pause`";
+  if (state.pause_user.empty()) return why;
+  return cat(why, " (", state.pause_user, state.pause_reason.empty() ? "" : ": ", state.pause_reason, ")");
 }
 
 std::optional<PlannedAction> plan_action(const Step& step, const Finding& finding, const Incident& incident,
@@ -156,9 +167,14 @@ std::string scope_of(const PlannedAction& action) {
              action.proposal.risky ? "; risky" : "");
 }
 
-bool is_pending(const Approval& approval, Time now) {
-  const bool of_this_boot = approval.given_at > Time{};
-  return !approval.used && of_this_boot && now < approval.given_at + approval_lasts;
+bool has_run(const Incident& incident, const Step& step, bool escalation, bool observing) {
+  if (step.action == Action::notify && incident.notification) return true;
+  const std::string name = name_of(step);
+  return std::ranges::any_of(incident.actions, [&](const ActionRecord& record) {
+    const bool ran = record.result == ActionResult::done || record.result == ActionResult::failed ||
+                     (observing && record.predicted && record.result == ActionResult::observed);
+    return record.action == name && record.escalation == escalation && (ran || escalation);
+  });
 }
 
 GateDecision decide(const PlannedAction& action, const Incident& incident, const State& state,
@@ -177,11 +193,26 @@ GateDecision decide(const PlannedAction& action, const Incident& incident, const
       futile_attempts(proposal.action, incident, state, now) >= max_futile_attempts) {
     return {GateDecision::Kind::give_up, "it has been tried twice here, and did not help", "", true};
   }
-  const std::optional<Approval>& approval = incident.approval;
-  if (approval && is_pending(*approval, now) && approval->scope == scope_of(action) &&
-      !action.budget.observing)
-    return {.why = cat(approval->user, " has allowed it"), .approved = true};
+  if (is_approved(action, incident, now, reserved))
+    return {.why = "an operator has allowed it", .approved = true};
   return decide_by_policy(action, incident, state, policy, now, reserved);
+}
+
+std::optional<NextStep> find_next_step(std::span<const Step> steps, const Finding& finding,
+                                       const Incident& incident, const State& state, const Policy& policy,
+                                       Time now) {
+  std::optional<NextStep> passed_over;
+  for (const Step& step : steps) {
+    const std::optional<PlannedAction> action = plan_action(step, finding, incident, policy);
+    if (!action || step.action == Action::dump) continue;
+    if (!may_repeat(step.action) && has_run(incident, step, false, action->budget.observing)) continue;
+    PlannedAction when_due = *action;
+    when_due.proposal.due = true;
+    const NextStep next{*action, decide(when_due, incident, state, policy, now)};
+    if (!next.decision.lets_next_step_run()) return next;
+    if (!passed_over || (next.decision.approvable && !passed_over->decision.approvable)) passed_over = next;
+  }
+  return passed_over;
 }
 
 }  // namespace watchdog

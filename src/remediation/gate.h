@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "engine/check.h"
 #include "remediation/budgets.h"
 
@@ -28,7 +30,9 @@ std::optional<PlannedAction> plan_action(const Step& step, const Finding& findin
 std::string scope_of(const PlannedAction& action);
 // An approval that was not used in this time lapses.
 inline constexpr Duration approval_lasts = 5min;
-bool is_pending(const Approval& approval, Time now);
+
+// Whether a step that runs only once for an incident has had its turn.
+bool has_run(const Incident& incident, const Step& step, bool escalation, bool observing);
 
 struct GateDecision {
   enum class Kind {
@@ -47,6 +51,7 @@ struct GateDecision {
   bool approved = false;    // It goes ahead on the incident's approval.
   Duration backoff{};       // What is left of it, for a restart that waits.
 
+  bool withholds() const { return kind != Kind::go && kind != Kind::wait; }
   bool lets_next_step_run() const { return kind == Kind::give_up || kind == Kind::risky; }
 };
 
@@ -54,5 +59,16 @@ struct GateDecision {
 // spent on it already.
 GateDecision decide(const PlannedAction& action, const Incident& incident, const State& state,
                     const Policy& policy, Time now, bool reserved = false);
+
+struct NextStep {
+  PlannedAction action;
+  GateDecision decision;
+};
+
+// The step at which a run through `steps` would stop, to act or to hold, once all of them are due. If each
+// is passed over, it is the first that an operator could allow. Saving evidence does not count.
+std::optional<NextStep> find_next_step(std::span<const Step> steps, const Finding& finding,
+                                       const Incident& incident, const State& state, const Policy& policy,
+                                       Time now);
 
 }  // namespace watchdog

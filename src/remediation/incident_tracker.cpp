@@ -85,6 +85,7 @@ void IncidentTracker::advance(Context& context, const Report& report) {
     add_victims(incident, own_victims);
     Tracked& tracked = track(incident);
     const Finding* finding = present[incident.subject];
+    tracked.finding_subject.clear();
     const CheckStatus* status =
         finding != nullptr ? status_for(report, finding->reason, finding->runtime)
                            : status_for(report, incident.diagnosis.reason, incident.diagnosis.runtime);
@@ -92,6 +93,7 @@ void IncidentTracker::advance(Context& context, const Report& report) {
       tracked.remediation.cancel_pending_action(incident);
     } else if (finding != nullptr) {
       tracked.finding_gone_at.reset();
+      tracked.finding_subject = finding->subject;
       tracked.remediation.advance(context, incident, *finding);
     } else if (!tracked.remediation.running()) {
       conclude(context, incident, report, own_victims.size());
@@ -111,6 +113,27 @@ std::map<std::string, std::string> IncidentTracker::holds() const {
     if (!hold.empty() && !tracked.finding_gone_at) result[id] = hold;
   }
   return result;
+}
+
+Result<HeldRepair> IncidentTracker::held_repair(const Context& context, const Incident& incident) const {
+  if (incident.ended) return Error{ErrorKind::failed, "it has ended"};
+  if (const auto tracked = tracked_.find(incident.id); tracked != tracked_.end()) {
+    for (const Finding& finding : context.previous.findings) {
+      if (finding.subject == tracked->second.finding_subject && calls_for_incident(finding, context.policy))
+        return tracked->second.remediation.held_repair(context, incident, finding);
+    }
+  }
+  return Error{ErrorKind::unavailable, "the service cannot confirm the fault at this moment"};
+}
+
+void IncidentTracker::approve(Context& context, Incident& incident, const HeldRepair& repair,
+                              const std::string& user) {
+  incident.approval = Approval{repair.action, repair.scope, user, context.wall, context.now};
+  LogRecord& entry = shared_.log.emplace_back(
+      record_about(incident, LogLevel::notice,
+                   cat("may ", repair.action, " once, as ", user, " has allowed: ", repair.harm)));
+  entry.fields["ALLOWED_BY"] = user;
+  shared_.keeper.changed();
 }
 
 IncidentTracker::Tracked& IncidentTracker::track(const Incident& incident) {

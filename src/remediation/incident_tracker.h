@@ -16,12 +16,16 @@ class IncidentTracker {
 
   // Why each incident's repair is held, by incident id.
   std::map<std::string, std::string> holds() const;
+  // See find_held_repair().
+  Result<HeldRepair> held_repair(const Context& context, const Incident& incident) const;
+  void approve(Context& context, Incident& incident, const HeldRepair& repair, const std::string& user);
 
  private:
   // What is known of an open incident beyond its saved record.
   struct Tracked {
     Remediation remediation;
     std::string cause_subject;
+    std::string finding_subject;  // Of the finding that it was last advanced with; empty if it was not.
     std::optional<Time> finding_gone_at;
   };
   using Findings = std::vector<const Finding*>;

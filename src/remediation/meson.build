@@ -1,6 +1,7 @@
 pure_sources += files(
   'alert_queue.cpp',
   'alerts.cpp',
+  'approval.cpp',
   'budgets.cpp',
   'context.cpp',
   'gate.cpp',

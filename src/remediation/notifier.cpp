@@ -20,7 +20,7 @@ NamedBudget own_budget() {
 std::string_view why_unwanted(const Incident& incident, const Policy& policy) {
   const Rule rule = policy.rule(incident.diagnosis.reason);
   const std::vector<Step>& steps = incident.notification->escalation ? rule.escalate : rule.actions;
-  if (rule.observe) return "Mode=observe";
+  if (rule.observe) return "would notify";
   if (std::ranges::count(steps, Action::notify, &Step::action) == 0) return "the rule no longer has it";
   return incident.ended && incident.opened_at < Time{} ? "the node has rebooted, and is well" : "";
 }
@@ -57,7 +57,7 @@ void Notifier::begin(Context& context) {
     if (const std::string_view why = why_unwanted(incident, context.policy); !why.empty()) {
       const ActionRecord queued = *std::exchange(incident.notification, std::nullopt);
       shared_.record(incident, {queued.action, ActionResult::observed, context.wall, std::string(why), "",
-                                queued.escalation});
+                                queued.escalation, context.policy.rule(incident.diagnosis.reason).observe});
       shared_.keeper.changed();
     } else {
       batch_.push_back(incident.id);

@@ -90,12 +90,25 @@ std::string describe_goal(const Diagnosis& diagnosis, bool reached) {
   return "";
 }
 
+bool is_repair(Action action, bool escalation) {
+  return info(action).needs_target || action == Action::reboot || (action == Action::start && !escalation);
+}
+
+const ActionRecord* predicted_repair(const Incident& incident) {
+  for (const ActionRecord& record : incident.actions) {
+    if (!record.predicted || record.result != ActionResult::observed || record.escalation) continue;
+    // An operator's unit may do anything, so the steps after it are predicted too.
+    const Action action = parse_step(record.action).value_or(Step{}).action;
+    if (action != Action::start && is_repair(action, false)) return &record;
+  }
+  return nullptr;
+}
+
 bool was_repaired(const Incident& incident, WallTime since) {
   return std::ranges::any_of(incident.actions, [since](const ActionRecord& record) {
     const Action action = parse_step(record.action).value_or(Step{}).action;
-    const bool repairs = info(action).needs_target || action == Action::reboot ||
-                         (action == Action::start && !record.escalation);
-    return repairs && record.result == ActionResult::done && record.time >= since;
+    return is_repair(action, record.escalation) && record.result == ActionResult::done &&
+           record.time >= since;
   });
 }
 

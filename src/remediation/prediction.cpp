@@ -21,7 +21,8 @@ Incident incident_for(const Finding& finding, const State& state, Time now) {
 Prediction predict_nothing(const Finding& finding, const Rule& rule) {
   Prediction nothing{.would = "nothing", .cause = finding.escalate_now};
   for (const ProposedAction& proposal : finding.proposals) {
-    if (proposal.action == Action::dump || std::ranges::count(rule.actions, Step{proposal.action}) > 0)
+    if (proposal.action == Action::dump || !proposal.hold.empty() ||
+        std::ranges::count(rule.actions, Step{proposal.action}) > 0)
       continue;
     const std::string key = cat("Actions= in [Rule ", name_of(finding.reason), "]");
     nothing.cause = cat(key, " has no ", name_of(proposal.action));
@@ -33,41 +34,33 @@ Prediction predict_nothing(const Finding& finding, const Rule& rule) {
   return nothing;
 }
 
-Prediction predict_step(const PlannedAction& action, const GateDecision& decision, const Reason& reason,
-                        const Policy& policy) {
-  if (decision.kind != GateDecision::Kind::go && decision.kind != GateDecision::Kind::wait)
-    return {"hold", action.description, decision.why, decision.remedy};
-  if (!policy.rule(reason).observe) {
-    return {name_of(action.step), action.description,
-            decision.why.empty() ? "nothing speaks against it" : decision.why, "", decision.backoff};
-  }
-  const std::string section = policy.observing() ? "[Watchdog]" : cat("[Rule ", name_of(reason), "]");
-  return {"observe", action.description, cat(section, " has Mode=observe"),
-          cat("set Mode=repair in ", section)};
-}
-
 }  // namespace
 
 Prediction predict(const Finding& finding, const Policy& policy, const State& state, const NodeView& node,
                    Time now) {
   const Rule rule = policy.rule(finding.reason);
-  std::optional<Prediction> passed_over;
-  if (!calls_for_incident(finding, policy)) return predict_nothing(finding, rule);
-  const Incident incident = incident_for(finding, state, now);
-  for (const Step& step : rule.actions) {
-    std::optional<PlannedAction> action = plan_action(step, finding, incident, policy);
-    if (!action || step.action == Action::dump) continue;
-    if (const std::string pause = why_paused(state, node, now); !pause.empty()) {
-      return {"hold", action->description, pause,
-              state.paused_until > now ? "run `runtime-watchdog resume`" : "end that pause"};
-    }
-    action->proposal.due = true;
-    const GateDecision decision = decide(*action, incident, state, policy, now);
-    const Prediction prediction = predict_step(*action, decision, finding.reason, policy);
-    if (!decision.lets_next_step_run()) return prediction;
-    if (!passed_over) passed_over = prediction;
+  const std::optional<NextStep> next =
+      find_next_step(rule.actions, finding, incident_for(finding, state, now), state, policy, now);
+  if (!next || !calls_for_incident(finding, policy)) return predict_nothing(finding, rule);
+  const auto& [action, decision] = *next;
+  if (const std::string pause = why_paused(state, node, now); !pause.empty()) {
+    return {"hold", action.description, pause,
+            state.paused_until > now ? "run `runtime-watchdog resume`" : "remove the node's annotation"};
   }
-  return passed_over.value_or(predict_nothing(finding, rule));
+  if (decision.withholds()) return {"hold", action.description, decision.why, decision.remedy};
+  // A proposal with no job only keeps the later steps waiting.
+  if (!action.proposal.due && action.proposal.job.kind.empty()) {
+    return {.would = "nothing",
+            .cause = finding.escalate_now.empty() ? "it is too early for a repair" : finding.escalate_now};
+  }
+  if (rule.observe) {
+    const std::string section =
+        policy.observing() ? "[Watchdog]" : cat("[Rule ", name_of(finding.reason), "]");
+    return {"observe", action.description, cat(section, " has Mode=observe"),
+            cat("set Mode=repair in ", section)};
+  }
+  return {name_of(action.step), action.description,
+          decision.why.empty() ? "nothing speaks against it" : decision.why, "", decision.backoff};
 }
 
 std::string describe(const Prediction& prediction) {

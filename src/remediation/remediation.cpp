@@ -5,18 +5,28 @@
 
 #include "base/text.h"
 #include "engine/keys.h"
+#include "engine/repairs.h"
 #include "remediation/budgets.h"
+#include "remediation/outcome.h"
 
 namespace watchdog {
 namespace {
 
-bool has_run(const Incident& incident, const Step& step, bool escalation) {
-  if (step.action == Action::notify && incident.notification) return true;
-  const std::string name = name_of(step);
-  return std::ranges::any_of(incident.actions, [&](const ActionRecord& record) {
-    const bool ran = record.result == ActionResult::done || record.result == ActionResult::failed;
-    return record.action == name && record.escalation == escalation && (ran || escalation);
-  });
+ActionRecord hold_record(const Context& context, const Step& step, const Rule& rule, const std::string& why,
+                         bool escalation) {
+  return {.action = name_of(step),
+          .result = ActionResult::held,
+          .time = context.wall,
+          .detail = rule.observe ? cat("would hold, because ", why) : why,
+          .escalation = escalation,
+          .predicted = rule.observe};
+}
+
+std::string why_overdue(const Incident& incident, const Rule& rule, const std::string& hold) {
+  if (!hold.empty()) return cat("its repair is still held after ", rule.escalate_after, ": ", hold);
+  const ActionRecord* repair = rule.observe ? predicted_repair(incident) : nullptr;
+  return cat("nothing has cleared it in ", rule.escalate_after,
+             repair == nullptr ? "" : cat("; repair mode ", repair->detail));
 }
 
 }  // namespace
@@ -39,11 +49,8 @@ void Remediation::advance(Context& context, Incident& incident, const Finding& f
   if (!finding.escalate_now.empty()) escalate(context, incident, finding.escalate_now);
   if (std::holds_alternative<Proving>(phase_)) return;
   const bool may_escalate = finding.severity == Severity::critical || !rule.escalate.empty();
-  if (may_escalate && context.now >= incident.opened_at + rule.escalate_after) {
-    escalate(context, incident,
-             hold_.empty() ? cat("nothing has cleared it in ", rule.escalate_after)
-                           : cat("its repair is still held after ", rule.escalate_after, ": ", hold_));
-  }
+  if (may_escalate && !incident.escalated && context.now >= incident.opened_at + rule.escalate_after)
+    escalate(context, incident, why_overdue(incident, rule, hold_));
   if (incident.escalated) run_escalation(context, incident, finding, rule);
 }
 
@@ -64,13 +71,23 @@ void Remediation::policy_changed() {
   if (std::holds_alternative<Ready>(phase_) && !pass_.repaired) pass_ = {.dumped = pass_.dumped};
 }
 
+Result<HeldRepair> Remediation::held_repair(const Context& context, const Incident& incident,
+                                            const Finding& finding) const {
+  if (!std::holds_alternative<Ready>(phase_))
+    return Error{ErrorKind::unavailable, "an action is under way, or has yet to show whether it helped"};
+  const std::vector<Step> steps = context.policy.rule(finding.reason).actions;
+  return find_held_repair(std::span(steps).subspan(steps == steps_ ? pass_.next : 0), finding, incident,
+                          shared_.keeper.state(), context);
+}
+
 void Remediation::record_pause(Context& context, Incident& incident, const Finding& finding,
                                const Rule& rule) {
   cancel_pending_action(incident);
+  if (rule.observe && predicted_repair(incident) != nullptr) return;
   for (const Step& step : rule.actions) {
     if (step.action == Action::dump || !plan_action(step, finding, incident, context.policy)) continue;
     hold_ = shared_.pause_reason(context);
-    return shared_.record(incident, {name_of(step), ActionResult::held, context.wall, hold_});
+    return shared_.record(incident, hold_record(context, step, rule, hold_, false));
   }
 }
 
@@ -83,13 +100,15 @@ void Remediation::run_actions(Context& context, Incident& incident, const Findin
     const ProposedAction* proposal = find_proposal(finding, step.action);
     return proposal != nullptr && !proposal->due;
   });
-  if (too_early) return cancel_pending_action(incident);
+  // What would follow a repair depends on whether it helped, which observe mode cannot know.
+  if (too_early || (rule.observe && predicted_repair(incident) != nullptr))
+    return cancel_pending_action(incident);
 
   for (; pass_.next < steps_.size(); ++pass_.next) {
     const Step& step = steps_[pass_.next];
-    if (step.action == Action::dump ? pass_.dumped
-                                    : !may_repeat(step.action) && has_run(incident, step, false))
-      continue;
+    const bool only_once = !may_repeat(step.action) || (rule.observe && step.action == Action::dump);
+    if (step.action == Action::dump && pass_.dumped) continue;
+    if (only_once && has_run(incident, step, false, rule.observe)) continue;
     const std::optional<PlannedAction> action = plan_action(step, finding, incident, context.policy);
     if (action && run_step(context, incident, *action, rule, false) != StepResult::passed) return;
   }
@@ -107,7 +126,7 @@ bool Remediation::run_escalation(Context& context, Incident& incident, const Fin
   std::ranges::stable_partition(steps, [](const Step& step) { return step.action != Action::notify; });
   bool finished = true;
   for (const Step& step : steps) {
-    if (has_run(incident, step, true)) continue;
+    if (has_run(incident, step, true, rule.observe)) continue;
     const bool drastic = step.action == Action::reboot || info(step.action).needs_target;
     if (drastic && context.now < escalation_proof_until_) {
       finished = false;
@@ -130,32 +149,57 @@ Remediation::StepResult Remediation::run_step(Context& context, Incident& incide
     cancel_pending_action(incident);
   }
   const bool reserved = std::holds_alternative<Saving>(phase_);
-  GateDecision decision =
+  const GateDecision decision =
       decide(action, incident, shared_.keeper.state(), context.policy, context.now, reserved);
-  if (decision.kind == GateDecision::Kind::go && rule.observe)
-    decision = {GateDecision::Kind::risky, "Mode=observe"};
-  if (decision.kind == GateDecision::Kind::go && action.step.action == Action::notify) {
+  if (decision.kind != GateDecision::Kind::go) {
+    cancel_pending_action(incident);
+    return decision.withholds() ? withhold(context, incident, action, decision, escalation)
+                                : StepResult::pending;
+  }
+  if (rule.observe && action.step.action != Action::dump) {
+    cancel_pending_action(incident);
+    return observe(context, incident, action, escalation);
+  }
+  if (action.step.action == Action::notify) {
     incident.notification = {.action = name_of(action.step), .time = context.wall, .escalation = escalation};
     shared_.keeper.changed();
     if (!escalation) phase_ = Proving{context.now + context.policy.duration(keys::proof_wait)};
     return escalation ? StepResult::passed : StepResult::pending;
   }
-  if (decision.kind == GateDecision::Kind::go) {
-    if (!reserved) enter_saving(context, incident, action, escalation);
-    enter_running(context, incident, action);
-    return StepResult::pending;
-  }
+  if (!reserved) enter_saving(context, incident, action, escalation, decision.approved);
+  enter_running(context, incident, action);
+  return StepResult::pending;
+}
 
-  cancel_pending_action(incident);
-  if (decision.kind == GateDecision::Kind::wait) return StepResult::pending;
-  const bool held = decision.kind != GateDecision::Kind::risky;
-  const std::string name = name_of(action.step);
-  shared_.record(incident, {name, held ? ActionResult::held : ActionResult::observed, context.wall,
-                            decision.why, "", escalation});
-  if (!held) return StepResult::passed;
-  if (!escalation) hold_ = cat(name, " is held: ", decision.why);
-  if (decision.escalates) escalate(context, incident, cat(name, " is held: ", decision.why));
-  return decision.kind == GateDecision::Kind::give_up ? StepResult::passed : StepResult::held;
+Remediation::StepResult Remediation::withhold(Context& context, Incident& incident,
+                                              const PlannedAction& action, const GateDecision& decision,
+                                              bool escalation) {
+  const Rule rule = context.policy.rule(action.reason);
+  ActionRecord record = hold_record(context, action.step, rule, decision.why, escalation);
+  const bool risky = decision.kind == GateDecision::Kind::risky;
+  if (risky && !rule.observe) record.result = ActionResult::observed;
+  shared_.record(incident, std::move(record));
+  if (risky) return StepResult::passed;
+  const std::string hold =
+      cat(name_of(action.step), rule.observe ? " would be" : " is", " held: ", decision.why);
+  if (!escalation) hold_ = hold;
+  if (decision.escalates) escalate(context, incident, hold);
+  return decision.lets_next_step_run() ? StepResult::passed : StepResult::held;
+}
+
+// Records what repair mode would do now, and spends observe mode's own budget on it.
+Remediation::StepResult Remediation::observe(Context& context, Incident& incident,
+                                             const PlannedAction& action, bool escalation) {
+  const bool after_repair = predicted_repair(incident) != nullptr;
+  if (!after_repair && !action.budget.name.empty()) spend(shared_.keeper.state(), action.budget, context.now);
+  shared_.record(incident, {.action = name_of(action.step),
+                            .result = ActionResult::observed,
+                            .time = context.wall,
+                            .detail = cat("would ", action.description,
+                                          after_repair ? ", if the repair did not help" : ""),
+                            .escalation = escalation,
+                            .predicted = true});
+  return escalation || predicted_repair(incident) == nullptr ? StepResult::passed : StepResult::pending;
 }
 
 void Remediation::escalate(Context& context, Incident& incident, const std::string& cause) {
@@ -170,7 +214,7 @@ void Remediation::escalate(Context& context, Incident& incident, const std::stri
 
 // Ready -> Saving
 void Remediation::enter_saving(const Context& context, Incident& incident, const PlannedAction& action,
-                               bool escalation) {
+                               bool escalation, bool approved) {
   if (!action.budget.name.empty()) spend(shared_.keeper.state(), action.budget, context.now);
   // A reboot ends our process when it works, so a missing result means that it did.
   const bool final = action.step.action == Action::reboot;
@@ -179,7 +223,12 @@ void Remediation::enter_saving(const Context& context, Incident& incident, const
                       context.wall,
                       final ? "handed to systemd" : "the watchdog stopped before the result was known",
                       "",
-                      escalation};
+                      escalation,
+                      action.budget.observing};
+  if (approved && incident.approval) {
+    incident.approval->used = true;
+    incident.attempt->allowed_by = incident.approval->user;
+  }
   phase_ = Saving{action.step, escalation, action.budget.name, shared_.keeper.changed()};
 }
 
@@ -189,6 +238,8 @@ void Remediation::cancel_pending_action(Incident& incident) {
   if (saving == nullptr) return;
   if (!saving->budget_name.empty()) refund(shared_.keeper.state(), saving->budget_name);
   phase_ = Ready{};
+  if (incident.approval && incident.attempt && !incident.attempt->allowed_by.empty())
+    incident.approval->used = false;
   incident.attempt.reset();
   shared_.keeper.changed();
 }
@@ -212,7 +263,8 @@ void Remediation::enter_running(Context& context, Incident& incident, const Plan
     return leave_running(context, incident, kind, Error{ErrorKind::failed, obstacle});
   }
   ++shared_.actions_running;
-  context.start(action.proposal.job,
+  // In observe mode only a dump gets this far.
+  context.start(action.budget.observing ? without_signal(action.proposal.job) : action.proposal.job,
                 [this, id = incident.id, kind](Context& later, const Result<std::string>& bytes) {
                   --shared_.actions_running;
                   if (Incident* own = shared_.find_incident(id))
@@ -225,7 +277,9 @@ void Remediation::leave_running(Context& context, Incident& incident, Action act
                                 const Result<ActionReply>& reply) {
   const Running running = std::get<Running>(std::exchange(phase_, Ready{}));
   ActionRecord record = std::exchange(incident.attempt, std::nullopt).value_or(ActionRecord{});
-  record.result = reply ? ActionResult::done : ActionResult::failed;
+  record.result = !reply             ? ActionResult::failed
+                  : record.predicted ? ActionResult::observed
+                                     : ActionResult::done;
   record.detail = reply ? reply->detail : reply.error().message;
   context.wake_at(context.now);
   const Time proof_due = context.now + context.policy.duration(keys::proof_wait);
@@ -239,7 +293,7 @@ void Remediation::leave_running(Context& context, Incident& incident, Action act
     if (action == Action::start || info(action).needs_target) escalation_proof_until_ = proof_due;
   } else if (action == Action::dump) {
     ++pass_.next;
-    pass_.dumped = true;
+    pass_.dumped = !record.predicted;  // Repair mode will want the goroutines too.
   } else {
     ++pass_.next;
     if (!reply) pass_.failure = cat(record.action, " failed: ", record.detail);

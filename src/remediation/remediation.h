@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "remediation/approval.h"
 #include "remediation/context.h"
 #include "remediation/gate.h"
 
@@ -25,6 +26,9 @@ class Remediation {
   void cancel_pending_action(Incident& incident);
   // Goes back to the first step, since a hold or an observation may not apply under the new policy.
   void policy_changed();
+  // See find_held_repair().
+  Result<HeldRepair> held_repair(const Context& context, const Incident& incident,
+                                 const Finding& finding) const;
 
   bool running() const { return std::holds_alternative<Running>(phase_); }
   // Why the next action is held; empty if it is not.
@@ -50,7 +54,8 @@ class Remediation {
   enum class StepResult { pending, held, passed };
 
   // The transitions.
-  void enter_saving(const Context& context, Incident& incident, const PlannedAction& action, bool escalation);
+  void enter_saving(const Context& context, Incident& incident, const PlannedAction& action, bool escalation,
+                    bool approved);
   void enter_running(Context& context, Incident& incident, const PlannedAction& action);
   void leave_running(Context& context, Incident& incident, Action action, const Result<ActionReply>& reply);
   void leave_proving(Context& context);
@@ -60,6 +65,9 @@ class Remediation {
   bool run_escalation(Context& context, Incident& incident, const Finding& finding, const Rule& rule);
   StepResult run_step(Context& context, Incident& incident, const PlannedAction& action, const Rule& rule,
                       bool escalation);
+  StepResult withhold(Context& context, Incident& incident, const PlannedAction& action,
+                      const GateDecision& decision, bool escalation);
+  StepResult observe(Context& context, Incident& incident, const PlannedAction& action, bool escalation);
   void escalate(Context& context, Incident& incident, const std::string& cause);
 
   // One run through the rule's Actions.

@@ -20,18 +20,27 @@ constexpr Duration retry_period = 30s;
 // Only the time up to the last save counts toward a budget's window after a reboot.
 constexpr Duration clock_save_period = 15min;
 
+void merge(BudgetUses& uses, const BudgetUses& earlier) {
+  for (const auto& [name, times] : earlier) {
+    std::set<Time> all(times.begin(), times.end());
+    all.insert(uses[name].begin(), uses[name].end());
+    uses[name].assign(all.begin(), all.end());
+  }
+}
+
 // Adds what the file holds to a state that was built without sight of it.
 void merge(State& state, State earlier) {
-  if (!state.paused_until) state.paused_until = earlier.paused_until;
+  if (!state.paused_until) {
+    state.paused_until = earlier.paused_until;
+    state.pause_user = earlier.pause_user;
+    state.pause_reason = earlier.pause_reason;
+  }
   if (state.lost_at != state.damaged_at) state.lost_at = earlier.lost_at;
   if (state.unknown.empty()) state.unknown = earlier.unknown;
   for (const auto& [name, count] : earlier.counters)
     state.counters[name] = std::max(state.counters[name], count);
-  for (const auto& [name, times] : earlier.spent) {
-    std::set<Time> all(times.begin(), times.end());
-    all.insert(state.spent[name].begin(), state.spent[name].end());
-    state.spent[name].assign(all.begin(), all.end());
-  }
+  merge(state.spent, earlier.spent);
+  merge(state.spent_observing, earlier.spent_observing);
   if (state.incidents.empty()) state.incident_count = 0;
   state.incident_count = std::max(state.incident_count, earlier.incident_count);
   for (const Incident& incident : state.incidents) {
@@ -91,7 +100,8 @@ void StateKeeper::advance(Context& context) {
   if (!loaded_) load(context);
   if (!loaded_) return;
   const Duration since_save = context.now - save_started_;
-  const bool time_matters = !state_.spent.empty() || state_.paused_until > save_started_ || state_.lost_at;
+  const bool time_matters = !state_.spent.empty() || !state_.spent_observing.empty() ||
+                            state_.paused_until > save_started_ || state_.lost_at;
   if (!unread_ && all_settled() && time_matters && since_save >= clock_save_period) changed();
 
   if (!saving_ && !reading_.running()) {

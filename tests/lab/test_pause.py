@@ -47,6 +47,27 @@ def test_a_pause_and_a_resume_outlive_a_kill_and_cross_a_restart(node):
     assert "already running" not in node.watchdog.journal()
 
 
+@pytest.mark.takes(10)
+def test_who_paused_and_why_shows_in_status_and_the_journal_across_restarts(node):
+    watch(node, "")
+    node.sh("SUDO_USER=ana runtime-watchdog pause 30min --reason 'kernel upgrade'")
+    node.wait_until(lambda: "for 30m by ana: kernel upgrade" in node.watchdog.journal(), what="the journal's record")
+    node.watchdog.start()
+    assert is_paused(node)
+    status = node.watchdog.status()
+    assert (status["pause_user"], status["pause_reason"]) == ("ana", "kernel upgrade")
+    assert "(ana: kernel upgrade)" in node.watchdog.cli("status", check=False)
+    assert node.watchdog.cli("pause", "--reason", "x" * 201, check=False).code == 64
+
+    node.watchdog.stop()
+    node.watchdog.cli("pause", "--reason", "disk\x1b[31m swap")
+    node.watchdog.start()
+    node.wait_until(lambda: "by root: disk" in node.watchdog.journal(), what="the record of a pause with no service")
+    assert "\x1b" not in node.watchdog.cli("status", check=False) + node.watchdog.journal()
+    node.watchdog.cli("resume")
+    assert "pause_reason" not in node.watchdog.status()
+
+
 @pytest.mark.takes(15)
 def test_another_users_process_is_not_taken_for_the_service(node):
     watch(node, "")

@@ -55,6 +55,7 @@ Finding diagnose_mount(const BusyMount& busy, const NodeView& node, const PodDir
   if (!is_node_daemon(first.occupant, node)) {
     ProposedAction& kill = finding.proposals.emplace_back(propose_kill(first.occupant.process));
     kill.risky = true;
+    if (first.occupant.traced) kill.hold = cat("pid ", finding.pid, " is under a debugger");
     if (!first.occupant.container.empty()) kill.disruptive = "the holder belongs to a running container";
   }
   if (pod.state != PodState::deleted) {

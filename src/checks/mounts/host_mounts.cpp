@@ -12,6 +12,9 @@ constexpr std::size_t max_copies = 4096;
 constexpr std::size_t max_remote = 16;
 constexpr int max_nesting = 8;
 
+constexpr const char* would_propagate = "the unmount would propagate to the host";
+constexpr const char* has_submount = "something is mounted inside it";
+
 bool is_kubelet_tmpfs_plugin(std::string_view plugin) {
   return plugin == "kubernetes.io~secret" || plugin == "kubernetes.io~projected" ||
          plugin == "kubernetes.io~downward-api";
@@ -171,8 +174,14 @@ ForeignNamespace HostMounts::examine(const MountTable& foreign, Occupant occupan
       result.remote.push_back(known);
     }
     if (known.purpose.kind == MountKind::other || result.copies.size() >= max_copies) continue;
-    if (!propagates_to(*foreign.parent_of(mount)) || !still_has(known))
-      result.copies.push_back(std::move(known));
+    if (propagates_to(*foreign.parent_of(mount)) && still_has(known)) continue;
+    result.copies.push_back(std::move(known));
+    if (has_peer_of(*foreign.parent_of(mount))) result.refusals[mount.id] = would_propagate;
+  }
+  std::set<int> parents;
+  for (const Mount& mount : foreign.all()) parents.insert(mount.parent);
+  for (const KnownMount& copy : result.copies) {
+    if (parents.contains(copy.mount.id)) result.refusals.emplace(copy.mount.id, has_submount);
   }
   return result;
 }
@@ -198,8 +207,8 @@ std::optional<std::string> refuse_unmount(const UnmountRequest& request, const H
   const bool has_children = !table.children_of(*mount).empty();
   if (foreign != nullptr) {
     if (host.still_has(known)) return "the host has it mounted too";
-    if (host.has_peer_of(*table.parent_of(*mount))) return "the unmount would propagate to the host";
-    if (has_children) return "something is mounted inside it";
+    if (host.has_peer_of(*table.parent_of(*mount))) return would_propagate;
+    if (has_children) return has_submount;
   }
   if (!request.may_hold_data && (known.purpose.kind != MountKind::kubelet_tmpfs || has_children)) {
     return "it may hold data";

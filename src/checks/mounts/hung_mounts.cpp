@@ -17,7 +17,11 @@ constexpr Duration max_probe_time = 2min;
 ProbeTarget target_of(const FileSystem& system) {
   const Mount& mount = system.mounts.front().mount;
   const int pid = system.foreign.process.pid;
-  return {mount.device, pid == 0 ? mount.point : cat("/proc/", pid, "/root", mount.point)};
+  ProbeTarget target{mount.device, pid == 0 ? mount.point : cat("/proc/", pid, "/root", mount.point)};
+  for (const KnownMount& known : system.mounts) {
+    if (!known.purpose.pod_uid.empty()) target.pods.insert(known.purpose.pod_uid);
+  }
+  return target;
 }
 
 bool is_slow(const ProbeResult& result, const Context& context) {
@@ -105,6 +109,8 @@ void diagnose(const FileSystem& system, const Context& context, std::vector<Find
                                                  .known = known,
                                                  .containers = pod.containers,
                                                  .may_hold_data = true}));
+      if (system.result.pods_with_process.contains(uid))
+        finding.proposals.back().hold = "its pod still has a process";
     }
     findings.push_back(std::move(finding));
   }

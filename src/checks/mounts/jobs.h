@@ -50,6 +50,7 @@ struct Occupant {
   std::string command;
   std::string unit;
   std::string container;
+  bool traced = false;
 };
 
 struct TableSize {
@@ -86,6 +87,7 @@ struct ForeignNamespace {
   std::string unpropagated_at;  // Where it shows that.
   std::vector<KnownMount> copies;  // Of pods' mounts. In a survey, only those that the host no longer has.
   std::vector<KnownMount> remote;  // Those that can hang, and that the host does not have.
+  std::map<int, std::string> refusals;  // Why a copy must not be unmounted, by its id.
 };
 
 struct Survey {
@@ -142,12 +144,14 @@ struct HolderSearch {
 struct ProbeTarget {
   Device device = 0;
   std::string path;
+  std::set<std::string> pods;  // The uids of those that have it mounted.
 };
 
 struct ProbeResult {
   std::string fault;  // Such as "does not answer"; empty if it answered.
   Duration latency{};
   bool awaits_server = false;  // A FUSE mount whose server has not yet answered the kernel's FUSE_INIT.
+  std::set<std::string> pods_with_process;  // Of the target's pods. Known only with a fault.
 };
 
 // Asks each file system for its size. One that was not reached in time has no entry in the reply.

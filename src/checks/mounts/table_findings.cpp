@@ -69,6 +69,8 @@ Finding diagnose_leak(const KnownMount& copy, const ForeignNamespace& foreign, c
   finding.evidence.push_back(cat("mnt:[", foreign.ref.id, "] has it at ", printable(copy.mount.point)));
   finding.proposals.push_back(offer_unmount(
       {.folders = folders_of(node), .known = copy, .foreign = foreign.ref, .may_hold_data = true}));
+  if (const auto refusal = foreign.refusals.find(copy.mount.id); refusal != foreign.refusals.end())
+    finding.proposals.back().hold = refusal->second;
   return finding;
 }
 

@@ -38,6 +38,19 @@ class Store : public testing::Test {
   std::string sample = read_file(format_1_sample).value_or("");
 };
 
+TEST_F(Store, KeepsApprovalsPredictionsAndWhoPaused) {
+  Snapshot snapshot = decode_state(sample, "first-boot").value_or({});
+  Incident& incident = snapshot.state.incidents.at(0);
+  incident.approval = {"restart docker.service", "its scope", "ana", WallTime{5s}, Time{6s}, true};
+  incident.actions.at(0).predicted = incident.drill = true;
+  incident.actions.at(0).allowed_by = "ana";
+  snapshot.state.spent_observing["reboot"] = {Time{7s}};
+  snapshot.state.pause_user = "bo";
+  snapshot.state.pause_reason = "kernel upgrade";
+  EXPECT_EQ(wire::encode(decode_state(encode_state(snapshot, "boot"), "boot").value_or({})),
+            wire::encode(snapshot));
+}
+
 TEST_F(Store, Format1OpensWhole) {
   const Result<Snapshot> snapshot = decode_state(sample, "first-boot");
   ASSERT_TRUE(snapshot) << snapshot.error().message;

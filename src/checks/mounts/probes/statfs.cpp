@@ -18,6 +18,7 @@
 
 #include "base/text.h"
 #include "checks/mounts/probes/handlers.h"
+#include "checks/mounts/probes/namespaces.h"
 #include "host/fd.h"
 #include "host/proc.h"
 
@@ -165,9 +166,7 @@ void collect_until(std::list<Child>& children, Deadline deadline, MountProbe::Re
   }
 }
 
-}  // namespace
-
-Result<MountProbe::Reply> probe_mounts(const MountProbe& request, Deadline /*deadline*/) {
+Result<MountProbe::Reply> ask_mounts(const MountProbe& request) {
   const Fd locks = open_locks();
   MountProbe::Reply results;
   std::vector<ProbeTarget> targets;
@@ -204,6 +203,25 @@ Result<MountProbe::Reply> probe_mounts(const MountProbe& request, Deadline /*dea
     const bool awaits_server = read_wait_point(child.pid).starts_with("fuse_get_req");
     results.emplace(child.unanswered.front().device,
                     ProbeResult{cat("does not answer within ", request.timeout), {}, awaits_server});
+  }
+  return results;
+}
+
+}  // namespace
+
+Result<MountProbe::Reply> probe_mounts(const MountProbe& request, Deadline /*deadline*/) {
+  Result<MountProbe::Reply> results = ask_mounts(request);
+  if (!results) return results;
+  std::optional<std::string> cgroups;
+  for (const ProbeTarget& target : request.targets) {
+    const auto result = results->find(target.device);
+    if (result == results->end() || result->second.fault.empty()) continue;
+    for (const std::string& uid : target.pods) {
+      // The unmount looks again, so a failure here allows nothing.
+      if (!cgroups) cgroups = read_populated_cgroups().value_or("");
+      if (has_process(*cgroups, {.kind = MountKind::volume, .pod_uid = uid}, {}))
+        result->second.pods_with_process.insert(uid);
+    }
   }
   return results;
 }
