@@ -52,6 +52,7 @@ void add_status_commands(Commands& commands);
 void add_pause_commands(Commands& commands);
 void add_alert_test_command(Commands& commands);
 void add_policy_command(Commands& commands);
+void add_repair_command(Commands& commands);
 void add_reserve_command(Commands& commands);
 void add_bundle_command(Commands& commands);
 void add_pods_commands(Commands& commands);

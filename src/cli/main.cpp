@@ -36,6 +36,7 @@ Commands all_commands() {
            add_run_commands,
            add_status_commands,
            add_pause_commands,
+           add_repair_command,
            add_policy_command,
            add_alert_test_command,
            add_reserve_command,

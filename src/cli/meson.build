@@ -12,6 +12,7 @@ program_sources += files(
   'pause.cpp',
   'policy_command.cpp',
   'queries.cpp',
+  'repair.cpp',
   'reserve.cpp',
   'run.cpp',
   'status.cpp',

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/queries.h"
 #include "outputs/json_view.h"
+#include "outputs/summary.h"
 #include "outputs/text_view.h"
 
 namespace watchdog {
@@ -19,8 +20,15 @@ int status(const Arguments& arguments) {
 }
 
 int incidents(const Arguments& arguments) {
+  if (arguments.has("summary") && !arguments.operands.empty())
+    return fail(exit_code::usage, "--summary counts all incidents, and takes no ID");
   const Result<Json> all = query_incidents();
   if (!all) return fail_with(all.error(), exit_code::cannot_tell);
+  if (arguments.has("summary")) {
+    const Json summary = summary_json(*all);
+    print(arguments.has("json") ? summary.dump(2) + "\n" : summary_text(summary));
+    return exit_code::ok;
+  }
   if (arguments.operands.empty()) {
     print(arguments.has("json") ? all->dump(2) + "\n" : incidents_text(*all, use_colour()));
     return exit_code::ok;
@@ -41,7 +49,12 @@ void add_status_commands(Commands& commands) {
   commands.push_back(
       {"status", "", "Show the service's view now: checks, findings, budgets and holds.", {}, 0, status});
   commands.push_back(
-      {"incidents", "[ID]", "List what has happened, or tell one incident as a timeline.", {}, 1, incidents});
+      {"incidents",
+       "[ID | --summary]",
+       "List what has happened, or tell one incident as a timeline.",
+       {{"summary", "", "count, by reason, what was or would have been repaired, held and paged"}},
+       1,
+       incidents});
 }
 
 }  // namespace watchdog
