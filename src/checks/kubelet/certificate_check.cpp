@@ -4,6 +4,7 @@
 #include "checks/kubelet/certificate.h"
 #include "checks/kubelet/keys.h"
 #include "checks/kubelet/reasons.h"
+#include "checks/pods/keys.h"
 #include "engine/probe.h"
 
 namespace watchdog::kubelet {
@@ -17,7 +18,9 @@ class CertificateCheck : public Check {
 
   void advance(Context& context) override {
     const std::optional<Kubelet>& kubelet = context.node.kubelet;
-    if (!kubelet || kubelet->settings.kubeconfig.empty()) return read_at_.reset();
+    if (!kubelet || kubelet->settings.kubeconfig.empty() ||
+        pods::access_of(context.policy) == pods::Access::off)
+      return read_at_.reset();
     if (std::exchange(process_, kubelet->process) != kubelet->process) certificate_.hurry();
     const std::optional<Validity>& validity = certificate_.reply();
     const CheckPolicy settings = context.settings(checks::kubelet);

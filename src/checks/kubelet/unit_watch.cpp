@@ -36,7 +36,9 @@ void UnitWatch::advance(Context& context, bool suspect) {
     std::erase_if(past_.exits, [this](Time exit) { return exit <= runtime_trouble_at_; });
   }
   std::erase_if(past_.exits, [&](Time exit) { return exit < context.now - window; });
-  last_words_.advance(context, name, has_failed() || is_looping(context), has_failed() ? forever : window);
+  const bool failing = has_failed() || is_looping(context);
+  last_words_.advance(context, name, failing, has_failed() ? forever : window);
+  words_read_ = failing && (words_read_ || !last_words_.running());
 
   const bool runs = state_ && phase_of(*state_) == UnitPhase::running;
   const bool unsure =
@@ -121,7 +123,7 @@ std::vector<Finding> UnitWatch::findings(const Context& context) const {
     return found;
   }
   const Finding* outage = pods::find_runtime_outage(context);
-  if (!node.kubelet || (outage == nullptr && may_be_victim(context))) return {};
+  if (!node.kubelet || !words_read_ || (outage == nullptr && may_be_victim(context))) return {};
 
   if (has_failed()) found.push_back(down_finding(context, *node.kubelet, *state_));
   if (is_looping(context)) found.push_back(loop_finding());
@@ -155,7 +157,6 @@ Finding UnitWatch::down_finding(const Context& context, const Kubelet& kubelet, 
   ProposedAction& restart = propose_repairs(context, kubelet, unit, finding);
   // systemd has tried that several times already.
   restart.once = unit.restarts > 0;
-  restart.due = restart.due && !last_words_.running();
   return finding;
 }
 

@@ -46,6 +46,7 @@ class UnitWatch {
   Probe<UnitProbe> unit_{"kubelet-unit"};
   Probe<HistoryProbe> history_;
   LastWordsWatch last_words_;
+  bool words_read_ = false;  // A finding waits for them, so that its first alert has them.
   std::string name_;
   ProcessId process_;
   bool changed_ = true;  // The unit has not been read for this process.

@@ -74,9 +74,11 @@ TEST_F(UnitTest, ThatHitsItsStartLimitAgainIsNotRestartedAgain) {
   for (int step = 0; step < 600 && node.repairs().empty(); ++step) node.run_for(100ms);
   node.crash(3);
   node.exit(false);
-  node.run_for(1h);
-  EXPECT_THAT(node.repairs(), ElementsAre("restart"));
-  EXPECT_TRUE(node.escalated(reasons::KubeletDown));
+  node.run_for(15min);
+  EXPECT_THAT(node.records(), ElementsAre("restart:done", "restart:held"));
+  ASSERT_THAT(node.incidents(), SizeIs(1));
+  EXPECT_EQ(node.incidents().at(0).outcome, Outcome::escalated);
+  EXPECT_EQ(node.incidents().at(0).diagnosis.reason, reasons::KubeletDown);
 }
 
 TEST_F(UnitTest, ThatDiesForItsRuntimeIsItsVictimAndIsStartedOnceThatIsBack) {
