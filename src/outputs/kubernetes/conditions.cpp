@@ -85,6 +85,7 @@ class ConditionReporter : public Reporter {
  private:
   // A remediator may replace the node, so a warning or a fault that lies elsewhere does not count.
   bool is_node_fault(const Context& context, const Finding& finding) const {
+    if (finding.reason.condition == Condition::kubelet && !finding.cause_subject.empty()) return false;
     return finding.severity == Severity::critical && finding.reason.condition != Condition::none &&
            !finding.drill && serves_kubelet(context.node, finding.runtime) &&
            !context.node.api.external_faults.contains(finding.subject);
