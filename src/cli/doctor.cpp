@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/kubelet/outage.h"
 #include "checks/kubelet/reasons.h"
 #include "checks/list/list_watch.h"
 #include "checks/list/reasons.h"
@@ -78,8 +79,10 @@ Obstacle why_unnoticed(const Context& context, const CheckInfo& check, const std
 DaemonOutlook predict_restart(const Context& context, const State& state, Finding finding) {
   // A daemon that is down already falls under the rule of its present finding.
   for (const Finding& present : context.previous.findings) {
-    if (present.subject == finding.subject && present.severity == Severity::critical)
-      finding.reason = present.reason;
+    if (present.subject != finding.subject || present.severity != Severity::critical) continue;
+    if (!contains(present.reason.repairs, "restart"))
+      return {.would = "nothing", .cause = present.message, .remedy = present.remedy};
+    finding.reason = present.reason;
   }
   const Rule rule = context.policy.rule(finding.reason);
   const std::string section = cat("[Rule ", name_of(finding.reason), "]");
@@ -140,9 +143,9 @@ DaemonOutlook outlook_of(const Context& context, const State& state, const Kubel
                          const Result<UnitState>& unit) {
   const Obstacle obstacle = why_unnoticed(context, checks::kubelet, "", kubelet.unit, unit);
   if (!obstacle.why.empty()) return would_do_nothing(obstacle);
-  Finding finding = make_finding(reasons::KubeletUnresponsive, "daemon/kubelet", "", "");
-  finding.proposals.push_back(propose_kubelet_restart(context, kubelet, *unit));
-  return predict_restart(context, state, std::move(finding));
+  if (const std::string trouble = kubelet::find_runtime_trouble(context); !trouble.empty())
+    return would_do_nothing({cat("its runtime would be blamed: ", trouble), "bring the runtime back first"});
+  return predict_restart(context, state, kubelet::frozen_finding(context, kubelet, *unit));
 }
 
 // A restart harms nothing on a new node, or in an image whose daemons are stopped. That will not last.

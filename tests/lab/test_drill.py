@@ -49,9 +49,9 @@ def test_it_reports_the_time_and_the_survivors_and_spends_no_budget(node, pace):
     assert node.unit_property(FREEZER, "ActiveState") == "inactive"
 
     node.docker_run("job", "sh", "-c", "trap exit TERM; sleep 999 & wait")
-    job = node.container_pid("job")
+    status = f"/proc/{node.main_pid('containerd')}/status"
+    node.spawn("finish", f"until grep -q '^State:.T' {status}; do sleep 0.2; done; kill {node.container_pid('job')}")
     command, _ = start_drill(node)
-    node.signal(job, "TERM")
     report = report_of(node, command)
     assert report["recovered"] and 0 < report["detected_seconds"] <= report["seconds"]
     assert (report["containers"], report["survived"], report["lost"]) == (2, 1, [])
@@ -107,7 +107,7 @@ def test_the_daemon_is_thawed_whatever_becomes_of_the_drill(node):
     node.signal(command, "STOP")
     node.watchdog.stop()
     freezer = node.main_pid(FREEZER)
-    assert node.state(daemon) == "T"
+    assert node.state(daemon) == "T" and node.unit_property(FREEZER, "RuntimeMaxUSec") == "3min 10s"
     node.sh(f"kill -KILL {freezer} {command}")
     wait_for_thaw(node, daemon)
 
@@ -124,8 +124,7 @@ def test_the_daemon_is_thawed_whatever_becomes_of_the_drill(node):
     assert not report_of(node, command)["recovered"]
 
     # systemd's own timer, for when nothing of ours runs any more.
-    watch(node, QUICK)
-    node.write(f"/run/systemd/system/{FREEZER}.d/short.conf", "[Service]\nRuntimeMaxSec=5s\n")
+    node.write(f"/run/systemd/system/{FREEZER}.d/short.conf", "[Service]\nRuntimeMaxSec=8s\n")
     command, daemon = start_drill(node)
     node.sh(f"kill -STOP {command} $(systemctl show --value -p MainPID {FREEZER}); systemctl stop runtime-watchdog")
     wait_for_thaw(node, daemon)
@@ -155,7 +154,7 @@ def test_it_sets_no_condition_and_runs_no_escalation_but_a_real_fault_does(k8s_n
     # The daemon does not come back from this drill.
     watch(node, pace.policy(QUICK, policy + "[Watchdog]\nStartAllowanceSec=5s\n"))
     drop_in(node, "containerd", "[Service]\nExecStartPre=/bin/sleep infinity\n")
-    command, daemon = start_drill(node)
+    command, _ = start_drill(node)
     wait_until(lambda: condition() == "True" and node.ok("test -e /run/paged"), what="the real fault to be reported")
     real = node.watchdog.wait_for_incident("RuntimeDown", "escalated")
     assert "drill" not in real
