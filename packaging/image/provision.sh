@@ -1,5 +1,6 @@
 #!/bin/bash
-# Installs runtime-watchdog into a machine image: enabled, never started, and with no state.
+# Installs runtime-watchdog into a machine image: enabled, never started, and with no state. It ends with
+# the report of `runtime-watchdog doctor`.
 #
 #   provision.sh --package FILE [--policy FILE]... [--root DIR]
 #
@@ -117,6 +118,14 @@ install_policies() {
     die 78 "the policy is not valid, so none of these was installed: ${policies[*]}"
 }
 
+# A builder's daemons are often stopped, so a restart that could not be made is reported and fails nothing.
+run_doctor() {
+    local code=0
+    echo "runtime-watchdog doctor, with the image's policy and the daemons that can be seen from it:"
+    in_image runtime-watchdog doctor || code=$?
+    ((code <= 1)) || die 1 "runtime-watchdog doctor failed with exit code $code"
+}
+
 parse_arguments "$@"
 staging=$(in_image mktemp -d /var/tmp/runtime-watchdog.XXXXXX)
 chmod 755 "$root$staging"
@@ -126,4 +135,5 @@ install_package
 install_policies
 # Budgets, incidents and history are one node's, and no copy of this image may inherit them.
 in_image rm -rf --one-file-system /var/lib/runtime-watchdog
+run_doctor
 echo "runtime-watchdog is installed, and starts at the next boot."

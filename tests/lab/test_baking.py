@@ -1,6 +1,7 @@
 """Image baking: the provisioning script, and the cloud-init and Packer files on top of it."""
 
 import hashlib
+import re
 
 import pytest
 from harness import REPOSITORY, wait_until
@@ -38,7 +39,9 @@ def test_a_provisioned_builder_has_no_state_and_starts_the_service_at_its_next_b
     node = builder(boot, packages())
     if suffix == "rpm":
         pretend_rpm_knows_the_libraries(node)
-    node.sh(f"cd /root; bash dist/provision.sh --package dist/*.{suffix} --policy observe.conf", timeout=300)
+        node.sh("systemctl stop docker.socket docker containerd")
+    log = node.sh(f"cd /root; bash dist/provision.sh --package dist/*.{suffix} --policy observe.conf", timeout=300)
+    assert re.search(rf"^containerd +containerd.service +{'nothing' if suffix == 'rpm' else 'observe'} ", log, re.MULTILINE)
     assert node.unit_property(UNIT, "ExecMainStartTimestampMonotonic") == "0"
     assert node.sh("find /var/lib /var/tmp /run -maxdepth 3 -name 'runtime-watchdog*' ! -path '*/dpkg/*' ! -path '*/deb-systemd-*'") == ""
 
@@ -73,7 +76,7 @@ def test_policies_apply_in_order_and_a_bad_one_fails_the_bake_and_stays_out(boot
 
 def test_a_chroot_is_provisioned_and_its_builder_is_not(boot, packages):
     node = builder(boot, packages())
-    node.sh(
+    log = node.sh(
         """
         mkdir -p /mnt/image/var/lib
         cp -a /bin /sbin /lib* /etc /mnt/image/
@@ -87,6 +90,7 @@ def test_a_chroot_is_provisioned_and_its_builder_is_not(boot, packages):
         """,
         timeout=300,
     )
+    assert "no container runtime was found" in log and "an escalation reaches nobody" in log
     assert node.sh(f"systemctl --root=/mnt/image is-enabled {UNIT}") == "enabled"
     assert node.sh(f"cat /mnt/image{BAKED_POLICY}").stdout == OBSERVE
     assert node.sh("cat /mnt/image/etc/machine-id; ls -d /mnt/image/var/{lib,tmp}/runtime-watchdog*", check=False) == ""
