@@ -73,7 +73,8 @@ class FailureCauses {
   explicit FailureCauses(const std::string& runtime) : locks_(runtime) {}
 
   void advance(Context& context, const Runtime& runtime, const UnitState& unit) {
-    const bool troubled = runtime.health == Health::failing || runtime.health == Health::starting;
+    starting_ = runtime.health == Health::starting;
+    const bool troubled = starting_ || runtime.health == Health::failing;
     const bool looping = std::ranges::any_of(context.previous.findings, [&](const Finding& finding) {
       return finding.reason == reasons::RuntimeCrashLooping && finding.runtime == runtime.name;
     });
@@ -85,7 +86,7 @@ class FailureCauses {
 
     // Discovery knows a daemon only once it listens.
     pid_ = runtime.process.pid != 0 ? runtime.process.pid : unit.main.pid;
-    const bool slow_start = runtime.health == Health::starting && unit.since_start >= usual_start;
+    const bool slow_start = starting_ && unit.since_start >= usual_start;
     const bool stuck = pid_ != 0 && (slow_start || runtime.health == Health::failing);
     locks_.advance(context, stuck ? std::set{pid_} : std::set<int>{});
   }
@@ -93,13 +94,18 @@ class FailureCauses {
   void explain(const NodeView& node, const std::string& runtime, Report& report) const {
     const LockWait* wait = locks_.find(pid_);
     for (Finding& finding : report.findings) {
-      if (finding.runtime != runtime) continue;
       const bool down = finding.reason == reasons::RuntimeDown;
-      if (finding.reason == reasons::RuntimeCrashLooping || (down && crashed_)) last_words_.explain(finding);
-      if (wait != nullptr && down) watchdog::explain(finding, *wait, node);
-      // A daemon that has come up goes on answering while a plugin waits, so that is not why it is silent.
-      if (wait != nullptr && finding.reason == reasons::RuntimeUnresponsive)
+      const bool looping = finding.reason == reasons::RuntimeCrashLooping;
+      if (finding.runtime != runtime || !(down || looping || finding.reason == reasons::RuntimeUnresponsive))
+        continue;
+      if (looping || (down && crashed_)) last_words_.explain(finding);
+      if (wait == nullptr) continue;
+      // A daemon that has come up goes on answering while its plugin waits, so that must hold no restart.
+      if (starting_ || (down && wait->waiter.pid == pid_)) {
+        watchdog::explain(finding, *wait, node);
+      } else {
         finding.evidence.push_back(describe(*wait, node));
+      }
     }
     for (CheckStatus& status : report.checks) {
       if (wait != nullptr && status.check == checks::list && status.runtime == runtime)
@@ -115,6 +121,7 @@ class FailureCauses {
   LastWordsWatch last_words_;
   LockWatch locks_;
   int pid_ = 0;
+  bool starting_ = false;
   bool crashed_ = false;
 };
 

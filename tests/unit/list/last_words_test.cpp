@@ -85,6 +85,23 @@ TEST(FailureCauses, AreNotSoughtOnAHealthyNodeAndACrashLoopQuotesThem) {
   EXPECT_EQ(node.incidents().at(0).diagnosis.cause, "its last words: panic: oops");
 }
 
+TEST(FailureCauses, ADaemonWhoseStartsTimeOutOnALockNamesItsHolder) {
+  FakeNode node;
+  node.on<LockProbe>([](const LockProbe& probe) -> Result<LockProbe::Reply> {
+    return LockProbe::Reply{
+        {probe.pids.at(0), {{probe.pids.at(0), "containerd"}, {{"/meta.db", {8, "backup"}}}}}};
+  });
+  node.run_for(1min);
+  for (int start = 0; start < 3; ++start) {
+    node.crash(node.containerd);
+    node.freeze(node.containerd);
+    node.containerd.unit.active_state = "activating";
+    node.run_for(90s);
+  }
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::RuntimeCrashLooping));
+  EXPECT_THAT(node.report().findings.at(0).cause, EndsWith("/meta.db, held by pid 8 (backup)"));
+}
+
 TEST(FailureCauses, ALockThatAPluginWaitsForHoldsNoRestartOfAFrozenDaemon) {
   FakeNode node;
   node.on<LockProbe>([](const LockProbe& probe) -> Result<LockProbe::Reply> {
