@@ -269,6 +269,8 @@ std::uint64_t AlertQueue::counter(std::string_view what) const {
 
 void AlertQueues::advance(Context& context) {
   if (!first_step_) first_step_ = context.now;
+  // Discovery finds the name of the node.
+  const bool may_send = context.node.discovered || context.now >= *first_step_ + discovery_wait;
   const std::vector<std::string> names = context.policy.instances(alerts::command_key.section);
   const auto is_gone = [&names](const std::string& name) { return std::ranges::count(names, name) == 0; };
   std::erase_if(queues_, [&](const auto& entry) { return is_gone(entry.first) && !entry.second.sending(); });
@@ -282,8 +284,7 @@ void AlertQueues::advance(Context& context) {
   for (const std::string& name : names) {
     AlertQueue& queue = queues_.try_emplace(name, shared_, name).first->second;
     queue.update(context);
-    // Discovery finds the name of the node.
-    if (context.node.discovered || context.now >= *first_step_ + discovery_wait) queue.send_next(context);
+    if (may_send) queue.send_next(context);
   }
 }
 
