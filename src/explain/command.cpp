@@ -79,7 +79,13 @@ ShellCommand thaw(const std::string& cgroup) {
 
 }  // namespace
 
+bool is_failed_removal(const Finding& finding) {
+  return finding.reason == reasons::ContainerStuckTerminating && contains(finding.remedy, "docker rm");
+}
+
 ShellCommand suggest_command(const Finding& finding, const Facts& facts, const NodeView& node) {
+  if (is_failed_removal(finding))
+    return {"docker rm " + shell_word(finding.container), "it fails again until the cause is mended"};
   if (finding.reason == reasons::ContainerFrozen && !finding.path.empty()) return thaw(finding.path);
   const auto process = facts.processes.on_host.find(finding.pid);
   if (process != facts.processes.on_host.end() && !process->second.empty()) {

@@ -17,18 +17,23 @@ namespace watchdog::explanation {
 namespace {
 
 // A hung runc also stalls its shim, a frozen cgroup its runc, and a dead mount all of them.
-constexpr std::array deepest_first{
-    reasons::MountHung, reasons::ContainerFrozen, reasons::OciRuntimeHung, reasons::ShimUnresponsive,
-    reasons::CniHung,   reasons::MountBusy,       reasons::GhostContainer};
+constexpr std::array deepest_first{reasons::MountHung,
+                                   reasons::ContainerFrozen,
+                                   reasons::OciRuntimeHung,
+                                   reasons::ShimUnresponsive,
+                                   reasons::CniHung,
+                                   reasons::MountBusy,
+                                   reasons::ContainerStuckTerminating,
+                                   reasons::GhostContainer};
 
 Conclusion waiting_for(const std::string& what, std::string cause = "") {
   return {Progress::waiting, "it waits for " + what, std::move(cause)};
 }
 
-// These two are warnings only because the service does not repair them yet.
+// A warning counts where nothing is being waited for, or where a plugin has had longer than any needs.
 bool is_fault(const Finding& finding) {
   return finding.severity == Severity::critical || finding.reason == reasons::CniHung ||
-         finding.reason == reasons::ContainerFrozen;
+         finding.reason == reasons::ContainerFrozen || is_failed_removal(finding);
 }
 
 bool is_silent(const ProbedShim& shim) {
@@ -45,6 +50,7 @@ std::string describe_exit(const ReportedContainer& container) {
 Conclusion judge_container(const Record& record) {
   const std::string exit = cat("it exited", record.exit_code ? cat(" with code ", *record.exit_code) : "",
                                record.out_of_memory ? ", out of memory" : "");
+  if (record.removing) return waiting_for("Docker to remove it", redact(record.error));
   if (record.restarting) return {Progress::failing, exit + ", and Docker starts it again after a delay"};
   if (!record.error.empty() && !record.runs())
     return {Progress::failing, "its start failed", redact(record.error)};
@@ -161,9 +167,8 @@ class Judge {
 
   std::optional<Conclusion> find_unkillable() const {
     for (const Process& process : facts_.processes.members) {
-      if (!process.info.kill_pending) continue;
-      // A process that is ending passes through state D too.
-      if (workload_.is_pod() ? !facts_.blocked : !workload_.runs()) continue;
+      // A process that is ending passes through state D too, so it must have been seen to stay there.
+      if (!process.info.kill_pending || !facts_.blocked) continue;
       return Conclusion{Progress::stuck, process.info.description + ", where SIGKILL cannot end it", "",
                         cat("see in /proc/", process.info.id.pid,
                             "/stack what it waits for, and restore that device or server, or reboot")};
@@ -215,7 +220,9 @@ class Judge {
       }
       runtime = node.find_runtime(runtime->depends_on);
     }
-    if (outage || !workload_.is_pod() || phase.progress != Progress::waiting) return outage;
+    if (outage || !workload_.is_pod() || phase.progress == Progress::running ||
+        phase.progress == Progress::failing)
+      return outage;
     outage = pods::find_blocker(context_, workload_.pod_uid);
     if (outage && outage->subject.empty() && node.kubelet) outage->unit = node.kubelet->unit;
     return outage;
@@ -248,6 +255,9 @@ class Judge {
   Conclusion judge_phase() const {
     if (!workload_.is_pod()) return find_start_wait().value_or(judge_container(workload_.records.front()));
     if (const std::optional<pods::ApiPod> pod = deleted_pod()) return judge_deleted(*pod);
+    // A pod that was force-deleted, is static or has finished, and that the kubelet has long failed to end.
+    if (const Finding* failed = find(reasons::PodStuckTerminating); failed != nullptr && failed->since)
+      return stuck(*failed);
     const std::optional<PodObject>& object = workload_.object;
     if (!object) return find_start_wait().value_or(judge_without_object());
     if (object->status.terminal && facts_.cni_calls.empty()) return judge_finished(*object);
@@ -262,7 +272,10 @@ class Judge {
     // Docker does not try again, so the container's own record says what came of a failed start.
     if (!workload_.is_pod() && !wait.error.empty()) return std::nullopt;
     Conclusion conclusion = waiting_for(wait.waits_for, redact(wait.error));
-    if (!wait.own_fault.empty() && !wait.error.empty()) {
+    // The starts check also excuses a wait for the cluster: for its API server, or for the node's network.
+    const bool needs_cluster = wait.stage == PodStage::admission || wait.stage == PodStage::network ||
+                               (context_.node.api.target && !context_.node.pods_current);
+    if (!wait.own_fault.empty() && !wait.error.empty() && !needs_cluster) {
       conclusion.progress = Progress::failing;
       conclusion.remedy =
           "mend what the error names; it is not counted against the node, since " + wait.own_fault;
@@ -284,6 +297,8 @@ class Judge {
   Conclusion judge_deleted(const pods::ApiPod& pod) const {
     const Finding* overdue = find(reasons::PodStuckTerminating);
     if (overdue != nullptr && is_fault(*overdue)) return stuck(*overdue);
+    if (overdue != nullptr)
+      return {Progress::waiting, "it is deleted, and past its grace period", overdue->cause};
     pods::Remains remains = pods::find_remains(context_.node, pod.uid);
     remains.folder = workload_.folder;
     const Duration grace_left = pod.deleted_at.value_or(context_.now) - context_.now;

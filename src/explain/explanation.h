@@ -52,6 +52,8 @@ struct Conclusion {
 std::vector<Finding> select_findings(const Context& context, const Facts& facts);
 Conclusion conclude(const Context& context, const Facts& facts);
 
+// Whether Docker has given up removing the container, and is not just slow.
+bool is_failed_removal(const Finding& finding);
 // What an operator would type for the repair that the finding proposes. Empty if none would help.
 ShellCommand suggest_command(const Finding& finding, const Facts& facts, const NodeView& node);
 

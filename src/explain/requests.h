@@ -59,9 +59,10 @@ struct Record {
 
   // Only Docker keeps these.
   std::optional<std::int64_t> exit_code;
-  std::string error;  // Why it could not start.
+  std::string error;  // Why it could not be started or removed.
   bool out_of_memory = false;
   bool restarting = false;
+  bool removing = false;
   bool unhealthy = false;
 
   bool runs() const { return state == ContainerState::running || state == ContainerState::paused; }

@@ -82,6 +82,7 @@ Record read_docker(const std::string& folder) {
                 .error = shorten(state["Error"].text(), 600),
                 .out_of_memory = state["OOMKilled"].boolean(),
                 .restarting = state["Restarting"].boolean(),
+                .removing = state["Dead"].boolean(),
                 .unhealthy = state["Health"]["Status"].text() == "unhealthy"};
   add_pod(record, config["Config"]["Labels"]);
   for (const Json& mount : config["MountPoints"].items()) {

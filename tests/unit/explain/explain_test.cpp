@@ -3,8 +3,10 @@
 #include "../sim/simulation.h"
 #include "checks/list/reasons.h"
 #include "checks/mounts/reasons.h"
+#include "checks/pods/reasons.h"
 #include "checks/starts/reasons.h"
 #include "checks/tasks/reasons.h"
+#include "checks/tasks/stuck_containers.h"
 #include "engine/repairs.h"
 #include "explain/explainer.h"
 
@@ -232,12 +234,37 @@ TEST_F(Explain, OnlyAPodThatWaitsNeedsTheKubelet) {
 
 TEST_F(Explain, ALongStartIsStuckOnlyWithAnErrorThatIsNotThePodsOwn) {
   plant(reasons::PodStuckCreating, 0);
-  node.starting[uid] = {.waits_for = "its image", .own_fault = "a pull takes time"};
+  node.starting[uid] = {.stage = PodStage::image, .waits_for = "its image", .own_fault = "a pull takes time"};
   EXPECT_EQ(explain("web")["state"].text(), "waiting");
   node.starting[uid].error = "not found";
   EXPECT_EQ(explain("web")["state"].text(), "failing");
   node.starting[uid].own_fault.clear();
   EXPECT_EQ(explain("web")["state"].text(), "stuck");
+}
+
+TEST_F(Explain, AWaitForTheNodesNetworkIsNotThePodsOwnFailure) {
+  node.starting[uid] = {PodStage::network, {}, "its network", "not initialized", "the node is joining"};
+  EXPECT_EQ(explain("web")["state"].text(), "waiting");
+}
+
+TEST_F(Explain, AFinishedPodThatTheKubeletCannotUnmountIsStuck) {
+  object.status.terminal = true;
+  Finding& failed = plant(reasons::PodStuckTerminating, 0);
+  failed.severity = Severity::warning;
+  failed.since = Time{};
+  EXPECT_EQ(explain("web")["state"].text(), "stuck");
+}
+
+TEST_F(Explain, AFailedRemovalIsStuckAndASlowOneIsAWait) {
+  const std::string id(64, 'd');
+  on_disk = {{.id = id, .name = "db", .state = ContainerState::exited, .removing = true}};
+  Report report;
+  Runtime docker;
+  docker.inventory.containers = {{.id = id}};
+  tasks::report_dead_containers(docker, {{id, "device or resource busy"}}, report);
+  EXPECT_EQ(explain("db")["state"].text(), "waiting");
+  findings = report.findings;
+  EXPECT_EQ(explain("db")["command"].text(), "docker rm " + id);
 }
 
 }  // namespace
