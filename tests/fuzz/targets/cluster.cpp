@@ -1,11 +1,12 @@
 // Instruments: clients/kubernetes/{formats,item_splitter,kubeconfig} kubelet/yaml
-// Instruments: checks/pods/probes/cluster_view
+// Instruments: checks/pods/probes/cluster_view explain/probes/pod_objects
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/pods/probes/probes.h"
 #include "clients/kubernetes/formats.h"
 #include "clients/kubernetes/item_splitter.h"
 #include "clients/kubernetes/kubeconfig.h"
+#include "explain/probes/probes.h"
 #include "kubelet/yaml.h"
 
 namespace watchdog::fuzz {
@@ -46,6 +47,12 @@ void node_object(std::string_view input) {
   for (const auto& condition : node.conditions) require(condition.message.size() <= 1000, "so is a message");
 }
 
+void pod_object(std::string_view input) {
+  const explanation::PodObject pod = explanation::parse_pod_object(Json::parse(input).value_or({}));
+  for (const auto& container : pod.containers)
+    require(container.message.size() <= 600, "a message is bounded");
+}
+
 void kubeconfig(std::string_view input) {
   // These would name files outside the scratch folder.
   const std::string document = parse_yaml(input).value_or({}).dump();
@@ -77,11 +84,8 @@ void encodings(std::string_view input) {
 }  // namespace
 
 Target cluster_target() {
-  return {{"objects", object_stream},
-          {"node", node_object},
-          {"kubeconfig", kubeconfig},
-          {"time", timestamp},
-          {"encodings", encodings}};
+  return {{"objects", object_stream}, {"node", node_object}, {"pod", pod_object},
+          {"kubeconfig", kubeconfig}, {"time", timestamp},   {"encodings", encodings}};
 }
 
 }  // namespace watchdog::fuzz
