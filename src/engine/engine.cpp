@@ -51,7 +51,7 @@ Effects Engine::step(Time time, WallTime wall_time) {
       effects_.notify = notifier_.advance(*this);
     }
     if (loaded() && !stopping_) {
-      const Overview overview{report_, state(), shared_.counters, budgets(), !pause_reason().empty()};
+      const Overview overview{report_, state(), latencies_, budgets(), !pause_reason().empty()};
       for (const auto& reporter : modules_.reporters) reporter->advance(*this, overview);
     }
     shared_.keeper.advance(*this);
@@ -186,12 +186,7 @@ std::vector<BudgetUse> Engine::budgets() const {
     const NamedBudget budget = budget_for(action, reason, unit, policy_);
     limits.try_emplace(budget.name, budget);
   };
-  for (const Runtime& runtime : view_.runtimes) {
-    if (!runtime.unit.empty()) add(Action::restart, *Reason::named("RuntimeUnresponsive"), runtime.unit);
-  }
-  if (view_.kubelet && !view_.kubelet->unit.empty()) {
-    add(Action::restart, *Reason::named("KubeletUnresponsive"), view_.kubelet->unit);
-  }
+  for (const WatchedUnit& watched : report_.units) add(Action::restart, watched.reason, watched.unit);
   for (const BudgetUses* spent : {&state().spent, &state().spent_observing}) {
     for (const auto& [name, times] : *spent) {
       if (const std::optional<Reason> reason = Reason::named(base_name(name)))
@@ -229,7 +224,7 @@ bool Engine::has_settled(const CheckInfo& check) const {
 }
 
 void Engine::record_latency(const CheckInfo& check, const std::string& runtime, Duration latency) {
-  Histogram& histogram = shared_.counters.latencies[{check, runtime}];
+  Histogram& histogram = latencies_[{check, runtime}];
   const auto* bound = std::lower_bound(Histogram::bounds.begin(), Histogram::bounds.end(), latency);
   ++histogram.counts.at(static_cast<std::size_t>(bound - Histogram::bounds.begin()));
   histogram.sum += latency;

@@ -100,6 +100,7 @@ class Engine final : private Context {
   IncidentTracker incidents_{shared_};
   AlertQueues alerts_{shared_};
   Notifier notifier_{shared_, options_.can_notify};
+  Latencies latencies_;
   std::vector<Gap> service_gaps_;
   std::set<std::string> logged_gaps_;
 

@@ -18,10 +18,8 @@ struct Histogram {
   Duration sum{};
 };
 
-// Since the process started. The counts that outlive it are in State::counters.
-struct Counters {
-  std::map<std::pair<CheckInfo, std::string>, Histogram> latencies;  // By check and runtime.
-};
+// By check and runtime, since the process started.
+using Latencies = std::map<std::pair<CheckInfo, std::string>, Histogram>;
 
 struct BudgetUse {
   std::string name;
@@ -35,7 +33,7 @@ struct BudgetUse {
 struct Overview {
   const Report& report;
   const State& state;
-  const Counters& counters;
+  const Latencies& latencies;
   std::vector<BudgetUse> budgets;
   bool paused = false;
 };

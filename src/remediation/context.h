@@ -8,7 +8,6 @@ namespace watchdog {
 
 struct RemediationContext {
   StateKeeper keeper;
-  Counters counters;
   std::vector<LogRecord> log;
   int actions_running = 0;
 

@@ -147,6 +147,11 @@ class ListCheck final : public Check {
   }
 
   void report(const Context& context, Report& report) const override {
+    for (const Runtime& runtime : context.node.runtimes) {
+      if (!runtime.unit.empty()) report.units.push_back({runtime.unit, reasons::RuntimeUnresponsive});
+    }
+    if (const std::optional<Kubelet>& kubelet = context.node.kubelet; kubelet && !kubelet->unit.empty())
+      report.units.push_back({kubelet->unit, reasons::KubeletUnresponsive});
     if (!context.settings(checks::list).enabled) return;
     for (const Runtime& runtime : context.node.runtimes) {
       const auto watch = watches_.find(runtime.name);

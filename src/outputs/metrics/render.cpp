@@ -70,9 +70,9 @@ void render_checks(Exposition& out, const Report& report) {
   }
 }
 
-void render_latencies(Exposition& out, const Counters& counters) {
+void render_latencies(Exposition& out, const Latencies& latencies) {
   out.family("check_duration_seconds", "histogram", "How long probes took to be answered.");
-  for (const auto& [probe, histogram] : counters.latencies) {
+  for (const auto& [probe, histogram] : latencies) {
     const Labels labels{{"check", name_of(probe.first)}, {"runtime", probe.second}};
     std::uint64_t count = 0;
     for (std::size_t i = 0; i < histogram.counts.size(); ++i) {
@@ -175,7 +175,7 @@ std::string render(const Overview& overview, const Moment& moment) {
   Exposition out;
   render_service(out, overview, moment);
   render_checks(out, overview.report);
-  render_latencies(out, overview.counters);
+  render_latencies(out, overview.latencies);
   render_findings(out, overview.report);
   render_incidents(out, overview);
   render_actions(out, overview);

@@ -49,13 +49,13 @@ TEST(Render, CountsFindingsWithoutNamingTheirContainers) {
     report.findings.push_back(
         {.reason = reasons::ShimUnresponsive, .subject = id, .pod = id, .container = id});
   }
-  Counters counters;
-  counters.latencies[{checks::list, "containerd"}] = {{2, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1}, 130500ms};
+  Latencies latencies;
+  latencies[{checks::list, "containerd"}] = {{2, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1}, 130500ms};
   report.gaps = {{"check-off", "one", ""}, {"check-off", "another", ""}};
   const State state{.incidents = {{.diagnosis = {.reason = reasons::MountHung}, .escalated = WallTime{}}},
                     .counters = {{"actions/restart/held", 3}}};
 
-  const std::string text = render({report, state, counters, {{"restart/containerd.service", 2, 3, 1h}}, true},
+  const std::string text = render({report, state, latencies, {{"restart/containerd.service", 2, 3, 1h}}, true},
                                   {WallTime{1'800'000'000s}, WallTime{1s}, false});
   for (const char* line : {
            "last_update_timestamp_seconds 1800000000",
