@@ -89,7 +89,6 @@ class KubeletCheck : public Check {
                              .streak = state == State::port_blocked ? 0 : daemon_.misses.count,
                              .detail = assessment.detail,
                              .idle = state == State::stopped && !known_fault});
-    if (unit_watch_.has_failed()) return;
     if (state == State::port_blocked) report.findings.push_back(blocked_port_finding(kubelet));
     if (state == State::unresponsive || (state == State::never_answered && !known_fault))
       report.findings.push_back(unresponsive_finding(context, kubelet, state));
@@ -180,6 +179,7 @@ class KubeletCheck : public Check {
         (kubelet.unit.empty() && kubelet.process.pid == 0)) {
       return {State::stopped, "the kubelet is stopped"};
     }
+    if (phase == UnitPhase::crashed) return {State::unknown, "its unit has failed"};
     if (const std::string trouble = find_runtime_trouble(context); !trouble.empty()) {
       return {State::unknown, "/healthz fails, and the runtime may be why: " + trouble};
     }
@@ -191,8 +191,7 @@ class KubeletCheck : public Check {
     if (main_port_answered_at_ && context.now < *main_port_answered_at_ + streak_length)
       return {failed ? State::port_blocked : State::healthy, daemon_.last_miss.message};
     // The kubelet listens only once it has started, so a call that hangs is not that of a slow start.
-    const bool never_up =
-        !has_answered_ && phase != UnitPhase::crashed && daemon_.last_miss.kind == ErrorKind::refused;
+    const bool never_up = !has_answered_ && daemon_.last_miss.kind == ErrorKind::refused;
     if (never_up) {
       const Duration tried =
           std::max(context.now - daemon_.misses.since,

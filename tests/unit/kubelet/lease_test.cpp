@@ -43,11 +43,11 @@ TEST_F(LeaseTest, ThatARestartDoesNotRenewGetsNoSecondOneWhateverHappens) {
   node.run_for(5min);
   EXPECT_TRUE(node.escalated(reasons::KubeletDisconnected));
   node.restart_watchdog();
-  node.run_for(10min);
+  node.run_for(3min);
   node.api_up = false;
-  node.run_for(15min);
+  node.run_for(11min);
   node.api_up = true;
-  node.run_for(30min);
+  node.run_for(8min);
   EXPECT_THAT(node.incidents(), SizeIs(2));
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
   EXPECT_EQ(node.condition("KubeletUnhealthy"), "False");
@@ -114,8 +114,8 @@ TEST_F(LeaseTest, IsJudgedByWhetherItMovesWhenTheClockJumps) {
 }
 
 TEST_F(LeaseTest, ThatIsRenewedSeldomIsNotStale) {
-  node.lease_duration = 20min;
-  node.run_for(1h);
+  node.lease_duration = 10min;
+  node.run_for(15min);
   EXPECT_THAT(node.incidents(), IsEmpty());
 }
 

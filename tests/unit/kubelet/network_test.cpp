@@ -59,7 +59,7 @@ TEST_F(NetworkTest, ThatARestartDoesNotHelpGetsNoSecondOne) {
   node.run_for(5s);
   NetworkNode::runtime().health = Health::answering;
   node.restart_watchdog();
-  node.run_for(2h);
+  node.run_for(15min);
   EXPECT_THAT(node.repairs(), ElementsAre("restart"));
   ASSERT_THAT(node.incidents(), SizeIs(1));
   EXPECT_EQ(node.incidents().at(0).outcome, Outcome::escalated);

@@ -85,8 +85,9 @@ TEST_F(UnitTest, ThatDiesForItsRuntimeIsItsVictimAndIsStartedOnceThatIsBack) {
   node.freeze_runtime();
   node.crash(5);
   node.exit(false);
-  node.run_for(30s);
+  node.run_for(1min);
   ASSERT_THAT(node.incidents(), SizeIs(1));
+  EXPECT_EQ(node.condition("KubeletUnhealthy"), "False");
   EXPECT_EQ(node.found(reasons::KubeletCrashLooping).at(0).cause_reason, reasons::RuntimeUnresponsive);
   EXPECT_THAT(node.repairs(), IsEmpty());
   node.thaw_runtime();
