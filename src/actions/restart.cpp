@@ -35,6 +35,7 @@ struct RestartPlan {
 std::vector<std::string> to_arguments(const RestartPlan& plan) {
   const RestartRequest& request = plan.request;
   std::vector<std::string> words{cat("unit=", request.unit), cat("grace-usec=", request.term_grace.count()),
+                                 cat("stopped-grace-usec=", request.stopped_grace.count()),
                                  cat("main=", request.main.pid, '/', request.main.start_ticks),
                                  cat("begin-by=", plan.begin_by.time_since_epoch().count())};
   if (!request.containerd.root.empty()) {
@@ -59,6 +60,7 @@ std::optional<RestartPlan> parse_plan(const std::vector<std::string>& arguments)
                             static_cast<std::uint64_t>(parse_integer(parts.back()).value_or(0))};
     if (parts[0] == "unit") plan.request.unit = parts[1];
     if (parts[0] == "grace-usec") plan.request.term_grace = Duration(number);
+    if (parts[0] == "stopped-grace-usec") plan.request.stopped_grace = Duration(number);
     if (parts[0] == "begin-by") plan.begin_by = Time(Duration(number));
     if (parts[0] == "containerd-root") plan.request.containerd.root = value;
     if (parts[0] == "containerd-state") plan.request.containerd.state = value;
@@ -77,12 +79,15 @@ Result<std::string> end_main_process(const RestartRequest& request) {
   const Result<Done> asked = send_signal(request.main, SIGTERM);
   if (asked.failed_with(ErrorKind::not_found)) return asked.error().message;
   if (!asked) return asked.error();
-  if (wait_for_exit(request.main, Deadline(request.term_grace)))
+  Duration grace = request.stopped_grace;
+  const bool ended = wait_for_exit(request.main, Deadline(grace));
+  if (read_process_stat(request.main.pid).value_or({}).state != 'T') grace = request.term_grace;
+  if (ended || wait_for_exit(request.main, Deadline(grace - request.stopped_grace)))
     return cat("pid ", request.main.pid, " ended on TERM");
   save_exit_codes(request.containerd);  // Those of the grace period.
   const Result<Done> killed = send_signal(request.main, SIGKILL);
   if (!killed && !killed.failed_with(ErrorKind::not_found)) return killed.error();
-  return cat("pid ", request.main.pid, " ignored TERM for ", request.term_grace, " and got KILL");
+  return cat("pid ", request.main.pid, " ignored TERM for ", grace, " and got KILL");
 }
 
 // The caller checks systemd.failure() first.

@@ -34,8 +34,9 @@ inline constexpr Key backoff =
 inline constexpr Key start_allowance =
     duration_key("Watchdog", "StartAllowanceSec", 5min,
                  "How long a starting daemon may take to give its first answer.", 1s);
-inline constexpr Key term_grace =
-    duration_key("Watchdog", "TermGraceSec", 2s, "The time between TERM and KILL in a restart.");
+inline constexpr Key term_grace = duration_key(
+    "Watchdog", "TermGraceSec", 2s,
+    "The time between TERM and KILL in a restart. Unless it is set, a stopped process gets only 750 ms.");
 
 struct CheckKeys {
   Key enabled, period, timeout, failure_threshold;

@@ -115,6 +115,9 @@ struct NodeView {
   // The starts check, by pod uid or by the id of a Docker container.
   std::map<std::string, StartWait> starting;
 
+  // The list check: the runtimes whose last list was quick, and whose present one is not.
+  std::set<std::string> late_lists;
+
   // The resources check: why restarting this daemon cannot help, by runtime name or "kubelet".
   std::map<std::string, std::string> shortages;
 

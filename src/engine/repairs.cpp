@@ -21,7 +21,9 @@ ProposedAction propose_kill(ProcessId process) {
 ProposedAction propose_restart(const Policy& policy, const std::string& unit, ProcessId main,
                                std::vector<ProcessId> kill_first, ContainerdFolders containerd) {
   const Duration grace = std::min<Duration>(policy.duration(keys::term_grace), 10min);
-  const RestartRequest request{unit, main, grace, std::move(kill_first), std::move(containerd)};
+  const Duration stopped_grace = policy.is_set(keys::term_grace) ? grace : 750ms;
+  const RestartRequest request{unit,         main, grace, std::move(kill_first), std::move(containerd),
+                               stopped_grace};
   return {.action = Action::restart, .job = make_job(request, unit, grace + 20s), .unit = unit};
 }
 

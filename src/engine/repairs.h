@@ -50,6 +50,8 @@ struct RestartRequest {
   Duration term_grace{};
   std::vector<ProcessId> kill_first;  // Shims that would block the start.
   ContainerdFolders containerd;       // Empty for any other daemon.
+  Duration stopped_grace{};  // In place of term_grace for a stopped process, which takes no TERM until it is
+                             // resumed.
 };
 
 ProposedAction propose_dump(const DumpRequest& request);

@@ -2,7 +2,9 @@
 
 import pytest
 
-from faults.daemons import QUICK, crash_docker, drop_in, end_and_wait_for_restart, results, set_live_restore, watch, wedge
+from faults.daemons import (
+    QUICK, crash_docker, deadlock_containerd, drop_in, end_and_wait_for_restart, results, set_live_restore, watch, wedge,
+)
 
 
 @pytest.mark.both_profiles
@@ -28,6 +30,22 @@ def test_frozen_containerd_comes_back_and_docker_that_requires_it_is_untouched(k
     node.holds_for(7, lambda: node.main_pid("docker") == dockerd, "dockerd to stay")
     assert all(node.alive(pid) for pid in containers)
     assert node.watchdog.actions().count("restart") == 1
+
+
+@pytest.mark.both_profiles
+@pytest.mark.takes(40)
+def test_a_deadlocked_containerd_that_answers_its_version_comes_back(node, pace):
+    container = node.container_pid(node.docker_run("web"))
+    watch(node, pace.policy(QUICK + "DeadlockSec=20s\n"))
+
+    deadlocked = deadlock_containerd(node)
+    assert node.ok("ctr version")
+    incident = node.watchdog.wait_for_incident("RuntimeUnresponsive", "recovered", timeout=180)
+
+    assert results(incident) == ["dump:done", "restart:done"]
+    assert any("deadlocked" in line for line in incident["evidence"])
+    assert "go-cni" in node.sh(f"cat {incident['actions'][0]['file']}")
+    assert node.main_pid("containerd") != deadlocked and node.alive(container)
 
 
 @pytest.mark.parametrize("tie", ["Requires", "BindsTo"])

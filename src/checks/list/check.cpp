@@ -195,8 +195,8 @@ void add_list_module(Modules& modules) {
   modules.checks.push_back(std::make_unique<list::ListCheck>());
   modules.keys.insert(modules.keys.end(),
                       {keys::runtime_endpoint, keys::runtime_unit, keys::runtime_kind, keys::runtime_enabled,
-                       keys::max_list_wait, keys::success_threshold, keys::slow_window, keys::crash_count,
-                       keys::crash_window, keys::list_warning_size});
+                       keys::max_list_wait, keys::max_silence, keys::max_standstill, keys::success_threshold,
+                       keys::slow_window, keys::crash_count, keys::crash_window, keys::list_warning_size});
   modules.add(reasons::of_list);
   list::add_version_check(modules);
 }

@@ -93,6 +93,10 @@ Finding ListWatch::streak_finding(const Context& context, const Runtime& runtime
   }
   finding.drill = unit_.reply() && unit_.reply()->drill;
   if (finding.drill) finding.cause = "this is a drill: `runtime-watchdog drill` has frozen it";
+  if (daemon_.ping_passes == true) {
+    if (std::string deadlock = describe_deadlock(context, runtime); !deadlock.empty())
+      finding.evidence.push_back("it is deadlocked: " + deadlock);
+  }
   if (const auto shortage = context.node.shortages.find(runtime.name);
       shortage != context.node.shortages.end()) {
     finding.cause = shortage->second;
@@ -119,8 +123,7 @@ std::optional<Finding> ListWatch::find_outage(const Context& context, const Runt
     const bool overdue = taken > context.policy.duration(keys::start_allowance);
     if (overdue && troubled_dependency(context.node, runtime) == nullptr)
       finding = overdue_start(runtime, *starting_since_, taken, detail_);
-  } else if (daemon_.is_dead(context, checks::list, context.policy.duration(keys::max_list_wait)) &&
-             !is_explained_from_below(context, runtime)) {
+  } else if (is_dead(context, runtime) && !is_explained_from_below(context, runtime)) {
     finding = streak_finding(context, runtime);
   }
   if (finding && daemon_.unit) finding->evidence.push_back(describe(runtime.unit, *daemon_.unit));

@@ -1,6 +1,7 @@
 #include "checks/list/list_watch.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "checks/list/keys.h"
 #include "checks/list/reasons.h"
@@ -11,6 +12,7 @@ namespace watchdog::list {
 namespace {
 
 constexpr Duration unit_timeout = 2s;
+constexpr Duration late_after = 2s;
 // While a daemon starts or proves its recovery, every second counts for the node.
 constexpr Duration fast_period = 500ms;
 constexpr Duration fast_period_lasts = 20s;
@@ -25,6 +27,21 @@ bool serves_before_its_unit_is_ready(const Runtime& runtime, const UnitState& un
 
 bool awaits_restart_after_failure(const UnitState& unit) {
   return unit.sub_state.starts_with("auto-restart") && unit.result != "success";
+}
+
+// An operator who has allowed a daemon more time keeps it, and one who has allowed less needs no other limit.
+Duration silence_limit(const Policy& policy) {
+  const CheckPolicy own = policy.check(checks::list);
+  const Duration round = std::max(own.period, own.timeout);
+  const Duration limit = policy.duration(keys::max_silence);
+  const bool raised = round > checks::list.timeout * checks::list.failure_threshold / own.failure_threshold;
+  if (raised && !policy.is_set(keys::max_silence)) return forever;
+  return round > limit / own.failure_threshold ? limit : forever;
+}
+
+Duration standstill_limit(const Policy& policy) {
+  const bool raised = policy.number(keys::max_list_wait) > keys::max_list_wait.number;
+  return raised && !policy.is_set(keys::max_standstill) ? forever : policy.duration(keys::max_standstill);
 }
 
 }  // namespace
@@ -56,6 +73,7 @@ void ListWatch::enter(const Context& context, Runtime& runtime, Health health, s
 
 void ListWatch::advance(Context& context, Runtime& runtime) {
   list_.advance(context);
+  follow_silence(context, runtime);
   const Duration window = context.policy.duration(keys::crash_window);
   std::erase_if(crashes_, [&](Time crash) { return context.now > crash + window; });
   if (std::optional<Finding> outage = find_outage(context, runtime)) {
@@ -143,7 +161,63 @@ void ListWatch::start_list(Context& context, const Runtime& runtime, bool guarde
   }
   const Duration timeout = context.settings(checks::list).timeout;
   list_.start(context, probe, timeout, context.policy.duration(keys::max_list_wait));
-  daemon_.ping(context, ping_, {runtime.endpoint}, timeout);
+  context.wake_at(context.now + late_after);
+  // A short stall must not turn a daemon that is known to be only slow into a dead one.
+  const Duration limit = silence_limit(context.policy);
+  const bool only_slow = (daemon_.ping_passes == true || latency_ > late_after) && limit < forever;
+  daemon_.ping(context, ping_, {runtime.endpoint}, only_slow ? std::max(timeout, limit) : timeout);
+  if (daemon_.misses.count > 0) progress_.sample(context, runtime.process, daemon_.misses.since);
+}
+
+// What a restart has to know is gathered as soon as a list is late, so that it is there when the time is up.
+void ListWatch::follow_silence(Context& context, const Runtime& runtime) {
+  const std::optional<Time> began = list_.open_since();
+  const bool late = began && context.is_due(*began, late_after);
+  context.node.late_lists.erase(name_);
+  if (late && latency_ < late_after) context.node.late_lists.insert(name_);
+  const Duration limit = silence_limit(context.policy);
+  if (!late || began == late_list_ || ping_.running() || limit >= forever) return;
+  late_list_ = began;
+  if (!daemon_.unit || !daemon_.unit->socket_activated)
+    return ping_until(context, runtime.endpoint, *began, limit);
+  // A connection would start a daemon whose stop has just begun.
+  ping_guard_.start(context, {runtime.unit}, unit_timeout,
+                    [this, began, limit](Context& later, const Result<UnitState>& unit) {
+                      const Runtime* own = later.node.find_runtime(name_);
+                      if (own != nullptr && unit && phase_of(*unit) == UnitPhase::running)
+                        ping_until(later, own->endpoint, *began, limit);
+                    });
+}
+
+void ListWatch::ping_until(Context& context, const Endpoint& endpoint, Time began, Duration limit) {
+  if (ping_.running()) return;
+  // The first seconds are no sign of a stall in a daemon whose lists are always late.
+  const Duration timeout = latency_ > late_after ? limit : limit - late_after;
+  ping_.start(context, {endpoint}, timeout, [this, began](Context&, const Result<Done>& reply) {
+    if (!reply.failed_with(ErrorKind::timeout) || list_.open_since() != began) return;
+    silent_list_ = began;
+    daemon_.ping_passes = false;
+  });
+}
+
+bool ListWatch::is_dead(const Context& context, const Runtime& runtime) const {
+  const bool silent =
+      daemon_.misses.count > 0 && silent_list_ >= daemon_.misses.since && daemon_.ping_passes == false;
+  return silent || daemon_.is_dead(context, checks::list, context.policy.duration(keys::max_list_wait)) ||
+         !describe_deadlock(context, runtime).empty();
+}
+
+std::string ListWatch::describe_deadlock(const Context& context, const Runtime& runtime) const {
+  // cri-dockerd leaves all its work to Docker.
+  if (!daemon_.has_failed(context, checks::list) || daemon_.last_miss.kind != ErrorKind::timeout ||
+      runtime.endpoint.kind == RuntimeKind::cri_dockerd)
+    return "";
+  for (const Runtime* owner : {&runtime, std::as_const(context.node).find_runtime(runtime.depends_on)}) {
+    if (owner != nullptr && (!owner->stuck_shims.empty() || owner->runs_cni_plugin)) return "";
+  }
+  // A daemon that has been slow, and did answer, is likely to do so again.
+  const Duration limit = std::max(standstill_limit(context.policy), 2 * latency_.value_or(0s));
+  return progress_.describe_standstill(context.now, daemon_.misses.since, limit);
 }
 
 void ListWatch::on_list(Context& context, Runtime& runtime, Result<ListReply>& reply, Call call) {

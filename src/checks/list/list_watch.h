@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "checks/list/liveness.h"
+#include "checks/list/progress.h"
 #include "checks/list/requests.h"
 
 namespace watchdog::list {
@@ -42,6 +43,10 @@ class ListWatch {
   void on_answer(Context& context, Runtime& runtime, Duration latency);
   void on_miss(Context& context, Runtime& runtime, const Error& error, Time began);
   void start_list(Context& context, const Runtime& runtime, bool guarded);
+  void follow_silence(Context& context, const Runtime& runtime);
+  void ping_until(Context& context, const Endpoint& endpoint, Time began, Duration limit);
+  bool is_dead(const Context& context, const Runtime& runtime) const;
+  std::string describe_deadlock(const Context& context, const Runtime& runtime) const;
   void read_docker_info(Context& context, const Runtime& runtime);
   void count_auto_remove(Context& context, Runtime& runtime);
   void count_crashes(Context& context, const std::string& name, const UnitState& unit);
@@ -61,11 +66,16 @@ class ListWatch {
   std::function<void()> rediscover_;
   HealthCall<ListProbe> list_;
   Probe<UnitProbe> unit_{name_};
+  Probe<UnitProbe> ping_guard_{name_};
   Probe<PingProbe> ping_{name_};
   Probe<UnitFailuresProbe> journal_{name_};
   Probe<DockerInfoProbe> info_{name_};
   Probe<AutoRemoveProbe> auto_remove_{name_};
+  ProgressWatch progress_{name_};
   std::optional<Time> round_began_;
+  // When the last list began that was pinged for being late, and the last whose ping got no answer either.
+  std::optional<Time> late_list_;
+  std::optional<Time> silent_list_;
 
   Liveness daemon_;
   std::string detail_;  // Why it is not being judged: it is stopped, starting, or could not be probed.

@@ -50,6 +50,8 @@ class HealthCall {
   // Drops the replies to all calls so far.
   void cancel() { awaited_ = open_ = nullptr; }
   bool running() const { return awaited_ != nullptr; }
+  // When the call began that is being kept open.
+  std::optional<Time> open_since() const { return open_ ? std::optional(open_->began) : std::nullopt; }
 
  private:
   void deliver(Context& context, Result<Reply>& reply, const std::shared_ptr<Call>& call) {

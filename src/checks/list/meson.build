@@ -3,10 +3,12 @@ pure_sources += files(
   'discovery.cpp',
   'findings.cpp',
   'list_watch.cpp',
+  'progress.cpp',
   'restart.cpp',
   'unit.cpp',
 )
 sources += files(
+  'probes/activity.cpp',
   'probes/daemon_process.cpp',
   'probes/discover.cpp',
   'probes/docker_list.cpp',

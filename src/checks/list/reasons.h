@@ -22,7 +22,7 @@ inline constexpr Reason RuntimeDown{
     Condition::runtime, "restart",
     "dump restart"};
 inline constexpr Reason RuntimeUnresponsive{
-    "RuntimeUnresponsive", checks::list, Severity::critical, "The list gets no answer, for a streak.",
+    "RuntimeUnresponsive", checks::list, Severity::critical, "The list gets no answer for too long.",
     Condition::runtime,    "restart",    "dump restart"};
 inline constexpr Reason RuntimeSlow{"RuntimeSlow", checks::list, Severity::warning,
                                     "Answers come late, or most recent probes fail without a streak."};

@@ -85,13 +85,15 @@ class TasksCheck : public Check {
   // A daemon in trouble is about to be restarted, and a stuck shim would block its start.
   void follow_daemons(const Context& context) {
     for (const Runtime& runtime : context.node.runtimes) {
-      auto& [health, process, troubled_since] = daemons_[runtime.name];
+      auto& [health, process, troubled_since, late] = daemons_[runtime.name];
       const bool troubled = runtime.health == Health::failing || runtime.health == Health::starting;
-      if (troubled && health != runtime.health) {
+      const bool worse = troubled && health != runtime.health;
+      const bool was_late = std::exchange(late, context.node.late_lists.contains(runtime.name));
+      if (worse || (late && !was_late)) {
         shims_.rescan_now();
         shims_.probe_all(context.now);
-        troubled_since = context.now;
       }
+      if (worse) troubled_since = context.now;
       if (!troubled) troubled_since.reset();
       if (process != runtime.process) shims_.rescan_now();
       health = runtime.health;
@@ -207,6 +209,7 @@ class TasksCheck : public Check {
     Health health = Health::unknown;
     ProcessId process;
     std::optional<Time> troubled_since;
+    bool late = false;
   };
 
   ShimMonitor shims_;

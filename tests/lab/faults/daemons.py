@@ -9,6 +9,11 @@ from harness import Node, wait_until
 # The timeout stays long enough that a merely overloaded machine makes no streak.
 QUICK = "[Watchdog]\nProofSec=10s\nBackoffSec=1s\n[Check list]\nPeriodSec=1s\nTimeoutSec=3s\n"
 THROUGH_PROXY = "[Runtime containerd]\nEndpoint=unix:///run/proxy.sock\n"
+DEADLOCK = """
+    mkfifo /etc/cni/net.d/00-fifo.conflist; echo >>/etc/cni/net.d/10-lab.conflist
+    until grep -qs -e wait_for_partner -e fifo_open /proc/{pid}/task/*/wchan; do sleep 0.05; done
+    rm /etc/cni/net.d/00-fifo.conflist
+"""
 ANSWERS = {"containerd": "ctr version", "docker": "docker ps"}
 
 
@@ -21,6 +26,16 @@ def wedge(node: Node, unit: str) -> int:
     """Freezes a daemon, shows that it no longer answers, and returns its pid."""
     pid = node.freeze(unit)
     assert not node.ok(ANSWERS[unit], timeout=1)
+    return pid
+
+
+def deadlock_containerd(node: Node) -> int:
+    """Its CRI plugin holds the network's lock while it opens a configuration, and this one is a FIFO with no name left.
+
+    `Status` then waits for that lock for good, and `Version` answers. Returns its pid.
+    """
+    pid = node.main_pid("containerd")
+    node.sh(DEADLOCK.format(pid=pid))
     return pid
 
 

@@ -24,11 +24,11 @@ TEST_F(ListCheck, AHealthyNodeRaisesNothingForHours) {
   EXPECT_THAT(node.incidents(), IsEmpty());
 }
 
-TEST_F(ListCheck, AFrozenDaemonIsRestartedWithin20Seconds) {
+TEST_F(ListCheck, AFrozenDaemonIsRestartedWithin16Seconds) {
   const Time frozen = node.now();
   node.freeze(node.containerd);
   node.run_until_restarted(node.containerd);
-  EXPECT_LE(node.now() - frozen, 20200ms);
+  EXPECT_LE(node.now() - frozen, 16200ms);
   EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::open));
 
   node.run_for(10s);
@@ -66,7 +66,69 @@ TEST_F(ListCheck, SlowIsNotDead) {
   EXPECT_THAT(node.reasons(), IsEmpty());
 }
 
-TEST_F(ListCheck, ADaemonThatOnlyAnswersItsPingGetsTwoMinutes) {
+TEST_F(ListCheck, ATenSecondStallDuringASlowListCausesNoRestart) {
+  node.containerd.list_takes = 30s;
+  node.run_for(40s);
+  for (int round = 0; round < 30; ++round) {
+    node.freeze(node.containerd, 10s);
+    node.run_for(41s + 300ms);
+  }
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST_F(ListCheck, AnOperatorWhoAllowedMoreTimeKeepsIt) {
+  for (const std::string setting :
+       {"TimeoutSec=20s", "FailureThreshold=12", "SilenceSec=1min\nFailureThreshold=12"}) {
+    node.set_policy("[Check list]\n" + setting);
+    node.freeze(node.containerd, 50s);
+    node.run_for(3min);
+  }
+  node.set_policy("[Check list]\nPatienceSec=10min");
+  node.containerd.millicores = 0;
+  node.containerd.list_takes = 5min;
+  node.run_for(6min);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST_F(ListCheck, ADaemonThatOnlyAnswersItsPingAndDoesNoWorkIsDeadlocked) {
+  node.containerd.millicores = 10;
+  node.containerd.list_takes = forever;
+  node.run_for(41s);
+  EXPECT_EQ(node.containerd.restarts, 0);
+  node.run_for(8s);
+  EXPECT_EQ(node.containerd.restarts, 1);
+  EXPECT_THAT(node.incidents()[0].diagnosis.evidence, testing::Contains(HasSubstr("deadlocked")));
+}
+
+TEST_F(ListCheck, AnIdleDaemonThatAnswersEveryListIn40SecondsIsLeftAlone) {
+  node.containerd.millicores = 0;
+  for (const Duration takes : {40s, 70s, 110s}) {
+    node.containerd.list_takes = takes;
+    node.run_for(10min);
+  }
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST_F(ListCheck, ADaemonThatWaitsForSomethingIsNotDeadlocked) {
+  const std::vector<void (*)(FakeNode&)> waits{
+      [](FakeNode& fake) { fake.containerd.disk_bytes_a_second = 1 << 20; },
+      [](FakeNode& fake) { fake.containerd.blocked = true; },
+      [](FakeNode& fake) { fake.containerd.starved = true; },
+      [](FakeNode& fake) {
+        fake.node().runtimes[0].stuck_shims = {{{9, 1}, "a shim"}};
+      }};
+  for (const auto begin_wait : waits) {
+    FakeNode fake;
+    fake.run_for(1min);
+    fake.containerd.millicores = 0;
+    fake.containerd.list_takes = 110s;
+    begin_wait(fake);
+    fake.run_for(3min);
+    EXPECT_THAT(fake.incidents(), IsEmpty());
+  }
+}
+
+TEST_F(ListCheck, ABusyDaemonThatOnlyAnswersItsPingGetsTwoMinutes) {
   node.containerd.list_takes = forever;
   node.run_for(119s);
   EXPECT_EQ(node.containerd.restarts, 0);

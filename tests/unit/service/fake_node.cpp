@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "checks/list/progress.h"
 #include "engine/repairs.h"
 
 namespace watchdog {
@@ -42,6 +43,14 @@ FakeNode::FakeNode(const std::string& policy, bool once) : Simulation({add_list_
     if (daemon.connect_error) return *daemon.connect_error;
     reply_after(std::max<Duration>(daemon.frozen_until - now(), 1ms));
     return Done{};
+  });
+  on<list::ActivityProbe>([this](const list::ActivityProbe& probe) {
+    const FakeDaemon& daemon = probe.process == docker.runtime.process ? docker : containerd;
+    list::Activity activity{.queued = daemon.starved ? now().time_since_epoch() : 0s,
+                            .blocked = daemon.blocked};
+    activity.cpu = now().time_since_epoch() * daemon.millicores / 1000;
+    activity.disk_bytes = now().time_since_epoch() / 1s * daemon.disk_bytes_a_second;
+    return activity;
   });
   on<DockerInfoProbe>([this](const DockerInfoProbe&) {
     return DockerInfo{docker.live_restore, docker.version};

@@ -20,6 +20,10 @@ struct FakeDaemon {
   std::optional<Error> connect_error;
   ListReply list;
   bool status_hangs = false;
+  std::int64_t millicores = 500;
+  std::int64_t disk_bytes_a_second = 0;
+  bool blocked = false;
+  bool starved = false;
   bool live_restore = true;
   std::string version;
   int rm_containers = 0;

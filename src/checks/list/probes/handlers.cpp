@@ -59,6 +59,7 @@ void add_list_handlers(Handlers& handlers) {
     return probe.endpoint.kind == RuntimeKind::docker ? ping_docker(probe.endpoint, deadline)
                                                       : ping_over_grpc(probe.endpoint, deadline);
   });
+  handlers.add<list::ActivityProbe>(read_activity);
   handlers.add<DockerInfoProbe>(read_docker_info);
   handlers.add<AutoRemoveProbe>(count_auto_remove);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "checks/list/progress.h"
 #include "checks/list/requests.h"
 #include "checks/list/unit.h"
 #include "host/deadline.h"
@@ -24,6 +25,8 @@ std::optional<Runtime> describe_daemon(RuntimeKind kind, ProcessId process,
 
 // The bundles that containerd keeps for this Docker. Empty if it has no folder for them.
 std::optional<int> count_docker_tasks(const Runtime& docker, const std::string& containerd_state_dir);
+
+Result<list::Activity> read_activity(const list::ActivityProbe& probe, Deadline deadline);
 
 Result<UnitState> read_unit(Systemd& systemd, const std::string& name);
 Result<std::uint32_t> count_unit_failures(const UnitFailuresProbe& probe, Deadline deadline);
