@@ -247,6 +247,7 @@ Examination examine(const Policy& policy) {
     outlook.unit = daemon.unit;
   };
   for (const Runtime& runtime : node.runtimes) add(runtime.name, runtime);
+  std::ranges::sort(found.daemons, {}, &DaemonOutlook::name);
   if (node.kubelet) add("kubelet", *node.kubelet);
 
   if (const std::optional<Gap> gap = find_service_gap(policy, found.status)) found.gaps.push_back(*gap);

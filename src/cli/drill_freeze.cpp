@@ -83,7 +83,7 @@ int run_freeze_command(const std::vector<std::string>& arguments) {
   }
 
   const Result<Done> thawed = send_signal(daemon, SIGCONT);
-  if (thawed) std::this_thread::sleep_for(time_to_answer);
+  if (thawed && is_alive(daemon)) std::this_thread::sleep_for(time_to_answer);
   // Failing has systemd run this again.
   if (!thawed && !thawed.failed_with(ErrorKind::not_found))
     return fail(exit_code::problem, thawed.error().message);
