@@ -155,6 +155,8 @@ class Judge {
     }
     Conclusion conclusion{Progress::stuck, finding->message, finding->cause, finding->remedy,
                           suggest_command(*finding, facts_, context_.node)};
+    if (conclusion.command.line.starts_with("kill -CONT"))
+      conclusion.remedy.insert(0, "a signal has stopped it, so let it continue; failing that, ");
     // The checks name a daemon that was stopped on purpose without raising a finding.
     if (!finding->subject.empty()) {
       conclusion.finding = *finding;

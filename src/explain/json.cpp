@@ -46,7 +46,8 @@ Json record_json(const Record& record, const ReportedContainer* reported) {
   if (code) text += cat(" with code ", *code);
   if (reported != nullptr && reported->restarts > 0)
     text += ", " + count_of(static_cast<std::size_t>(reported->restarts), "restart");
-  text += record.listed ? ", as " + record.runtime + " lists it" : ", in no runtime's list";
+  if (!record.runtime.empty())
+    text += record.listed ? ", as " + record.runtime + " lists it" : ", by its files on disk";
   Json json = entry(text).set("id", record.id).set_unless_empty("runtime", record.runtime);
   if (!record.sandbox) json.set_unless_empty("name", record.name);
   if (code) json.set("exit_code", *code);
