@@ -123,7 +123,11 @@ Result<HeldRepair> IncidentTracker::held_repair(const Context& context, const In
         return tracked->second.remediation.held_repair(context, incident, finding);
     }
   }
-  return Error{ErrorKind::unavailable, "the service cannot confirm the fault at this moment"};
+  const CheckStatus* status =
+      status_for(context.previous, incident.diagnosis.reason, incident.diagnosis.runtime);
+  return Error{ErrorKind::unavailable,
+               cat("the service cannot confirm the fault at this moment",
+                   is_blind(status) && !status->detail.empty() ? cat(": ", status->detail) : "")};
 }
 
 void IncidentTracker::approve(Context& context, Incident& incident, const HeldRepair& repair,

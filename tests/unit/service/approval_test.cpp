@@ -118,9 +118,12 @@ TEST_F(Allowing, WhatCannotHelpOrIsUnsafeIsRefused) {
   node.run_for(5s);
   EXPECT_THAT(refusal(), HasSubstr("no repair for it"));
   node.set_policy("");
+  node.docker.unit.refuses_restart = true;
+  node.run_for(3min);
+  EXPECT_THAT(refusal(), HasSubstr("systemd would not start it again"));
   node.docker.unit.main_traced = true;
   node.run_for(3min);
-  EXPECT_THAT(refusal(), HasSubstr("under a debugger"));
+  EXPECT_THAT(ask()["not_yet"].text(), HasSubstr("debugger"));
   EXPECT_THAT(ask({}, "2")["error"].text(), HasSubstr("there is no incident"));
 }
 
