@@ -350,6 +350,15 @@ TEST(MountBusy, AStaticPodIsNeverTakenForDeleted) {
   EXPECT_THAT(node.records(), ElementsAre("unmount:held"));
 }
 
+TEST(MountBusy, AHolderUnderADebuggerIsNotKilled) {
+  Node node("[Rule MountBusy]\nActions=kill\nAllowRisky=yes");
+  node.holders[30] = backup;
+  node.holders[30].occupant.traced = true;
+  node.end_web();
+  node.run_for(5min);
+  EXPECT_THAT(node.records(), ElementsAre("kill:held"));
+}
+
 TEST(MountBusy, AFailedSearchIsUnknownAndProvesNothing) {
   Node node("[Watchdog]\nMode=observe");
   node.holders[30] = backup;

@@ -176,6 +176,9 @@ TEST(UnmountGuard, InAnotherNamespaceOnlyWhatTheHostHasLetGo) {
   text.replace(text.find("master:3"), 6, "shared");
   const MountTable peer = table_from(text);
   EXPECT_THAT(refuse_unmount(request, host_with(""), &peer), Optional(HasSubstr("would propagate")));
+  // The survey knows it too, so that the unmount is held and not tried.
+  EXPECT_THAT(host_with("").examine(peer, {}).refusals[104], HasSubstr("would propagate"));
+  EXPECT_FALSE(host_with("").examine(foreign, {}).refusals.contains(104));
 }
 
 TEST(ShellWord, CannotBreakOutOfItsQuotes) {
