@@ -1,6 +1,11 @@
 // Instruments: kubelet/{config,flags,quantity,reservations,settings,yaml}
+// Instruments: checks/kubelet/probes/lease checks/network/probes/cni_config clients/unit_environment
 #include "../fuzz.h"
 #include "base/text.h"
+#include "checks/kubelet/probes/probes.h"
+#include "checks/network/probes/cni_config.h"
+#include "clients/kubernetes/formats.h"
+#include "clients/unit_environment.h"
 #include "kubelet/flags.h"
 #include "kubelet/quantity.h"
 #include "kubelet/reservations.h"
@@ -62,14 +67,36 @@ void quantity(std::string_view input) {
   require(share >= 0 && share <= 1000, "a percentage is a part of the whole");
 }
 
+void environment(std::string_view input) {
+  const std::vector<std::string> assignments = parse_environment_file(input);
+  for (const std::string& assignment : assignments) require(contains(assignment, "="), "each has a value");
+  require(expand_variables({"kubelet", "$A", "${A}"}, assignments).at(0) == "kubelet", "a plain word stays");
+  expand_variables({std::string(input)}, {"A=b c"});
+}
+
+void network_config(std::string_view input) {
+  for (const bool is_list : {false, true}) {
+    const auto plugins = network::parse_cni_config(input, is_list);
+    require(!plugins || !plugins->empty(), "a network has a plugin");
+  }
+}
+
+void lease(std::string_view input) {
+  const auto parsed = kubelet::parse_lease(Json::parse(input).value_or({}));
+  require(!parsed || (parsed->duration > 0s && parsed->duration < forever), "a Lease lasts some time");
+}
+
+void certificate(std::string_view input) {
+  const auto parsed = kubernetes::parse_certificate(input);
+  require(!parsed || parsed->common_name.size() < 512, "a name is bounded");
+}
+
 }  // namespace
 
 Target kubelet_target() {
-  return {{"config", config_file},
-          {"drop-in", drop_in},
-          {"flags", flags},
-          {"yaml", yaml},
-          {"quantity", quantity}};
+  return {{"config", config_file}, {"drop-in", drop_in},         {"flags", flags},
+          {"yaml", yaml},          {"environment", environment}, {"network", network_config},
+          {"lease", lease},        {"certificate", certificate}, {"quantity", quantity}};
 }
 
 }  // namespace watchdog::fuzz
