@@ -99,6 +99,9 @@ std::optional<PodError> parse_volume_error(std::string_view message) {
 std::string shorten_error(std::string_view text) {
   if (const std::string_view inner = after(text, "rpc error: code = "); contains(inner, " desc = "))
     text = after(inner, " desc = ");
+  std::string line(text);
+  std::ranges::replace(line, '\n', ' ');
+  text = line;
   if (text.size() <= max_text_size) return std::string(trim(text));
   const std::size_t tail = text.size() - max_text_size / 2;
   return cat(shorten(text, max_text_size / 2), trim(text.substr(std::min(text.find(' ', tail), tail + 80))));

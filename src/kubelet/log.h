@@ -20,7 +20,7 @@ KubeletLogRecord parse_log_record(std::string_view line);
 // The stage for a reason that the kubelet gives in its log and in a container's status, such as ErrImagePull.
 std::optional<PodStage> stage_of_reason(std::string_view reason);
 
-// Drops gRPC's wrapping, and the middle of a long error, whose cause comes last.
+// Drops gRPC's wrapping, line breaks, and the middle of a long error, whose cause comes last.
 std::string shorten_error(std::string_view text);
 
 // Leaves the times unset.

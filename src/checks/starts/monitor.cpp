@@ -123,7 +123,9 @@ void Monitor::judge(Context& context, std::vector<Start> starts, std::vector<std
     if (start.error && start.error->last < last_success(start)) continue;
     Start& counted = current.emplace_back(start);
     counted.since = std::max(start.since, last_success(start));
-    counted.overtaken = start.since < counted.since && counted.since > able_since_;
+    // A start that began just before this one may be seen to succeed just after.
+    counted.overtaken = start.since + context.policy.duration(failing_after_key) / 4 < counted.since &&
+                        counted.since > able_since_;
   }
   std::ranges::stable_sort(current, {}, &Start::since);
   const std::vector<std::vector<Start>> faults = find_node_faults(current, {specs_, std::move(node_folders)});

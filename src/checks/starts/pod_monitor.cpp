@@ -23,6 +23,7 @@ class PodMonitor : public Monitor {
   struct History {
     Time first_seen;
     std::optional<Time> waiting_since;
+    bool unwanted = false;
     std::map<std::string, std::string> has_run;  // The image of each container, by its name.
   };
 
@@ -122,9 +123,16 @@ class PodMonitor : public Monitor {
     return nullptr;
   }
 
-  static bool is_unwanted(const NodeView& node, const std::string& uid) {
-    const auto pod = node.pods.find(uid);
-    return pod == node.pods.end() ? node.pods_current && !is_static(uid) : pod->second.deleted_at.has_value();
+  // A pod that was deleted stays so while the API server is away.
+  bool is_unwanted(const Context& context, const std::string& uid) {
+    const NodeView& node = context.node;
+    bool& unwanted = history_of(context, uid).unwanted;
+    if (const auto pod = node.pods.find(uid); pod != node.pods.end()) {
+      unwanted = pod->second.deleted_at.has_value();
+    } else if (node.pods_current) {
+      unwanted = !is_static(uid);
+    }
+    return unwanted;
   }
 
   // A job may have come and gone between two lists. A start that failed leaves an exited container too.
@@ -197,7 +205,7 @@ class PodMonitor : public Monitor {
     for (const auto& [uid, pod] : pods) {
       see_finished(pod, boot, scan_.started_at().value_or(context.now));
       std::optional<Start> start = find_start(pod, context.now, boot);
-      if (!start || is_unwanted(context.node, uid)) {
+      if (is_unwanted(context, uid) || !start) {
         history_of(context, uid).waiting_since.reset();
         continue;
       }

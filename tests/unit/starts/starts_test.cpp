@@ -244,6 +244,18 @@ TEST(Starts, WithoutTheApiServerVolumesAreExcusedAndSandboxesAreNot) {
   EXPECT_THAT(node.reasons(), Contains(PodsCannotStart));
 }
 
+TEST(Starts, ADeletedPodDoesNotComeBackWhenTheApiServerGoes) {
+  Node node;
+  node.add("new");
+  node.fail("new", network, "odd");
+  node.run_for(3min);
+  node.view.pods.erase("u-new");
+  node.run_for(15s);
+  node.view.pods_current = false;
+  node.run_for(6min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+}
+
 TEST(Starts, AJoiningNodeAndAStoppedKubeletAreNotBroken) {
   Node node;
   node.view.runtimes[0].network_problem = "no CNI configuration";
