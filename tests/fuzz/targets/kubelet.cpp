@@ -1,19 +1,13 @@
-<<<<<<< ours
-// Instruments: kubelet/{config,flags,quantity,reservations,settings,yaml}
+// Instruments: kubelet/{config,flags,log,quantity,reservations,settings,yaml}
 // Instruments: checks/kubelet/probes/lease checks/network/probes/cni_config clients/unit_environment
+// Instruments: checks/starts/probes/{docker,pod_spec}
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/kubelet/probes/probes.h"
 #include "checks/network/probes/cni_config.h"
+#include "checks/starts/probes/probes.h"
 #include "clients/kubernetes/formats.h"
 #include "clients/unit_environment.h"
-=======
-// Instruments: kubelet/{config,flags,log,quantity,reservations,settings,yaml}
-// Instruments: checks/starts/probes/{docker,pod_spec}
-#include "../fuzz.h"
-#include "base/text.h"
-#include "checks/starts/probes/probes.h"
->>>>>>> theirs
 #include "kubelet/flags.h"
 #include "kubelet/log.h"
 #include "kubelet/quantity.h"
@@ -76,7 +70,6 @@ void quantity(std::string_view input) {
   require(share >= 0 && share <= 1000, "a percentage is a part of the whole");
 }
 
-<<<<<<< ours
 void environment(std::string_view input) {
   const std::vector<std::string> assignments = parse_environment_file(input);
   for (const std::string& assignment : assignments) require(contains(assignment, "="), "each has a value");
@@ -99,7 +92,8 @@ void lease(std::string_view input) {
 void certificate(std::string_view input) {
   const auto parsed = kubernetes::parse_certificate(input);
   require(!parsed || parsed->common_name.size() < 512, "a name is bounded");
-=======
+}
+
 void pod_error(std::string_view input) {
   for (const std::optional<PodError>& error : {parse_pod_error(input), starts::parse_docker_error(input)})
     require(!error || error->text.size() <= 800, "an error's text is bounded");
@@ -109,20 +103,15 @@ void workload(std::string_view input) {
   const Json object = parse_yaml(input).value_or({});
   require(starts::parse_pod(object, {}).specs.size() == 1, "any object makes one spec");
   require(starts::parse_docker_container(object, object).containers.size() == 1, "it is one container");
->>>>>>> theirs
 }
 
 }  // namespace
 
 Target kubelet_target() {
-<<<<<<< ours
-  return {{"config", config_file}, {"drop-in", drop_in},         {"flags", flags},
-          {"yaml", yaml},          {"environment", environment}, {"network", network_config},
-          {"lease", lease},        {"certificate", certificate}, {"quantity", quantity}};
-=======
-  return {{"config", config_file},  {"drop-in", drop_in},   {"flags", flags},      {"yaml", yaml},
-          {"pod-error", pod_error}, {"workload", workload}, {"quantity", quantity}};
->>>>>>> theirs
+  return {{"config", config_file},  {"drop-in", drop_in},         {"flags", flags},
+          {"yaml", yaml},           {"environment", environment}, {"network", network_config},
+          {"lease", lease},         {"certificate", certificate}, {"quantity", quantity},
+          {"pod-error", pod_error}, {"workload", workload}};
 }
 
 }  // namespace watchdog::fuzz
