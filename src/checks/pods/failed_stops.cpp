@@ -4,13 +4,16 @@
 #include <functional>
 #include <utility>
 
+#include "checks/stop_errors.h"
+
 namespace watchdog::pods {
 namespace {
 
-// The kubelet tries to stop a pod again after about 10 s, and to unmount a volume after at most 2m2s.
+// The kubelet tries to stop a pod again after about 10 s.
 constexpr Duration max_stop_retry = 1min;
-constexpr Duration max_unmount_retry = 150s;
-constexpr Duration window = 2 * max_unmount_retry;
+// Its back-off for a volume, and its timeout for a call to the runtime, are each about 2 minutes.
+constexpr Duration max_slow_retry = 3min;
+constexpr Duration window = 2 * max_slow_retry;
 
 }  // namespace
 
@@ -29,7 +32,8 @@ void FailedStopWatch::advance(Context& context, bool overdue) {
   log_.start(context, request, 5s, [this](Context& later, const Result<FailedStopsProbe::Reply>& found) {
     const std::map<std::string, FailedStop> earlier = std::exchange(failures_, found.value_or({}));
     std::erase_if(failures_, [&](const auto& entry) {
-      return later.now - entry.second.last > (entry.second.unmount ? max_unmount_retry : max_stop_retry);
+      const bool slow = entry.second.unmount || says_timeout(entry.second.error);
+      return later.now - entry.second.last > (slow ? max_slow_retry : max_stop_retry);
     });
     for (auto& [uid, failure] : failures_) {
       if (earlier.contains(uid)) failure.first = std::min(failure.first, earlier.at(uid).first);
