@@ -22,7 +22,15 @@ def fail_cni_del(node: Node, error: str) -> None:
 
 def fail_runc(node: Node, container: str, verb: str, error: str) -> None:
     """It fails until /run/lab/runc/ID is removed. Needs wrap_runc."""
-    node.write(f"/run/lab/runc/{container}", f'case "$*" in *" {verb} "*) echo "{error}" >&2; exit 1; esac\n')
+    log = f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{container}/log.json"
+    script = f"""
+        case "$*" in *" {verb} "*)
+            echo '{{"level": "error", "msg": "{error}"}}' >>{log}
+            echo "{error}" >&2
+            exit 1
+        esac
+    """
+    node.write(f"/run/lab/runc/{container}", script)
 
 
 def make_read_only(node: Node, folder: str) -> None:
