@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "checks/pods/keys.h"
 #include "checks/stop_errors.h"
 
 namespace watchdog::pods {
@@ -24,7 +25,9 @@ void FailedStopWatch::advance(Context& context, bool overdue) {
   // On a node where no pod is ending, the journal is read only once.
   const bool failing = overdue || !failures_.empty();
   const bool suspect = !node.pods_current || log_.started_at() < ended_at_ + max_stop_retry;
-  if (!(failing || suspect) || !log_.due(context, failing ? 15s : 1min)) return;
+  if (!failing && !suspect) return;
+  const Duration after = std::min<Duration>(context.policy.duration(stuck_after_key), 30s);
+  if (!log_.due(context, failing ? after / 2 : 2 * after)) return;
 
   const std::optional<Time> last_read = failures_.empty() ? log_.answered_at() : std::nullopt;
   const FailedStopsProbe request{node.kubelet->unit,
