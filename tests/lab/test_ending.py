@@ -11,7 +11,7 @@ GHOST = "GhostContainer"
 
 
 @pytest.mark.both_profiles
-@pytest.mark.takes(80)
+@pytest.mark.takes(90)
 def test_pods_that_cannot_end_quote_the_error_with_and_without_the_api_server(k8s_node, pace):
     node, watchdog = k8s_node, k8s_node.watchdog
     errors = {

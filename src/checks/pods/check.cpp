@@ -101,7 +101,8 @@ class PodsCheck : public Check {
     if (!applies(context)) return true;
     if (undecided_ || folders_.running() || rescan_ || failed_stops_.running() || errors_.running())
       return false;
-    if (!context.node.pods_current && !context.has_settled(checks::list)) return false;
+    const bool needs_list = !context.node.pods_current || !failed_stops_.by_uid().empty();
+    if (needs_list && !context.has_settled(checks::list)) return false;
     // Their findings reach us one step after they have settled.
     return findings_.empty() || others_settled_.count > 1;
   }
@@ -143,7 +144,9 @@ class PodsCheck : public Check {
   }
 
   bool needs_folders(const Context& context) const {
-    return !overdue_.empty() || !failed_stops_.by_uid().empty() || tracks_lingering(context.node);
+    // Without the API server, a scan before the runtime's first list could not tell which pods linger.
+    const bool failing = context.node.pods_current && !failed_stops_.by_uid().empty();
+    return !overdue_.empty() || failing || tracks_lingering(context.node);
   }
 
   void scan(Context& context) {
