@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import shutil
 
 import pytest
 from faults.service import gaps, kill_watchdog
@@ -183,18 +182,13 @@ Command=sh -c 'echo "cannot post to $0" >&2; exit 3' https://hooks.invalid/{TOKE
 
 @pytest.mark.takes(70)
 def test_alertmanager_fires_stays_so_and_resolves(node, pace):
-    program = shutil.which("prometheus-alertmanager")
-    if not program:
-        pytest.skip("prometheus-alertmanager is not installed; ./dev test installs it")
-    node.put(program, "/root/alertmanager")
-    node.put("/usr/share/prometheus/alertmanager", "/usr/share/prometheus/alertmanager")
     node.write("/root/alertmanager.yml", "global: {resolve_timeout: 3s}\nroute: {receiver: a}\nreceivers: [{name: a}]\n")
     install_examples(node)
 
     def start_alertmanager():
         node.spawn(
             "lab-alertmanager",
-            "exec /root/alertmanager --config.file=/root/alertmanager.yml --storage.path=/root/alerts"
+            "exec prometheus-alertmanager --config.file=/root/alertmanager.yml --storage.path=/root/alerts"
             " --web.listen-address=127.0.0.1:9093 --cluster.listen-address=",
         )
         node.wait_until(lambda: node.ok("curl -f http://127.0.0.1:9093/-/ready"), what="Alertmanager")
