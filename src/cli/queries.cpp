@@ -1,11 +1,14 @@
 #include "cli/queries.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <thread>
 
 #include "base/text.h"
 #include "daemon/control_socket.h"
 #include "daemon/runner.h"
+#include "host/file.h"
 #include "host/unix_socket.h"
 #include "outputs/json_view.h"
 #include "store/state_file.h"
@@ -14,7 +17,8 @@ namespace watchdog {
 namespace {
 
 Result<Json> exchange(const Json& request, Deadline deadline) {
-  const Result<Fd> socket = connect_unix(control_socket_path, deadline);
+  const bool as_root = geteuid() == 0 && exists(root_socket_path);
+  const Result<Fd> socket = connect_unix(as_root ? root_socket_path : control_socket_path, deadline);
   if (!socket) return socket.error();
   if (const Result<Done> sent = send_all(socket->get(), request.dump() + "\n", deadline); !sent)
     return sent.error();

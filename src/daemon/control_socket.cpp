@@ -15,6 +15,10 @@ namespace {
 
 constexpr std::size_t max_clients = 16;
 constexpr std::size_t max_request_size = 4096;
+// Every event costs a step of the engine, so other users get few connections, and few reads of a request.
+constexpr Duration connection_cost = 200ms;
+constexpr Duration max_burst = 50 * connection_cost;
+constexpr int max_reads = 4;
 constexpr Duration client_timeout = 10s;
 constexpr const char* lock_path = "/run/runtime-watchdog/lock";
 
@@ -51,24 +55,39 @@ Result<Done> ControlSocket::lock() {
 }
 
 Result<Done> ControlSocket::listen() {
-  if (listener_ && exists(control_socket_path)) return Done{};
-  const Result<UnixAddress> address = unix_address(control_socket_path);
-  source_ = {};
-  listener_ = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  unlink(control_socket_path);
-  // Anyone may ask for the status; what changes something checks the peer.
-  if (!listener_ || bind(listener_.get(), address->get(), address->size) < 0 ||
-      chmod(control_socket_path, 0666) < 0 || ::listen(listener_.get(), max_clients) < 0) {
-    const Error error = errno_error(control_socket_path);
-    listener_ = Fd();
-    return error;
+  const Result<Done> for_root = listen(for_root_);
+  return for_root ? listen(for_anyone_) : for_root;
+}
+
+Result<Done> ControlSocket::listen(Listener& listener) {
+  if (!listener.socket || !exists(listener.path)) {
+    const Result<UnixAddress> address = unix_address(listener.path);
+    listener.source = {};
+    listener.socket = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    unlink(listener.path);
+    // Anyone may ask for the status; what changes something checks the peer.
+    if (!listener.socket || bind(listener.socket.get(), address->get(), address->size) < 0 ||
+        chmod(listener.path, listener.mode) < 0 || ::listen(listener.socket.get(), max_clients) < 0) {
+      const Error error = errno_error(listener.path);
+      listener.socket = Fd();
+      return error;
+    }
   }
-  source_ = loop_.on_readable(listener_.get(), [this] { accept(); });
+  if (&listener == &for_anyone_ && boot_time_now() + max_burst < spent_until_) {
+    listener.source = {};
+  } else if (!listener.source) {
+    listener.source = loop_.on_readable(listener.socket.get(), [this, &listener] { accept(listener); });
+  }
   return Done{};
 }
 
-void ControlSocket::accept() {
-  Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+Time ControlSocket::wake_time() const {
+  return for_anyone_.socket && !for_anyone_.source ? spent_until_ - max_burst : Time::max();
+}
+
+void ControlSocket::accept(Listener& listener) {
+  if (&listener == &for_anyone_) spent_until_ = std::max(spent_until_, boot_time_now()) + connection_cost;
+  Fd socket(accept4(listener.socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   ucred peer{};
   socklen_t size = sizeof peer;
   if (!socket || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) return;
@@ -80,8 +99,12 @@ void ControlSocket::accept() {
   }
   const std::uint64_t id = ++last_client_;
   const auto on_ready = [this, id] {
-    BufferedSocket& stream = clients_.at(id).stream;
-    if (!stream.transfer() || stream.received().size() > max_request_size) clients_.erase(id);
+    Client& client = clients_.at(id);
+    const std::size_t before = client.stream.received().size();
+    const bool open = client.stream.transfer();
+    const std::size_t size = client.stream.received().size();
+    if (size > before && !client.root) ++client.reads;
+    if (!open || size > max_request_size || client.reads > max_reads) clients_.erase(id);
   };
   clients_.emplace(
       id, Client{{loop_, std::move(socket), on_ready}, peer.uid == 0, boot_time_now() + client_timeout});

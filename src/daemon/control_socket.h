@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <map>
 #include <optional>
 
@@ -9,6 +11,8 @@
 namespace watchdog {
 
 inline constexpr const char* control_socket_path = "/run/runtime-watchdog/control";
+// The same for root alone, so that other users can be slowed down without delaying root.
+inline constexpr const char* root_socket_path = "/run/runtime-watchdog/control-root";
 
 // Whether a service is running, also one whose socket and lock have been deleted. It never takes the lock,
 // which would fail a start.
@@ -31,6 +35,8 @@ class ControlSocket {
   Result<Done> listen();
   // Answers whole requests, and drops clients that are finished or too slow.
   void serve(Time now);
+  // When listen() has to be called again, because other users have been made to wait.
+  Time wake_time() const;
 
  private:
   struct Client {
@@ -39,15 +45,25 @@ class ControlSocket {
     Time deadline;
     Reply reply{};
     bool answered = false;
+    int reads = 0;
   };
 
-  void accept();
+  struct Listener {
+    const char* path;
+    mode_t mode;
+    Fd socket{};
+    EventSource source{};  // Empty while it rests.
+  };
+
+  Result<Done> listen(Listener& listener);
+  void accept(Listener& listener);
 
   EventLoop& loop_;
   Answer answer_;
   Fd lock_;
-  Fd listener_;
-  EventSource source_;
+  Listener for_anyone_{control_socket_path, 0666};
+  Listener for_root_{root_socket_path, 0600};
+  Time spent_until_;  // Each connection of another user moves it on.
   std::uint64_t last_client_ = 0;
   std::map<std::uint64_t, Client> clients_;
 };

@@ -93,7 +93,7 @@ class Service {
       report_to_systemd(now);
       heap_.trim_if_due(now);
       if (stop_by_ && (!has_work_to_finish() || now >= *stop_by_)) break;
-      runner_.wait(pinged_ + ping_period_);
+      runner_.wait(std::min(pinged_ + ping_period_, control_.wake_time()));
     }
     return escalated_ ? exit_escalated : 0;
   }

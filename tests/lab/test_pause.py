@@ -82,6 +82,31 @@ def test_another_users_process_is_not_taken_for_the_service(node):
     assert is_paused(node) and node.alive(pid)
 
 
+RECONNECT = """
+import socket, time
+answered, end = 0, time.monotonic() + 10
+for _ in range(100000):
+    if time.monotonic() > end:
+        break
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect("/run/runtime-watchdog/control")
+        client.sendall(b'{"command": "status"}\\n')
+        answered += bool(client.recv(1))
+print(answered)
+"""
+
+
+@pytest.mark.takes(20)
+def test_another_user_who_reconnects_in_a_loop_is_slowed_and_root_is_not(node):
+    watch(node, "")
+    node.write("/opt/reconnect.py", RECONNECT)
+    pid = node.spawn("reconnect", "exec python3 /opt/reconnect.py >/tmp/answered", "User=nobody")
+    node.watchdog.cli("pause")
+    assert is_paused(node)
+    node.wait_until(lambda: not node.alive(pid), what="the loop to end")
+    assert 0 < int(node.sh("cat /tmp/answered")) <= 50 + 5 * 10 + 10
+
+
 @pytest.mark.takes(50)
 def test_a_pause_holds_with_the_run_folder_emptied_and_names_a_repair_under_way(node, pace):
     watch(node, pace.policy(QUICK, "[Watchdog]\nTermGraceSec=15s\n"))

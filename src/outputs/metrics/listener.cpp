@@ -23,7 +23,7 @@ using Failure = boost::system::error_code;
 using Text = std::shared_ptr<const std::string>;
 
 constexpr Duration connection_timeout = 10s;
-constexpr Duration accept_interval = 5ms;  // Caps the CPU that a flood can cost.
+constexpr Duration accept_interval = 25ms;  // Caps the CPU that a flood can cost.
 constexpr std::uint32_t max_request_size = 8192;
 
 // One request and its answer.
