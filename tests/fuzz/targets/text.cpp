@@ -48,8 +48,7 @@ void redaction(std::string_view input) {
   // In capitals, of which the text before it has none.
   const std::string text = cat(lower_case(input), "\n\npassword=HUNTER\n");
   require(!contains(redact(text), "HUNTER"), "nothing before a secret can uncover it");
-  require(bundle::without_policy_text(input).size() <= input.size() + withheld.size(),
-          "a complaint is only cut");
+  require(bundle::without_quotes(input).size() <= input.size() + withheld.size(), "a complaint is only cut");
 }
 
 void name(std::string_view input) {
