@@ -24,11 +24,14 @@ class CertificateCheck : public Check {
     if (std::exchange(process_, kubelet->process) != kubelet->process) certificate_.hurry();
     const std::optional<Validity>& validity = certificate_.reply();
     const CheckPolicy settings = context.settings(checks::kubelet);
-    const bool unsure = !context.calm || (validity && is_overdue(context, *validity, context.wall));
+    const bool unsure =
+        context.node.api.lease_renewed != true || (validity && is_overdue(context, *validity, context.wall));
     if (!certificate_.due(context, unsure ? settings.period : calm_period)) return;
     certificate_.start(context, {kubelet->settings.kubeconfig}, settings.timeout,
                        [this](Context& later, const Result<Validity>& read) {
-                         read_at_ = read ? std::optional(later.wall) : std::nullopt;
+                         // Any other failure to read it does not show that it has been replaced.
+                         if (read.failed_with(ErrorKind::not_found)) read_at_.reset();
+                         if (read) read_at_ = later.wall;
                        });
   }
 

@@ -10,6 +10,7 @@ struct Lease {
   Duration duration{};  // The kubelet renews it four times in this time.
   // Why the API server did not take our write; empty if it did. Unset if none was tried.
   std::optional<std::string> write_problem;
+  bool proxied = false;  // The kubelet's calls go through a proxy, unlike ours. Only known after a write.
 
   bool is_late(Duration age) const { return age >= duration / 2; }
 };

@@ -32,6 +32,10 @@ bool is_in_trouble(const Report& report) {
   return std::ranges::any_of(report.checks, is_unsure) || std::ranges::any_of(report.findings, is_outage);
 }
 
+Duration stale_after(const Context& context, const Lease& lease) {
+  return std::max(context.policy.duration(stale_after_key), lease.duration);
+}
+
 // Blames the kubelet for a stale Lease only while the API server takes, time after time, the same call from
 // us. So no outage of the server or the network, however partial, can be mistaken for the kubelet's fault.
 class LeaseCheck : public Check {
@@ -55,12 +59,16 @@ class LeaseCheck : public Check {
     if (is_in_trouble(context.previous)) troubled_at_ = context.now;
     if (unit_.running() || !lease_.due(context, period_)) return;
     LeaseProbe request{*target};
+    bool too_early = false;
     if (const std::optional<Lease>& last = lease_.reply(); last && node.api.lease_renewed == false) {
+      // A stored write makes the kubelet's next renewal conflict, and costs it two more calls. So there is
+      // none while a slow kubelet may yet renew in time, or while another fault explains why it does not.
+      too_early = context.now - renewed_at_ < stale_after(context, *last) || troubled_at_ == context.now;
       request.late = last->renewed;
-      request.dry_run = pods::access_of(context.policy) != Access::write;
+      request.dry_run = too_early || pods::access_of(context.policy) != Access::write;
     }
     lease_.start(context, request, context.settings(checks::kubelet).timeout,
-                 std::bind_front(&LeaseCheck::on_lease, this));
+                 std::bind_front(&LeaseCheck::on_lease, this, too_early));
   }
 
   void withdraw(NodeView& node) const override { node.api.lease_renewed.reset(); }
@@ -85,10 +93,8 @@ class LeaseCheck : public Check {
   }
 
  private:
-  void on_lease(Context& context, const Result<Lease>& lease) {
-    const Duration stale_after = context.policy.duration(stale_after_key);
-    const Duration period = context.settings(checks::kubelet).period;
-    period_ = period;
+  void on_lease(bool too_early, Context& context, const Result<Lease>& lease) {
+    period_ = context.settings(checks::kubelet).period;
     if (!lease) {
       withdraw(context.node);
       return on_failure(context);
@@ -96,24 +102,23 @@ class LeaseCheck : public Check {
     // The wall clock may have jumped either way, so a time that stays the same also ages by the boot clock.
     const std::optional<Lease>& previous = lease_.reply();
     const bool moved = previous && previous->renewed != lease->renewed;
-    const Time by_wall = context.now - std::max(context.wall - lease->renewed, Duration{});
-    if (moved || !previous) renewed_at_ = by_wall;
+    if (moved || !previous) renewed_at_ = context.now - std::max(context.wall - lease->renewed, Duration{});
     const Duration age = context.now - renewed_at_;
+    const Duration threshold = stale_after(context, *lease);
     if (moved || !lease->is_late(age)) writes_.reset();
     const bool was_late = context.node.api.lease_renewed == false;
     context.node.api.lease_renewed = !lease->is_late(age);
     if (!lease->is_late(age)) {
       failures_ = 0;
       // The next read is when it could first be stale, in a step that a calm node makes anyway.
-      const Duration left = std::max(stale_after, lease->duration) - age;
-      period_ = std::max<Duration>(period, (left / calm_tick + 1) * calm_tick);
+      period_ = std::max<Duration>(period_, ((threshold - age) / calm_tick + 1) * calm_tick);
       return;
     }
     if (!was_late) period_ = 1s;  // That was only a dry run.
     if (!lease->write_problem) return;
     if (!lease->write_problem->empty()) return on_failure(context);
+    if (too_early) return writes_.reset();
 
-    const Duration threshold = std::max(stale_after, lease->duration);
     const Duration proof =
         context.policy.duration(failures_ >= failures_in_outage ? after_outage_key : confirm_key);
     if (writes_.count == 0) confirm(context, false);
@@ -165,14 +170,16 @@ class LeaseCheck : public Check {
     const std::size_t random = std::hash<std::string>{}(cat(lease.node, format_utc(lease.renewed))) % 1000;
     const Duration delay = context.policy.duration(max_delay_key) / 1000 * static_cast<int>(random);
     restart.due = restart.due && context.now >= confirmed_at + delay && troubled_at_ < confirmed_at;
-    if (std::string why = why_held(context, kubelet); !why.empty()) restart.hold = std::move(why);
+    if (std::string why = why_held(context, kubelet, lease); !why.empty()) restart.hold = std::move(why);
     finding.cause = restart.hold;
     return finding;
   }
 
-  static std::string why_held(const Context& context, const Kubelet& kubelet) {
+  static std::string why_held(const Context& context, const Kubelet& kubelet, const Lease& lease) {
     if (const Finding* starved = pods::find_critical(context, {reasons::DaemonStarved}))
       return starved->message;
+    if (lease.proxied)
+      return "the kubelet uses HTTPS_PROXY and the watchdog does not, so the proxy may be down";
     const std::string own = context.policy.text(pods::kubeconfig_key);
     if (!own.empty() && own != kubelet.settings.kubeconfig)
       return "with Kubeconfig= set, it is not known whether the API server accepts the kubelet's credentials";

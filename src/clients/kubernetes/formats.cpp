@@ -1,10 +1,13 @@
 #include "clients/kubernetes/formats.h"
 
+#include <arpa/inet.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdint>
 #include <ctime>
 #include <memory>
 
@@ -27,6 +30,17 @@ WallTime time_of(const ASN1_TIME* time) {
   std::tm parts{};
   ASN1_TIME_to_tm(time, &parts);
   return WallTime{std::chrono::seconds{timegm(&parts)}};
+}
+
+bool is_in_ipv4_network(const std::string& host, std::string_view cidr) {
+  const std::vector<std::string_view> parts = split(cidr, "/");
+  const std::int64_t bits = parts.size() == 2 ? parse_integer(parts[1]).value_or(-1) : -1;
+  in_addr address{};
+  in_addr network{};
+  if (bits < 0 || bits > 32 || inet_pton(AF_INET, host.c_str(), &address) != 1 ||
+      inet_pton(AF_INET, std::string(parts[0]).c_str(), &network) != 1)
+    return false;
+  return std::uint64_t{ntohl(address.s_addr ^ network.s_addr)} >> (32 - bits) == 0;
 }
 
 }  // namespace
@@ -87,6 +101,16 @@ std::string escape_url(std::string_view text) {
     }
   }
   return escaped;
+}
+
+bool bypasses_proxy(std::string_view host, int port, std::string_view no_proxy) {
+  const std::string name = lower_case(host);
+  const std::string entries = cat("localhost,127.0.0.0/8,::1,", lower_case(no_proxy));
+  return std::ranges::any_of(split(entries, ", "), [&](std::string_view entry) {
+    if (entry == "*" || entry == name || entry == cat(name, ':', port)) return true;
+    if (entry.starts_with("*.")) entry.remove_prefix(1);
+    return name.ends_with(cat(entry.starts_with('.') ? "" : ".", entry)) || is_in_ipv4_network(name, entry);
+  });
 }
 
 std::optional<Certificate> parse_certificate(std::string_view pem) {

@@ -18,6 +18,9 @@ std::string encode_base64(std::string_view bytes);
 // For one segment of a path, or one value of a query.
 std::string escape_url(std::string_view text);
 
+// Whether a Go client with this NO_PROXY connects to the server directly. An IPv6 network matches nothing.
+bool bypasses_proxy(std::string_view host, int port, std::string_view no_proxy);
+
 struct Certificate {
   std::string common_name;
   WallTime not_before;

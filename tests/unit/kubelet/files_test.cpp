@@ -2,6 +2,7 @@
 
 #include "../resources/scratch.h"
 #include "checks/network/probes/cni_config.h"
+#include "clients/kubernetes/formats.h"
 #include "clients/unit_environment.h"
 
 namespace watchdog {
@@ -23,6 +24,20 @@ TEST(UnitEnvironment, GivesTheCommandThatSystemdWouldRun) {
                        environment),
       ElementsAre("kubelet", "--config=/c.yaml", "--node-ip=10.0.0.1", "--v=2", "--root-dir=/data/a b/k",
                   "${"));
+}
+
+TEST(NoProxy, IsReadAsGoReadsIt) {
+  using kubernetes::bypasses_proxy;
+  for (const char* list :
+       {"*", "a, API.example.com", "example.com", ".example.com", "*.example.com", "api.example.com:6443"})
+    EXPECT_TRUE(bypasses_proxy("api.example.com", 6443, list)) << list;
+  for (const char* list : {"", "ample.com", ".api.example.com", "api.example.com:443", "0.0.0.0/0"})
+    EXPECT_FALSE(bypasses_proxy("api.example.com", 6443, list)) << list;
+  for (const char* list : {"10.1.2.3", "10.0.0.0/8", "10.1.2.3/32", "0.0.0.0/0"})
+    EXPECT_TRUE(bypasses_proxy("10.1.2.3", 6443, list)) << list;
+  for (const char* list : {"10.0.0.0/16", "10.0.0.0/33", "10.0.0.0/-1", "/8", "fd00::/8"})
+    EXPECT_FALSE(bypasses_proxy("10.1.2.3", 6443, list)) << list;
+  EXPECT_TRUE(bypasses_proxy("127.0.0.1", 6443, ""));
 }
 
 TEST(CniConfig, IsTheFirstFileAndOnlyIfTheRuntimeCouldUseIt) {

@@ -22,6 +22,33 @@ TEST_F(LeaseTest, IsReadOnceAMinuteAndNeverWrittenWhileItIsRenewed) {
   EXPECT_EQ(node.real_writes, 0);
 }
 
+TEST_F(LeaseTest, IsNotWrittenWhileASlowKubeletMayYetRenewIt) {
+  node.disconnect();
+  node.run_for(25s);
+  node.set_policy("");  // So that it is read now.
+  node.run_for(33s);
+  EXPECT_EQ(node.real_writes, 0);
+  node.run_for(30s);
+  EXPECT_GT(node.real_writes, 0);
+  EXPECT_THAT(node.reasons(), IsEmpty()) << "a dry run is no proof";
+}
+
+TEST_F(LeaseTest, IsNotWrittenWhileTheKubeletIsFrozen) {
+  node.set_policy("[Rule KubeletUnresponsive]\nActions=dump\n");
+  node.disconnect();
+  node.healthz_delay = forever;
+  node.run_for(10min);
+  EXPECT_EQ(node.real_writes, 0);
+}
+
+TEST_F(LeaseTest, OfAKubeletBehindAProxyGetsNoRestart) {
+  node.proxied = true;
+  node.disconnect();
+  node.run_for(10min);
+  EXPECT_THAT(node.found(reasons::KubeletDisconnected).at(0).cause, HasSubstr("HTTPS_PROXY"));
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
 TEST_F(LeaseTest, ThatGoesStaleGetsOneRestartAndIsItsProof) {
   node.disconnect();
   node.run_for(59s);
@@ -185,6 +212,24 @@ TEST(NotReady, CheckGoesByTheConditionsOwnTime) {
     node.run_until_settled();
     EXPECT_THAT(node.reasons(), SizeIs(age > 2min ? 1 : 0));
   }
+}
+
+TEST(Certificate, IsSeldomReadWhileTheLeaseIsRenewedWhateverElseIsWrong) {
+  KubeletNode node;
+  node.raise(reasons::NetworkNotReady);
+  node.run_for(1h);
+  EXPECT_LE(node.count(CertificateProbe::kind), 8);
+}
+
+TEST(Certificate, ThatCannotBeReadIsStillExpired) {
+  KubeletNode node;
+  node.certificate = {node.wall() - 10h, node.wall() - 1h};
+  node.run_for(1min);
+  node.on<CertificateProbe>([](const auto&) -> Result<Validity> {
+    return Error{ErrorKind::timeout, "late"};
+  });
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::KubeletCertificateExpired));
 }
 
 TEST(Certificate, IsAWarningWhenOverdueAndEscalatesOnceExpired) {

@@ -65,6 +65,7 @@ struct KubeletNode : Cluster {
   Duration lease_duration = 40s;
   Duration api_delay{};
   bool stores_writes = true;
+  bool proxied = false;
   int real_writes = 0;
   bool restart_helps = true;
   Time restarted_at;
@@ -80,6 +81,7 @@ struct KubeletNode : Cluster {
     Lease lease{name, last_renewal.value_or(wall() - wall().time_since_epoch() % (lease_duration / 4)),
                 lease_duration};
     if (request.late != lease.renewed && !lease.is_late(wall() - lease.renewed)) return lease;
+    lease.proxied = proxied;
     real_writes += request.dry_run ? 0 : 1;
     lease.write_problem = stores_writes || request.dry_run ? "" : "HTTP 500: database space exceeded";
     return lease;

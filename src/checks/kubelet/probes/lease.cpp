@@ -4,6 +4,7 @@
 #include "checks/kubelet/probes/probes.h"
 #include "clients/kubernetes/api.h"
 #include "clients/kubernetes/formats.h"
+#include "host/process.h"
 
 namespace watchdog::kubelet {
 namespace {
@@ -14,6 +15,18 @@ Json with_annotation(Json object) {
   Json annotations = metadata["annotations"].is_null() ? Json::object() : metadata["annotations"];
   annotations.set("runtime-watchdog/write-test", metadata["resourceVersion"]);
   return object.set("metadata", metadata.set("annotations", annotations));
+}
+
+bool is_proxied(const ApiTarget& target) {
+  const auto variable = [&target](std::string_view name) {
+    const std::string value = read_environment_variable(target.kubelet.pid, name).value_or("");
+    return value.empty() ? read_environment_variable(target.kubelet.pid, lower_case(name)).value_or("")
+                         : value;
+  };
+  if (variable("HTTPS_PROXY").empty()) return false;
+  const auto config = kubernetes::read_kubeconfig(target.kubeconfig);
+  return !config ||
+         !kubernetes::bypasses_proxy(config->server.host, config->server.port, variable("NO_PROXY"));
 }
 
 }  // namespace
@@ -45,7 +58,9 @@ Result<Lease> probe_lease(const LeaseProbe& request, Deadline job_deadline) {
                            .headers = {{"Content-Type", "application/json"}},
                            .body = with_annotation(object).dump()};
   const auto written = kubernetes::call_api(target->kubeconfig, update, deadline);
+  if (written.failed_with(ErrorKind::denied)) return written.error();
   lease->write_problem = written ? "" : written.error().message;
+  lease->proxied = is_proxied(*target);
   return lease;
 }
 
