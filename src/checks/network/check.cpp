@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "base/text.h"
+#include "checks/kubelet/reasons.h"
 #include "checks/list/reasons.h"
 #include "checks/list/restart.h"
 #include "checks/network/reasons.h"
@@ -16,6 +19,13 @@ constexpr Key after_key =
 const Runtime* find_runtime(const NodeView& node) {
   const Runtime* runtime = kubelet_runtime(node);
   return runtime == nullptr || runtime->endpoint.cri == CriApi::none ? nullptr : runtime;
+}
+
+// As after `kubeadm reset`, or while an operator changes the network plugin.
+bool is_kubelet_stopped(const Context& context) {
+  return std::ranges::any_of(context.previous.findings, [](const Finding& finding) {
+    return finding.reason == reasons::KubeletDown && finding.severity == Severity::warning;
+  });
 }
 
 struct Outage {
@@ -95,7 +105,8 @@ class NetworkCheck : public Check {
     finding.runtime = runtime.name;
     finding.unit = runtime.unit;
     finding.since = outage.since;
-    if (!was_ready_) finding.severity = Severity::warning;
+    const bool is_fault = was_ready_ && !is_kubelet_stopped(context);
+    if (!is_fault) finding.severity = Severity::warning;
     const NetworkState state = outage.state.reply().value_or(NetworkState{});
     finding.cause = state.config_problem;
     if (outage.unloaded.count == 0) return finding;
@@ -103,11 +114,12 @@ class NetworkCheck : public Check {
     finding.path = state.unloaded_config;
     finding.cause = cat(state.unloaded_config, " is valid, but ", runtime.name, " has not loaded it");
     finding.remedy = "restart " + (runtime.unit.empty() ? runtime.name : runtime.unit);
-    if (const std::optional<UnitState>& unit = outage.unit.reply(); unit && was_ready_) {
+    if (const std::optional<UnitState>& unit = outage.unit.reply(); unit && is_fault) {
       ProposedAction restart = propose_runtime_restart(context, runtime, *unit);
       restart.once = true;
-      restart.due =
-          restart.due && outage.unloaded.count >= context.settings(checks::network).failure_threshold;
+      // While the list leaves out Status, the network may have become ready unseen.
+      restart.due = restart.due && runtime.network_problem &&
+                    outage.unloaded.count >= context.settings(checks::network).failure_threshold;
       finding.proposals.push_back(std::move(restart));
     }
     return finding;

@@ -14,7 +14,8 @@ struct NetworkState {
 // Looks for why a runtime's network is not ready.
 struct NetworkProbe {
   static constexpr std::string_view kind = "network";
-  static constexpr Lane lane = Lane::host;
+  // Nearly every node needs it once, while it joins. This worker ends afterwards, and frees gRPC's memory.
+  static constexpr Lane lane = Lane::disks;
   using Reply = NetworkState;
 
   Endpoint endpoint;

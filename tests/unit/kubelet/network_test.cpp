@@ -1,4 +1,5 @@
 #include "../pods/cluster.h"
+#include "checks/kubelet/reasons.h"
 #include "checks/network/reasons.h"
 #include "checks/network/requests.h"
 
@@ -83,6 +84,31 @@ TEST_F(NetworkTest, IsNotWorthARestartThatStopsContainers) {
   node.lose_network("/net.d/10.conflist");
   node.run_for(5min);
   EXPECT_THAT(node.records(), ElementsAre("restart:held"));
+}
+
+TEST_F(NetworkTest, IsAWarningWhileTheKubeletIsStopped) {
+  Neighbours::findings = {make_finding(reasons::KubeletDown, "daemon/kubelet", "it is stopped", "")};
+  Neighbours::findings[0].severity = Severity::warning;
+  node.lose_network("/net.d/10.conflist");
+  node.run_for(20min);
+  EXPECT_THAT(node.reasons(), Contains(reasons::NetworkNotReady));
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  Neighbours::findings.clear();
+  node.run_for(10s);
+  EXPECT_THAT(node.repairs(), ElementsAre("restart"));
+}
+
+TEST_F(NetworkTest, WhoseStatusIsNoLongerAskedForGetsNoRestart) {
+  node.set_policy("[Watchdog]\nMode=observe\n");
+  node.lose_network("/net.d/10.conflist");
+  node.run_for(2min);
+  NetworkNode::runtime().network_problem.reset();
+  node.set_policy("");
+  node.run_for(2min);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+  NetworkNode::runtime().network_problem = "cni plugin not initialized";
+  node.run_for(20s);
+  EXPECT_THAT(node.repairs(), ElementsAre("restart"));
 }
 
 TEST(Network, ThatWasNeverReadyIsAWarningAndWithoutAKubeletNothing) {
