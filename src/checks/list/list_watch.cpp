@@ -29,7 +29,8 @@ bool awaits_restart_after_failure(const UnitState& unit) {
   return unit.sub_state.starts_with("auto-restart") && unit.result != "success";
 }
 
-// An operator who has allowed a daemon more time keeps it, and one who has allowed less needs no other limit.
+// Infinite where the streak of misses decides: if the operator has made that longer than the default and has
+// not set SilenceSec, or if the streak is over sooner anyway. The divisions avoid an overflow.
 Duration silence_limit(const Policy& policy) {
   const CheckPolicy own = policy.check(checks::list);
   const Duration round = std::max(own.period, own.timeout);
@@ -201,6 +202,11 @@ void ListWatch::ping_until(Context& context, const Endpoint& endpoint, Time bega
 }
 
 bool ListWatch::is_dead(const Context& context, const Runtime& runtime) const {
+  // An operator's SilenceSec also holds where a streak of timeouts would be over sooner.
+  if (context.policy.is_set(keys::max_silence) && daemon_.last_miss.kind == ErrorKind::timeout &&
+      !daemon_.misses.has_lasted(context.confirmation(context.policy.duration(keys::max_silence)),
+                                 context.now))
+    return false;
   const bool silent =
       daemon_.misses.count > 0 && silent_list_ >= daemon_.misses.since && daemon_.ping_passes == false;
   return silent || daemon_.is_dead(context, checks::list, context.policy.duration(keys::max_list_wait)) ||

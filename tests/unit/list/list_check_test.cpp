@@ -78,7 +78,7 @@ TEST_F(ListCheck, ATenSecondStallDuringASlowListCausesNoRestart) {
 
 TEST_F(ListCheck, AnOperatorWhoAllowedMoreTimeKeepsIt) {
   for (const std::string setting :
-       {"TimeoutSec=20s", "FailureThreshold=12", "SilenceSec=1min\nFailureThreshold=12"}) {
+       {"TimeoutSec=20s", "FailureThreshold=12", "SilenceSec=1min", "SilenceSec=1min\nFailureThreshold=12"}) {
     node.set_policy("[Check list]\n" + setting);
     node.freeze(node.containerd, 50s);
     node.run_for(3min);
@@ -88,6 +88,15 @@ TEST_F(ListCheck, AnOperatorWhoAllowedMoreTimeKeepsIt) {
   node.containerd.list_takes = 5min;
   node.run_for(6min);
   EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST_F(ListCheck, ASilenceThatTheOperatorHasSetEnds) {
+  node.set_policy("[Check list]\nSilenceSec=1min");
+  const Time frozen = node.now();
+  node.freeze(node.containerd);
+  node.run_until_restarted(node.containerd);
+  EXPECT_GE(node.now() - frozen, 60s);
+  EXPECT_LE(node.now() - frozen, 66s);
 }
 
 TEST_F(ListCheck, ADaemonThatOnlyAnswersItsPingAndDoesNoWorkIsDeadlocked) {
@@ -328,11 +337,11 @@ TEST_F(ListCheck, ADaemonThatCouldNotBeRestartedIsAGapAndStillHealthy) {
     node.containerd = well;
   };
   node.containerd.unit.load_state = "masked";
-  expect_gap("is masked", "systemctl status containerd.service");
+  expect_gap("is masked", "systemctl unmask containerd.service");
   node.containerd.unit.refuses_restart = true;
   expect_gap("RefuseManualStart=", "systemctl cat containerd.service");
   node.containerd.unit.missing_program = "/usr/bin/containerd";
-  expect_gap("/usr/bin/containerd, which is missing", "systemctl cat");
+  expect_gap("/usr/bin/containerd, which is missing", "install /usr/bin/containerd again");
   node.containerd.unit.kill_mode = "mixed";
   expect_gap("KillMode=mixed", "KillMode=process");
   node.containerd.runtime.unit.clear();
