@@ -93,6 +93,7 @@ struct Incident {
   std::optional<WallTime> ended;  // An escalated incident lasts until its finding clears, too.
   std::string proof;
   std::vector<AlertRecord> alerts;  // Oldest first.
+  std::string node;                 // What its alerts call this node.
   std::vector<ActionRecord> actions;
   std::optional<ActionRecord> attempt;  // The action under way, as it is to be recorded if we die meanwhile.
   std::vector<Victim> victims;          // The first few.

@@ -81,6 +81,7 @@ void describe(Codec& codec, Incident& incident) {
   codec("ended", incident.ended);
   codec("proof", incident.proof);
   codec.optional("alerts", incident.alerts);
+  codec.optional("node", incident.node);
   codec("actions", incident.actions);
   codec("attempt", incident.attempt);
   codec.optional("victims", incident.victims);
