@@ -72,6 +72,14 @@ bool needs_shell(std::string_view program) {
                             program) > 0;
 }
 
+// Only a whole word, since the script after `sh -c` is full of them.
+bool is_shell_operator(std::string_view word) {
+  if (contains(word, " ")) return false;
+  return std::ranges::count(split("| || |& & && ; <"), word) > 0 ||
+         std::ranges::any_of(split("> 1> 2> &> </"),
+                             [word](std::string_view start) { return word.starts_with(start); });
+}
+
 }  // namespace
 
 Result<std::vector<std::string>> split_command_line(std::string_view text) {
@@ -134,6 +142,14 @@ Result<std::vector<std::string>> parse_command(std::string_view text) {
     return refuse("its first word is not a program", program);
   }
   return words;
+}
+
+std::string_view warn_about_command(const std::vector<std::string>& words) {
+  if (std::ranges::count(words, "#") > 0)
+    return "# and what follows it are arguments of Command=; put a comment on a line of its own";
+  if (std::ranges::none_of(words, is_shell_operator)) return "";
+  return "no shell reads Command=, so |, && and > are only arguments; for a shell, write "
+         "Command=/bin/sh -c '...'";
 }
 
 Policy without_arguments(Policy policy) {

@@ -19,6 +19,9 @@ std::string join_command_line(const std::vector<std::string>& words);
 // program.
 Result<std::vector<std::string>> parse_command(std::string_view text);
 
+// What in a valid command is probably a mistake; empty if nothing is. It quotes no word of it.
+std::string_view warn_about_command(const std::vector<std::string>& words);
+
 // Keeps only the program of each Command=.
 Policy without_arguments(Policy policy);
 

@@ -12,6 +12,7 @@
 #include "engine/modules.h"
 #include "host/fd.h"
 #include "host/file.h"
+#include "policy/command_line.h"
 #include "policy/ini.h"
 #include "policy/schema.h"
 #include "policy/suggest.h"
@@ -239,6 +240,8 @@ class PolicyParser {
     }
     Result<Setting> setting = parse_value(*key, line.value);
     if (!setting) return invalid(cat(quoted(line.value), ": ", setting.error().message));
+    const std::string_view doubt = key->kind == KeyKind::command ? warn_about_command(setting->words) : "";
+    if (!doubt.empty()) warn(cat(origin, ": ", doubt));
     for (const KeyValidator& validator : modules().key_validators) {
       if (validator.key.section != key->section || validator.key.name != key->name) continue;
       const std::optional<PolicyProblem> problem = validator.validate(*key, unquote(line.value), *setting);

@@ -118,26 +118,12 @@ std::optional<PolicyProblem> validate_selector(const Key& key, std::string_view 
   return std::nullopt;
 }
 
-// Only a whole word, since the script after `sh -c` is full of them.
-bool is_shell_operator(std::string_view word) {
-  if (contains(word, " ")) return false;
-  return std::ranges::count(split("| || |& & && ; <"), word) > 0 ||
-         std::ranges::any_of(split("> 1> 2> &> </"),
-                             [word](std::string_view start) { return word.starts_with(start); });
-}
-
 std::vector<PolicyProblem> validate_section(const Policy& policy, const std::string& name,
                                             const std::string& origin) {
   std::vector<PolicyProblem> problems;
-  const std::vector<std::string> command = policy.words(keys::command, name);
-  if (command.empty()) {
+  if (policy.words(keys::command, name).empty()) {
     problems.push_back(
         {cat(origin, ": [Exec ", name, "] has no command; add a line such as Command=/bin/true")});
-  } else if (std::ranges::any_of(command, is_shell_operator)) {
-    problems.push_back(
-        {cat(origin, ": no shell reads Command=, so |, && and > are only arguments; for a shell, write ",
-             "Command=/bin/sh -c '...'"),
-         false});
   }
   const Setting pods = policy.get(keys::pod, name);
   const std::vector<std::string> namespaces = policy.words(keys::pod_namespace, name);

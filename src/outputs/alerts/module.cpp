@@ -28,12 +28,6 @@ std::vector<PolicyProblem> validate_section(const Policy& policy, const std::str
   }
   if (contains(command.words[0], "/") && !command.words[0].starts_with('/'))
     return {{cat(command.origin, ": the program needs an absolute path, or a bare name")}};
-  if (std::ranges::find_first_of(command.words, split("| || && ; > >> <")) != command.words.end()) {
-    return {
-        {cat(command.origin, ": no shell reads Command=, so |, && and > are only arguments; for a shell, ",
-             "write Command=/bin/sh -c '...'"),
-         false}};
-  }
   return {};
 }
 

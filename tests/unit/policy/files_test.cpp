@@ -143,6 +143,13 @@ TEST_F(PolicyFilesTest, ShellSyntaxInACommandGetsAWarning) {
     EXPECT_THAT(warnings_about(command), IsEmpty()) << command;
 }
 
+TEST_F(PolicyFilesTest, ACommentOrARedirectionAfterAnAlertsCommandGetsAWarning) {
+  write(main_file,
+        "[Alert a]\nCommand=page # nights\n[Alert b]\nCommand=page 2>&1\n[Alert c]\nCommand=page #ops\n");
+  EXPECT_THAT(load().warnings, ElementsAre(HasSubstr(":2: # and what follows it are arguments"),
+                                           HasSubstr(":4: no shell reads")));
+}
+
 TEST_F(PolicyFilesTest, OnlyASmallRegularFileIsRead) {
   const std::string path = write(main_file, std::string(mebibyte / 4, '#'));
   EXPECT_EQ(refusal(), "accepted");
