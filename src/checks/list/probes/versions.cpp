@@ -1,14 +1,8 @@
 #include "checks/list/versions.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
-#include <csignal>
 #include <map>
 #include <set>
 
@@ -16,13 +10,12 @@
 #include "host/file.h"
 #include "host/handlers.h"
 #include "host/process.h"
-#include "host/unix_socket.h"
+#include "host/subprocess.h"
 
 namespace watchdog::list {
 namespace {
 
 constexpr std::size_t max_bundles = 32;
-constexpr std::size_t banner_limit = 4096;
 // A copy of known-bad-versions.conf, for a program that was not installed with its data.
 constexpr std::string_view built_in_versions =
 #include "checks/list/built_in_versions.inc"
@@ -62,47 +55,6 @@ std::string locate(const std::string& name, const std::string& search_path) {
   return "";
 }
 
-// Returns 0 on failure. The child leads a process group, since a wrapper script may have children.
-pid_t spawn_for_version(std::string path, int output) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-
-  std::string flag = "--version";
-  std::string variable = cat("PATH=", usual_path);
-  const std::array<char*, 3> arguments{path.data(), flag.data(), nullptr};
-  const std::array<char*, 2> environment{variable.data(), nullptr};
-  pid_t pid = 0;
-  const int failure =
-      posix_spawn(&pid, path.c_str(), &files, &attributes, arguments.data(), environment.data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  return failure == 0 ? pid : 0;
-}
-
-std::string read_banner(const std::string& path, Deadline deadline) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) < 0) return "";
-  const Fd ours(ends[0]);
-  const pid_t child = spawn_for_version(path, Fd(ends[1]).get());
-  if (child <= 1) return "";
-  std::string banner;
-  while (banner.size() < banner_limit) {
-    const std::string more = receive_some(ours.get(), banner_limit, deadline).value_or("");
-    if (more.empty()) break;
-    banner += more;
-  }
-  kill(-child, SIGKILL);
-  waitpid(child, nullptr, 0);
-  return banner;
-}
-
 // "runc version 1.1.5", which a wrapper such as NVIDIA's prints after lines of its own.
 std::optional<InstalledProgram> parse_banner(std::string_view banner) {
   for (const std::string_view line : split(banner, "\r\n")) {
@@ -126,7 +78,8 @@ std::vector<InstalledProgram> find_oci_runtimes(const std::vector<VersionedDaemo
     for (const std::string& name : oci_runtimes_of(daemon)) {
       const std::string path = locate(name, search_path);
       if (path.empty()) continue;
-      if (!banners.contains(path)) banners[path] = read_banner(path, deadline);
+      if (!banners.contains(path))
+        banners[path] = run_program({.command = {path, "--version"}}, deadline).output.value_or("");
       if (const std::optional<InstalledProgram> program = parse_banner(banners[path])) {
         found.push_back({daemon.runtime, program->component, program->version, path});
       }
