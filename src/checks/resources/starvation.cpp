@@ -219,8 +219,10 @@ bool StarvationWatch::settled(const Context& context) const {
 
 std::optional<std::string> StarvationWatch::shortage(const Context& context) const {
   if (explains_ && episode_) return cat(describe(daemon_, episode_->latest), ": ", episode_->latest.limit);
-  // A repair waits briefly for the first probes after a failure.
-  if (!failing_since_ || context.now - *failing_since_ >= probe_timeout) return std::nullopt;
+  // A repair waits briefly for the first probe after a failure, and longer for those that may confirm what
+  // it saw, since probes are slow on a starved node too.
+  const Duration limit = episode_ ? 2 * probe_timeout : probe_timeout;
+  if (!failing_since_ || context.now - *failing_since_ >= limit) return std::nullopt;
   const bool awaited = waits_.running() && waits_.answered_at() < failing_since_;
   return awaited || episode_ ? std::optional<std::string>("") : std::nullopt;
 }

@@ -199,6 +199,21 @@ TEST_F(Resources, TheRestartWaitsForTheFirstProbeAndNoLonger) {
   EXPECT_THAT(shortages(), IsEmpty());
 }
 
+TEST_F(Resources, TheRestartWaitsUntilSlowProbesHaveConfirmedAStarvation) {
+  boot();
+  sim->on<WaitsRequest>([this](const auto&) -> Result<Waits> {
+    sim->reply_after(3s);
+    return Waits{.runnable = 100, .denied_cpu = 100};
+  });
+  sim->run_for(1min);
+  set_health(Health::failing);
+  sim->run_for(2s);
+  for (int second = 0; second < 15; ++second) {
+    sim->run_for(1s);
+    EXPECT_THAT(shortages(), ElementsAre(Key("containerd"))) << second;
+  }
+}
+
 TEST_F(Resources, TheHoldDoesNotFlicker) {
   boot();
   waits = throttled;
