@@ -17,9 +17,14 @@ constexpr Duration journal_lag = 5s;
 constexpr Duration missed_list = 30s;
 constexpr std::size_t max_listed = 10;
 
+// The error of a hook holds its command and its output, which the kubelet keeps out of its own events too.
+std::string quote(const PodError& error) {
+  return error.stage == PodStage::hook ? cat("the hook failed: ", error.reason) : redact(error.text);
+}
+
 std::string describe(const Start& start) {
   return cat(start.name, start.waiting ? " waits for " : " has waited in vain for ", waits_for(start),
-             start.error ? ": " + redact(start.error->text) : "");
+             start.error ? ": " + quote(*start.error) : "");
 }
 
 // What the other checks know to be in the way of these starts. The reasons are in order of preference.
@@ -188,7 +193,7 @@ Finding Monitor::describe_stuck(const Context& context, const Runtime& runtime, 
       cat("see `runtime-watchdog explain ", start.name, '`'));
   finding.since = start.since;
   if (start.error) {
-    finding.cause = redact(start.error->text);
+    finding.cause = quote(*start.error);
   } else if (const Finding* cause = find_cause(context, runtime, {start})) {
     pods::attach(*cause, finding);
   }

@@ -174,6 +174,14 @@ TEST(Starts, PodsThatFailAlikeForWhatTheyAskForSayNothingAboutTheNode) {
   EXPECT_LE(node.count(SpecList::kind), 5);
 }
 
+TEST(Starts, TheCommandOfAFailedHookIsNotQuoted) {
+  Node node;
+  node.add("db");
+  node.fail("db", hook, "Exec lifecycle hook ([mysql -phunter2]) for Container failed", "PostStartHookError");
+  node.run_for(6min);
+  EXPECT_EQ(node.finding(PodStuckCreating).cause, "the hook failed: PostStartHookError");
+}
+
 TEST(Starts, PodsThatAskForDifferentThingsAndFailAlikeDo) {
   Node node;
   node.add("one", "", "runtimeClassName: other");
