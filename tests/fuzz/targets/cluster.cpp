@@ -48,7 +48,9 @@ void node_object(std::string_view input) {
 }
 
 void pod_object(std::string_view input) {
-  const explanation::PodObject pod = explanation::parse_pod_object(Json::parse(input).value_or({}));
+  const Json object = Json::parse(input).value_or({});
+  require(pods::parse_pod_status(object).grace >= 0s, "no grace period is negative");
+  const explanation::PodObject pod = explanation::parse_pod_object(object);
   for (const auto& container : pod.containers)
     require(container.message.size() <= 600, "a message is bounded");
 }

@@ -1,5 +1,6 @@
 // Instruments: checks/mounts/{mount_table,host_mounts} host/{cgroup,proc,process}
 // Instruments: checks/resources/probes/cgroups checks/tasks/probes/{bundles,command_lines}
+// Instruments: explain/probes/records
 #include <algorithm>
 
 #include "../fuzz.h"
@@ -8,6 +9,7 @@
 #include "checks/resources/probes/cgroups.h"
 #include "checks/tasks/probes/bundles.h"
 #include "checks/tasks/probes/command_lines.h"
+#include "explain/probes/probes.h"
 #include "host/cgroup.h"
 #include "host/process.h"
 
@@ -103,11 +105,25 @@ void task_bundle(std::string_view input) {
   require(pod.name.empty() ? pod.uid.empty() : contains(pod.name, "/"), "a pod has a namespace and a name");
 }
 
+// The input stands in for the file that each runtime keeps of a container.
+void container_record(std::string_view input) {
+  for (const char* name : {"containers/c/config.v2.json", "overlay-containers/c/userdata/config.json",
+                           "io.containerd.runtime.v2.task/k8s.io/c/config.json"})
+    scratch_file(cat("runtime/", name), input);
+  const std::string folder = scratch_folder() + "/runtime";
+  for (const RuntimeKind kind : {RuntimeKind::docker, RuntimeKind::crio, RuntimeKind::containerd}) {
+    const explanation::RuntimeFolders runtime{"r", kind, folder, folder};
+    const auto records = explanation::read_records({.runtimes = {runtime}}, Deadline(1h)).value_or({});
+    require(records.size() == 1 && records[0].id == "c", "a container is known whatever its file holds");
+  }
+}
+
 }  // namespace
 
 Target host_target() {
-  return {{"mountinfo", mountinfo}, {"stat", process_stat},    {"cgroup", cgroup_membership},
-          {"counters", counters},   {"cmdline", command_line}, {"bundle", task_bundle}};
+  return {{"mountinfo", mountinfo},    {"stat", process_stat},    {"cgroup", cgroup_membership},
+          {"counters", counters},      {"cmdline", command_line}, {"bundle", task_bundle},
+          {"record", container_record}};
 }
 
 }  // namespace watchdog::fuzz

@@ -1,5 +1,5 @@
 // Instruments: store/state_codec checks/resources/history checks/pods/probes/handlers
-// Instruments: outputs/{json_view,text_view}
+// Instruments: outputs/{json_view,summary,text_view}
 #include <algorithm>
 
 #include "../fuzz.h"
@@ -7,6 +7,7 @@
 #include "checks/pods/probes/probes.h"
 #include "checks/resources/history.h"
 #include "outputs/json_view.h"
+#include "outputs/summary.h"
 #include "outputs/text_view.h"
 #include "store/state_codec.h"
 
@@ -23,7 +24,7 @@ void state_file(std::string_view input) {
             "no attempt is lost");
   }
   const Json incidents = incidents_json(snapshot->state.incidents);
-  std::string shown = incidents_text(incidents, false);
+  std::string shown = incidents_text(incidents, false) + summary_text(summary_json(incidents));
   for (const Json& incident : incidents.items()) shown += timeline_text(incident, false);
   require(!contains(shown, "\x1b"), "nothing stored can steer a terminal");
 }
