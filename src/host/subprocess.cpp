@@ -69,15 +69,16 @@ Result<Fd> wrap_in_unit(Program& program, Deadline deadline) {
   }
   Result<Fd> file = make_buffer(text, text.size());
   if (!file) return file;
-  environment = {cat("PATH=", usual_path)};
+  environment.clear();
   for (std::size_t index = 1; index < command.size(); ++index)
     command[index] = escape(command[index], "$", '$');
+  command.insert(command.begin(), "--");
+  if (!text.empty()) command.insert(command.begin(), "--property=EnvironmentFile=" + path_of(*file));
   // Without the default dependencies, it also runs while the node boots or shuts down.
-  command.insert(command.begin(), {find_program("systemd-run", environment), "--quiet", "--pipe", "--wait",
-                                   "--collect", "--description=" + program.unit_description,
+  command.insert(command.begin(), {find_program("systemd-run"), "--quiet", "--pipe", "--wait", "--collect",
+                                   "--description=" + program.unit_description,
                                    "--property=DefaultDependencies=no", "--property=KillSignal=SIGKILL",
-                                   cat("--property=RuntimeMaxSec=", deadline.left_ms() + 1, "ms"),
-                                   "--property=EnvironmentFile=" + path_of(*file), "--"});
+                                   cat("--property=RuntimeMaxSec=", deadline.left_ms() + 1, "ms")});
   return file;
 }
 
@@ -143,6 +144,8 @@ Result<std::string> run(Program program, const Fd& errors, Deadline deadline) {
   if (program.command[0].empty()) return Error{ErrorKind::not_found, "it could not be run"};
   const Result<Fd> variables = program.unit_description.empty() ? Fd() : wrap_in_unit(program, deadline);
   if (!variables) return variables.error();
+  if (std::ranges::count(program.environment, "PATH", variable_name) == 0)
+    program.environment.push_back(cat("PATH=", usual_path));
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return errno_error("socketpair");
   const Fd input(ends[0]);

@@ -9,11 +9,9 @@
 
 namespace watchdog {
 
-inline constexpr const char* system_bus_socket = "/run/dbus/system_bus_socket";
-
 struct Program {
   std::vector<std::string> command;
-  std::vector<std::string> environment{};  // Each is "NAME=value".
+  std::vector<std::string> environment{};  // Each is "NAME=value". PATH has a default.
   std::string input{};
   // With one, it runs as a transient unit, outside our sandbox. That needs root and the system bus.
   std::string unit_description{};

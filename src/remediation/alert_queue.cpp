@@ -63,6 +63,7 @@ void AlertQueue::add_events(Context& context, Incident& incident) {
 
 void AlertQueue::enqueue(Context& context, Incident& incident, AlertEvent event) {
   if (!alerts::wants(context.policy, name_, event)) return;
+  incident.node = alerts::node_name(context.policy, context.node, incident);
   incident.alerts.push_back({name_, event, AlertResult::pending, context.wall});
   shared_.keeper.changed();
   if (event != AlertEvent::ended && !spend_budget(context, incident, event))
@@ -181,7 +182,7 @@ void AlertQueue::send(Context& context, const Incident& incident, AlertEvent eve
   in_flight_ = incident.id;
   started_at_ = sent_at_[incident.id] = context.now;
   context.ask(request, name_, context.policy.duration(alerts::timeout_key, name_),
-              [this, event, left_out](Context& later, const Result<Done>& result) {
+              [this, event, left_out](Context& later, const Result<std::string>& result) {
                 if (result && left_out > counter("left-out-told")) {
                   shared_.keeper.state().counters[counter_name("left-out-told")] = left_out;
                   shared_.keeper.changed();
@@ -190,7 +191,7 @@ void AlertQueue::send(Context& context, const Incident& incident, AlertEvent eve
               });
 }
 
-void AlertQueue::settle(Context& context, AlertEvent event, const Result<Done>& result) {
+void AlertQueue::settle(Context& context, AlertEvent event, const Result<std::string>& result) {
   if (!result) sent_at_.erase(in_flight_);
   Incident* incident = shared_.find_incident(std::exchange(in_flight_, ""));
   failures_ = result ? 0 : failures_ + 1;
@@ -203,6 +204,7 @@ void AlertQueue::settle(Context& context, AlertEvent event, const Result<Done>& 
   AlertRecord* record = incident == nullptr ? nullptr : first_pending(*incident);
   if (record == nullptr || record->event != event) return;
   if (result) {
+    if (incident->node.empty()) incident->node = *result;
     record->result = AlertResult::sent;
     record->time = context.wall;
     shared_.log.push_back(

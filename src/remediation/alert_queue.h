@@ -30,7 +30,7 @@ class AlertQueue {
   void revive_left_out(const Context& context);
   void trim(const Context& context);
   void send(Context& context, const Incident& incident, AlertEvent event, bool repeat);
-  void settle(Context& context, AlertEvent event, const Result<Done>& result);
+  void settle(Context& context, AlertEvent event, const Result<std::string>& result);
 
   AlertRecord* first_pending(Incident& incident) const;
   const AlertRecord* last_kept(const Incident& incident) const;

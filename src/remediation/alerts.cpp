@@ -6,12 +6,21 @@
 
 namespace watchdog::alerts {
 
+std::string node_name(const Policy& policy, const NodeView& node, const Incident& incident) {
+  if (!incident.node.empty()) return incident.node;
+  const std::string name = policy.text({.section = "Kubernetes", .name = "NodeName"});
+  return name.empty() && node.kubelet ? node.kubelet->settings.node_name : name;
+}
+
 SendRequest make_request(const Policy& policy, const NodeView& node, const std::string& alert,
                          AlertEvent event, const Incident& incident) {
-  std::string name = policy.text({.section = "Kubernetes", .name = "NodeName"});
-  if (name.empty() && node.kubelet) name = node.kubelet->settings.node_name;
-  return {alert,         policy.words(command_key, alert), name, policy.text(keys::mode), event, incident,
-          incident.drill};
+  return {.alert = alert,
+          .command = policy.words(command_key, alert),
+          .node = node_name(policy, node, incident),
+          .mode = policy.text(keys::mode),
+          .event = event,
+          .incident = incident,
+          .test = incident.drill};
 }
 
 bool wants(const Policy& policy, const std::string& alert, AlertEvent event) {

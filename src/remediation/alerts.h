@@ -37,7 +37,7 @@ inline constexpr std::string_view output_marker = "; it printed: ";
 struct SendRequest {
   static constexpr std::string_view kind = "alert";
   static constexpr Lane lane = Lane::network;
-  using Reply = Done;
+  using Reply = std::string;  // What the message called the node.
 
   std::string alert;
   std::vector<std::string> command;
@@ -50,6 +50,9 @@ struct SendRequest {
   std::uint64_t left_out = 0;  // Since the last message that was delivered.
 };
 
+// Empty for the host name. An incident keeps its first name, since a receiver finds the alert to resolve by
+// it, and after a reboot the incident may end before the kubelet runs.
+std::string node_name(const Policy& policy, const NodeView& node, const Incident& incident);
 SendRequest make_request(const Policy& policy, const NodeView& node, const std::string& alert,
                          AlertEvent event, const Incident& incident);
 

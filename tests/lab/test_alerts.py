@@ -170,12 +170,18 @@ Command=sh -c 'echo "cannot post to $0" >&2; exit 3' https://hooks.invalid/{TOKE
     assert node.sh("setpriv --reuid=nobody runtime-watchdog alert-test", check=False).code == 77
     assert len(messages(node)) == 2
 
+    # The bus answers, but systemd has no room for a transient unit.
+    node.sh("mount -t tmpfs -o size=4k,nr_inodes=1 full /run/systemd/transient")
+    assert not node.ok("systemd-run --wait true")
+    assert node.watchdog.cli("alert-test", "hook") == "hook: delivered"
+    node.sh("umount /run/systemd/transient")
+
     text = "$(touch /root/ran) `touch /root/ran` \" ' %n $HOME"
     labels = ["--label=io.kubernetes.pod.namespace=default", f"--label=io.kubernetes.pod.name={text}"]
     node.docker_run("web", options=shlex.join(labels))
     failing = "[Exec web]\nContainer=web\nCommand=false\nFailureThreshold=1\n[Rule ExecFailed]\nActions=reboot-required\n"
     node.watchdog.start(f"{WEBHOOK}On=opened\n{failing}")
-    (message,) = node.wait_until(lambda: messages(node)[2:], 240, "the alert about the container")
+    (message,) = node.wait_until(lambda: messages(node)[3:], 240, "the alert about the container")
     assert message["incident"]["pod"] == f"default/{text}"
     assert not node.ok("test -e /root/ran")
 

@@ -63,7 +63,8 @@ std::vector<std::string> environment_for(const CredentialPlugin& plugin) {
 
 // Our unit's sandbox breaks plugins that compile at run time or use a TPM, and no child can shed it.
 bool needs_own_unit() {
-  return geteuid() == 0 && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 && exists(system_bus_socket);
+  return geteuid() == 0 && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 &&
+         exists("/run/dbus/system_bus_socket");
 }
 
 Result<Credential> parse_credential(const Result<std::string>& output) {

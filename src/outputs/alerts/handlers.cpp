@@ -3,9 +3,7 @@
 #include "base/text.h"
 #include "checks/registry.h"
 #include "host/host_name.h"
-#include "host/process.h"
 #include "host/subprocess.h"
-#include "host/unix_socket.h"
 #include "outputs/json_view.h"
 #include "remediation/alerts.h"
 
@@ -13,10 +11,10 @@ namespace watchdog {
 namespace alerts {
 namespace {
 
-std::string message_for(const SendRequest& request) {
+std::string message_for(const SendRequest& request, const std::string& node) {
   return Json::object()
              .set("event", name_of(request.event))
-             .set("node", request.node.empty() ? host_name() : request.node)
+             .set("node", node)
              .set("mode", request.mode)
              .set("test", request.test)
              .set("repeat", request.repeat)
@@ -26,12 +24,11 @@ std::string message_for(const SendRequest& request) {
          "\n";
 }
 
-// systemd-run needs the bus, which on a sick node may be frozen or gone. A bare AUTH asks it only which
-// methods it has. sd-bus would wait 90 s for that answer.
-bool bus_answers(Deadline deadline) {
-  const Result<Fd> bus = connect_unix(system_bus_socket, deadline);
-  return bus && send_all(bus->get(), cat('\0', "AUTH\r\n"), deadline) &&
-         !receive_some(bus->get(), 256, deadline).value_or("").empty();
+// On a sick node systemd or its bus may be frozen, or refuse a unit because /run is full. The exit code of
+// systemd-run does not tell that from a failure of the command, so a trial comes first.
+bool can_start_unit(const std::string& description, Deadline deadline) {
+  const Deadline trial = deadline.at_most(std::min<Duration>(deadline.left() / 2, 10s));
+  return static_cast<bool>(run_program({.command = {"true"}, .unit_description = description}, trial).output);
 }
 
 // The pieces of the arguments, since an error may quote only the path of a URL or the value of an option.
@@ -48,19 +45,19 @@ std::vector<std::string> secrets_in(const std::vector<std::string>& command) {
   return secrets;
 }
 
-Result<Done> send(const SendRequest& request, Deadline deadline) {
+Result<std::string> send(const SendRequest& request, Deadline deadline) {
   if (request.command.empty()) return invalid("it has no command");
   if (find_program(request.command[0]).empty())
     return Error{ErrorKind::not_found, cat(printable(request.command[0]), " is missing or not executable")};
-  const bool own_unit = bus_answers(deadline.at_most(std::min<Duration>(deadline.left() / 2, 10s)));
+  std::string node = request.node.empty() ? host_name() : request.node;
+  const std::string unit = cat("Alert ", request.alert, " of runtime-watchdog");
   const ProgramResult ran =
       run_program({.command = request.command,
-                   .environment = {cat("PATH=", usual_path)},
-                   .input = message_for(request),
-                   .unit_description = own_unit ? cat("Alert ", request.alert, " of runtime-watchdog") : "",
+                   .input = message_for(request, node),
+                   .unit_description = can_start_unit(unit + " (trial)", deadline) ? unit : "",
                    .secrets = secrets_in(request.command)},
                   deadline);
-  if (ran.output) return Done{};
+  if (ran.output) return node;
   return Error{ErrorKind::failed,
                cat(ran.output.error().message, ran.errors.empty() ? "" : output_marker, ran.errors)};
 }

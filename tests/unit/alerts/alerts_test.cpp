@@ -69,11 +69,11 @@ class Alerts : public testing::Test {
  protected:
   Alerts() {
     findings.clear();
-    node.on<SendRequest>([this](const SendRequest& request) -> Result<Done> {
+    node.on<SendRequest>([this](const SendRequest& request) -> Result<std::string> {
       if (request.alert == "slow") node.reply_after(1h);
       if (request.alert == "slow" || refuses(request)) return Error{ErrorKind::failed, "it exited with 7"};
       delivered.push_back(request);
-      return Done{};
+      return request.node.empty() ? host_name : request.node;
     });
   }
   void run_with(std::vector<Finding> present, Duration length) {
@@ -101,6 +101,7 @@ class Alerts : public testing::Test {
   Simulation node{{add_scripted_check}, pager};
   std::function<bool(const SendRequest&)> refuses = [](const SendRequest&) { return false; };
   std::vector<SendRequest> delivered;
+  std::string host_name = "host";
 };
 
 TEST_F(Alerts, AnEscalationAndItsEndAreEachSentOnce) {
@@ -156,6 +157,31 @@ TEST_F(Alerts, WhatWaitsOutlivesARebootAndArrivesInOrder) {
   node.run_for(1min);
   EXPECT_THAT(heard(), ElementsAre("opened 1", "escalated 1", "ended 1"));
   EXPECT_THAT(gaps(), IsEmpty());
+}
+
+TEST_F(Alerts, AnIncidentKeepsTheKubeletsNameForTheNodeThroughAReboot) {
+  node.node().kubelet = Kubelet{};
+  node.node().kubelet->settings.node_name = "i-0123";
+  set_receiver_up(false);
+  run_with({outage()}, 1min);
+  const Result<Snapshot> saved = decode_state(encode_state({node.disk, node.now()}, "one boot"), "the next");
+  ASSERT_TRUE(saved);
+  node.disk = saved->state;
+  node.node().kubelet.reset();
+  node.restart_watchdog();
+  set_receiver_up(true);
+  run_with({}, 1min);
+  ASSERT_THAT(heard(), ElementsAre("escalated 1", "ended 1"));
+  EXPECT_EQ(delivered[0].node, "i-0123");
+  EXPECT_EQ(delivered[1].node, "i-0123");
+}
+
+TEST_F(Alerts, AnIncidentKeepsTheHostNameUnderWhichItWasSent) {
+  run_with({outage()}, 1min);
+  host_name = "renamed";
+  run_with({}, 1min);
+  ASSERT_THAT(delivered, SizeIs(2));
+  EXPECT_EQ(delivered[1].node, "host");
 }
 
 TEST_F(Alerts, ANewSectionHearsNothingOfEarlierEvents) {

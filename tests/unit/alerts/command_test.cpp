@@ -11,6 +11,14 @@ TEST(Subprocess, TakesMoreInputThanAPipeHoldsWhetherOrNotItReads) {
   EXPECT_TRUE(run_program({.command = {"true"}, .input = input}, Deadline(1min)).output);
 }
 
+TEST(Subprocess, GetsAPathUnlessItHasOne) {
+  const auto path_with = [](const std::vector<std::string>& environment) {
+    return run_program({.command = {"env"}, .environment = environment}, Deadline(1min)).output.value_or("");
+  };
+  EXPECT_THAT(path_with({}), testing::StartsWith("PATH=/"));
+  EXPECT_EQ(path_with({"PATH=/bin:/usr/bin"}), "PATH=/bin:/usr/bin\n");
+}
+
 TEST(Subprocess, IsKilledAtTheDeadline) {
   EXPECT_TRUE(
       run_program({.command = {"sleep", "600"}}, Deadline(100ms)).output.failed_with(ErrorKind::timeout));
