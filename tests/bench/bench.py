@@ -16,8 +16,9 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "lab"))
 
+from faults.daemons import DEADLOCK  # noqa: E402
 from faults.tasks import put_scripts  # noqa: E402
-from freeze import GIVE_UP, Recovery, freeze, survives_a_stall  # noqa: E402
+from freeze import GIVE_UP, STOP, Recovery, freeze, survives_a_stall  # noqa: E402
 from harness import Node  # noqa: E402
 from harness.peers import Peer, peers  # noqa: E402
 from meters import Window, check_seconds  # noqa: E402
@@ -83,27 +84,33 @@ def caused_cost(node: Node, seconds: int) -> Column:
     return {"CPU that we cause in containerd and its shims, % of a core": f"{(with_us - without) / 600:.2f}"}
 
 
-def recovery_rows(name: str, recoveries: list[Recovery]) -> Column:
+def recovery_rows(name: str, recoveries: list[Recovery], fault: str = "Freeze") -> Column:
     return {
-        f"Freeze to detection by {name}, s": spread([recovery.detected for recovery in recoveries]),
-        f"Freeze to answer with {name}, s": spread([recovery.answered for recovery in recoveries]),
+        f"{fault} to detection by {name}, s": spread([recovery.detected for recovery in recoveries]),
+        f"{fault} to answer with {name}, s": spread([recovery.answered for recovery in recoveries]),
     }
 
 
-def our_recovery(node: Node, tries: int) -> Column:
-    report(f"freezes under {US}")
-    node.watchdog.start()
+def recoveries_from(node: Node, fault: str, tries: int) -> list[Recovery]:
     phases = random.Random(1)
     recoveries = []
     for _ in range(tries):
         node.watchdog.wait_until_healthy()
-        # Or else each freeze would fall at the same point between two probes.
+        # Or else each fault would fall at the same point between two probes.
         time.sleep(5 + phases.uniform(0, 5))
-        recoveries.append(freeze(node, WE_HAVE_NOTICED))
+        recoveries.append(freeze(node, WE_HAVE_NOTICED, fault))
+    return recoveries
+
+
+def our_recovery(node: Node, tries: int) -> Column:
+    report(f"freezes and deadlocks under {US}")
+    node.watchdog.start()
+    rows = recovery_rows(US, recoveries_from(node, STOP, tries))
+    rows |= recovery_rows(US, recoveries_from(node, DEADLOCK.format(pid="$pid"), max(tries // 3, 1)), "Deadlock")
     node.watchdog.wait_until_healthy()
     stall = "none" if survives_a_stall(node, 10) else "RESTARTED"
     node.watchdog.stop()
-    return recovery_rows(US, recoveries) | {f"Restarts by {US} for a 10 s stall": stall}
+    return rows | {f"Restarts by {US} for a 10 s stall": stall}
 
 
 def peer_recovery(node: Node, peer: Peer) -> Column:
@@ -164,7 +171,7 @@ def main() -> None:
     parser.add_argument("--fake", **counts, default=[250, 2500], help="containers of a fake CRI server")
     parser.add_argument("--peers-at", **counts, default=[110], help="the pod counts at which peers face a freeze")
     parser.add_argument("--seconds", type=int, default=150, help="the length of each measurement; under 60 it misses slow probes")
-    parser.add_argument("--tries", type=int, default=10, help="how often the watchdog faces a freeze")
+    parser.add_argument("--tries", type=int, default=10, help="how often the watchdog faces a freeze; a third as often, a deadlock")
     arguments = parser.parse_args()
     if arguments.seconds < 1 or not all(0 < pods <= 250 for pods in arguments.pods):
         parser.error("--seconds is at least 1, and --pods from 1 to 250")
