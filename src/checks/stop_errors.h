@@ -61,7 +61,8 @@ class StopErrorWatch {
     // An error that was logged only once stays known after the journal has moved on.
     probe_.start(context, request, 5s, [this](Context&, const Result<StopErrorsProbe::Reply>& found) {
       for (const auto& [key, error] : found.value_or({})) {
-        if (errors_.contains(key)) errors_[key] = error;
+        const bool says_less = !error.is_specific && find(key).value_or(error).is_specific;
+        if (errors_.contains(key) && !says_less) errors_[key] = error;
       }
     });
   }

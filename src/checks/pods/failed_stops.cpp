@@ -33,7 +33,7 @@ void FailedStopWatch::advance(Context& context, bool overdue) {
   const FailedStopsProbe request{node.kubelet->unit,
                                  std::max(last_read.value_or(Time{}), context.now - window)};
   log_.start(context, request, 5s, [this](Context& later, const Result<FailedStopsProbe::Reply>& found) {
-    const std::map<std::string, FailedStop> earlier = std::exchange(failures_, found.value_or({}));
+    const std::map<std::string, FailedStop> earlier = std::exchange(failures_, found.value_or(failures_));
     std::erase_if(failures_, [&](const auto& entry) {
       const bool slow = entry.second.unmount || says_timeout(entry.second.error);
       return later.now - entry.second.last > (slow ? max_slow_retry : max_stop_retry);

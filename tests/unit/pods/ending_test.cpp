@@ -78,6 +78,18 @@ TEST(Ending, WithoutTheApiServerTheLogGivesAWarningThatEndsWithTheErrors) {
   EXPECT_THAT(node.reasons(), IsEmpty());
 }
 
+TEST(Ending, AReadThatFailsDoesNotEndTheWarning) {
+  FailingNode node;
+  node.api_up = false;
+  node.run_for(5min);
+  node.on<FailedStopsProbe>(
+      [](const auto&) -> Result<FailedStopsProbe::Reply> { return Error{ErrorKind::local}; });
+  node.run_for(30s);
+  EXPECT_THAT(node.found(stuck), SizeIs(1));
+  node.run_for(2min);
+  EXPECT_THAT(node.found(stuck), IsEmpty());
+}
+
 TEST(Ending, CheckFindsAForceDeletedPodInOnePass) {
   FailingNode node(true);
   node.began -= 2min;
@@ -134,6 +146,13 @@ TEST(StopErrors, AreJudgedByTheStepThatFailed) {
   EXPECT_FALSE(containerd("info", R"(msg="StopContainer for \"a\" returns successfully")"));
   EXPECT_FALSE(containerd("error", R"(msg="ExecSync for \"a\" failed" error="redis-cli -a secret")"));
   EXPECT_FALSE(containerd("error", R"(msg="RemoveContainer failed" error="rpc error: code = NotFound")"));
+}
+
+TEST(StopErrors, AreNoLineThatPrintsAContainersSpecOrAnEvent) {
+  for (const char* message :
+       {R"("Unhandled Error" err="container &Container{Name:a,Env:[]EnvVar{EnvVar{Name:PIN,Value:7,},}}")",
+        R"(Server rejected event '&v1.Event{Message:"what the pod has printed"}')"})
+    EXPECT_FALSE(parse_stop_error(cat("E0101 00:00:00.0 1 a.go:1] ", message)));
 }
 
 TEST(StopErrors, KeepTheEndOfALongTextAndNoPassword) {

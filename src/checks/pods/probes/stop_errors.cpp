@@ -45,6 +45,8 @@ std::optional<StopError> parse_stop_error(std::string_view line) {
   if (mentions(step, "exec,health check,probe,hook,metrics,stats,get status") ||
       mentions(text, "code = NotFound,when try to find,Exec lifecycle hook"))
     return std::nullopt;
+  // The kubelet prints the whole spec of a container that it cannot start, with the values of its variables.
+  if (mentions(text, "&Container{,&v1.")) return std::nullopt;
   const bool ends = mentions(step, "stop,kill,exit,delet,remov,destroy,clean,mount,teardown");
   return StopError{.text = tidy(text), .is_specific = ends && !says_timeout(text)};
 }
