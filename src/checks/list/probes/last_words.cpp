@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <vector>
 
 #include "base/json.h"
 #include "base/redact.h"
@@ -135,7 +136,9 @@ Result<LastWords> read_last_words(const LastWordsProbe& probe, Deadline deadline
   if (failure.time == Duration{}) return LastWords{};
 
   LastWordsFinder finder;
-  const Result<Done> read = read_journal({"_SYSTEMD_UNIT=" + probe.unit}, [&](const JournalEntry& entry) {
+  // Docker's journald log driver files a container's output under Docker's unit, by another transport.
+  const std::vector<std::string> matches{"_SYSTEMD_UNIT=" + probe.unit, "_TRANSPORT=stdout"};
+  const Result<Done> read = read_journal(matches, [&](const JournalEntry& entry) {
     if (!entry.monotonic || *entry.monotonic <= failure.previous || deadline.passed()) return false;
     // journald may read a line after its writer has gone. The line may then have no invocation.
     const std::string invocation = entry.field("_SYSTEMD_INVOCATION_ID");
