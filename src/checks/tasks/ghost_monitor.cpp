@@ -99,7 +99,13 @@ void GhostMonitor::advance(Context& context, const Runtime& runtime) {
     return entry.second.due <= context.now && has_silent_shim(entry.first);
   });
   for (const auto& [id, ghost] : candidates_) {
-    if (ghost.due <= context.now) queue_[id] = ghost.record;
+    if (ghost.due > context.now) continue;
+    Record& record = queue_[id] = ghost.record;
+    // Docker stands still while it lists its goroutines, which an ordinary removal is not worth.
+    const Duration late =
+        std::max(context.confirmation(context.policy.duration(ending_limit)), streak_length(settings));
+    record.explain_removal =
+        ghost.status.state == RecordState::removing && ghost.streak.has_lasted(late, context.now);
   }
   if (!queue_.empty()) probe(context, runtime);
 }
@@ -262,7 +268,8 @@ void GhostMonitor::record(const Context& context, const Record& asked, RecordSta
 
   const bool silent = ghost.status.state == RecordState::silent;
   if (silent || is_confirmed(context, ghost)) {
-    ghost.due = context.now + context.period(silent ? settings.period : settings.timeout);
+    ghost.due =
+        context.now + context.period(silent || asked.explain_removal ? settings.period : settings.timeout);
   } else {
     // Most candidates are containers that are just ending, so ask again soon, and then less and less often.
     const Duration pause =

@@ -132,8 +132,9 @@ struct KillHelpersRequest {
 struct Record {
   std::string id;
   bool sandbox = false;
-  bool running = false;   // As listed.
-  bool thorough = false;  // Also reach the daemon's database, and look for the process.
+  bool running = false;          // As listed.
+  bool thorough = false;         // Also reach the daemon's database, and look for the process.
+  bool explain_removal = false;  // If Docker is removing it, read from its goroutines what that waits for.
 };
 
 enum class RecordState {

@@ -1,8 +1,15 @@
 #include <gmock/gmock.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
 
 #include "busy_node.h"
 #include "checks/list/unit.h"
 #include "checks/stop_errors.h"
+#include "checks/tasks/probes/processes.h"
 #include "checks/tasks/reasons.h"
 #include "clients/docker_stacks.h"
 
@@ -56,6 +63,40 @@ TEST(StuckContainer, IsCriticalOnlyIfItOutlivesItsKill) {
   }
 }
 
+TEST(StuckContainer, CostsADumpOfDockersGoroutinesOnlyWhenItsRemovalIsLate) {
+  DockerHost node(1);
+  int dumps = 0;
+  node.on<StatusProbe>([&dumps](const StatusProbe& probe) -> Result<StatusProbe::Reply> {
+    const bool dump = probe.records.at(0).explain_removal;
+    dumps += dump ? 1 : 0;
+    return StatusProbe::Reply{{.state = RecordState::removing, .detail = dump ? "a removal waits" : ""}};
+  });
+  node.run_for(25s);
+  EXPECT_EQ(dumps, 0);
+  node.run_for(15s);
+  EXPECT_EQ(node.finding().cause, "a removal waits");
+  node.run_for(10min);
+  EXPECT_EQ(node.finding().cause, "a removal waits");
+  EXPECT_LE(dumps, 12);
+}
+
+TEST(StuckContainer, WhoseMainThreadAloneHasEndedIsNotExiting) {
+  const int child = fork();
+  if (child == 0) {
+    std::thread(pause).detach();
+    syscall(SYS_exit, 0);
+  }
+  ASSERT_GT(child, 0);
+  for (const Deadline deadline(1min); !deadline.passed(); std::this_thread::sleep_for(1ms)) {
+    if (read_status_field(child, "State").starts_with('Z')) break;
+  }
+  EXPECT_THAT(read_status_field(child, "VmSize"), IsEmpty());
+  EXPECT_FALSE(is_exiting(child));
+  kill(child, SIGKILL);
+  EXPECT_TRUE(is_exiting(child));
+  waitpid(child, nullptr, 0);
+}
+
 TEST(Ghost, QuotesTheRuntimesErrorAlsoAfterTheJournalHasMovedOn) {
   BusyNode node(3);
   StopErrorsProbe::Reply logged{{node.pods[1].container(), {"containerd", "failed to delete task", true}}};
@@ -64,6 +105,9 @@ TEST(Ghost, QuotesTheRuntimesErrorAlsoAfterTheJournalHasMovedOn) {
   node.pods[1].record = RecordState::no_process;
   node.pods[1].process_alive = false;
   node.run_for(3min);
+  EXPECT_THAT(node.finding().cause, HasSubstr("containerd's last error: failed to delete task"));
+  logged = {{node.pods[1].container(), {"containerd", "context deadline exceeded", false}}};
+  node.run_for(1min);
   EXPECT_THAT(node.finding().cause, HasSubstr("containerd's last error: failed to delete task"));
 }
 

@@ -140,6 +140,15 @@ std::optional<OciCall> as_oci_call(const ProcessStat& process, int caller) {
   return call;
 }
 
+bool is_exiting(int pid) {
+  // A thread that has exited has no memory, and the kernel ends the others of its process with SIGKILL.
+  const auto is_ending = [](int thread) {
+    return read_status_field(thread, "VmSize").empty() || has_signal(thread, "SigPnd", SIGKILL);
+  };
+  return has_signal(pid, "ShdPnd", SIGKILL) ||
+         (is_ending(pid) && std::ranges::all_of(list_threads(pid), is_ending));
+}
+
 std::vector<ProcessStat> living_children(int pid) {
   std::vector<ProcessStat> children;
   for (const int child : list_children(pid)) {

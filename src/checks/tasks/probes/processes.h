@@ -21,6 +21,8 @@ Words read_words(const ProcessStat& process, std::string_view entry);
 
 ProcessInfo inspect_process(const ProcessStat& process);
 std::optional<OciCall> as_oci_call(const ProcessStat& process, int caller);
+// Whether it has been sent SIGKILL or has called exit. The end of its main thread alone is neither.
+bool is_exiting(int pid);
 std::vector<ProcessStat> living_children(int pid);
 // The process and those below it that are helpers too, parents first.
 std::vector<ProcessId> family_of(ProcessId process);

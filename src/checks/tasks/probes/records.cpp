@@ -2,7 +2,6 @@
 // The handlers of all the jobs of this check are registered at the end.
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <cstdint>
 #include <future>
 #include <map>
@@ -10,6 +9,7 @@
 #include <thread>
 
 #include "base/json.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "checks/tasks/probes/processes.h"
 #include "checks/tasks/probes/ttrpc.h"
@@ -59,7 +59,8 @@ Result<Inspection> inspect_in_docker(const Endpoint& docker, const std::string& 
   const Json& state = (*container)["State"];
   if (state["Status"].text() == "removing") return Inspection{.removal = RecordState::removing};
   if (state["Status"].text() == "dead")
-    return Inspection{.removal = RecordState::dead, .error = shorten(state["Error"].text(), 2 * max_detail)};
+    return Inspection{.removal = RecordState::dead,
+                      .error = shorten(redact(state["Error"].text()), 2 * max_detail)};
   if (!has_process(state["Status"].text())) return Inspection{state["Status"].text() == "exited"};
   return Inspection{false, static_cast<int>(state["Pid"].integer()), exit_policy_of(*container)};
 }
@@ -178,8 +179,8 @@ void read_task(const Containerd& containerd, const std::string& id, RecordStatus
 // A thread in state D that keeps a container from ending, once its first process has been killed or has
 // exited.
 int find_unkillable(const std::string& id, int init) {
-  // A process that is exiting has no memory. A first process then waits for all others in its PID namespace.
-  if (!has_signal(init, "ShdPnd", SIGKILL) && !read_status_field(init, "VmSize").empty()) return 0;
+  // A first process that exits waits for all others in its PID namespace.
+  if (!is_exiting(init)) return 0;
   for (const int pid : list_pids()) {
     if (container_of_cgroup(read_proc(pid, "cgroup")) != id) continue;
     for (const int thread : list_threads(pid)) {
@@ -273,12 +274,13 @@ void add_causes(const StatusProbe& probe, const Daemon& daemon, std::vector<Reco
   }
 }
 
-void add_docker_stacks(const Endpoint& docker, std::vector<RecordStatus>& statuses, Deadline deadline) {
+void add_docker_stacks(const StatusProbe& probe, std::vector<RecordStatus>& statuses, Deadline deadline) {
   std::optional<std::string> stacks;
-  for (RecordStatus& status : statuses) {
+  for (std::size_t index = 0; index < statuses.size(); ++index) {
+    RecordStatus& status = statuses[index];
     const bool silent = status.state == RecordState::silent;
-    if (!silent && status.state != RecordState::removing) continue;
-    if (!stacks) stacks = read_docker_stacks(docker, deadline);
+    if (!silent && !(status.state == RecordState::removing && probe.records[index].explain_removal)) continue;
+    if (!stacks) stacks = read_docker_stacks(probe.endpoint, deadline);
     status.detail = silent ? describe_lock_holders(*stacks) : describe_removals(*stacks);
   }
 }
@@ -301,7 +303,7 @@ Result<StatusProbe::Reply> probe_statuses(const StatusProbe& probe, Deadline dea
   if (const Result<Done> compared = compare_with_list(probe, *daemon, statuses, deadline); !compared)
     return compared.error();
   add_causes(probe, *daemon, statuses, deadline.at_most(probe.timeout));
-  if (!daemon->grpc) add_docker_stacks(probe.endpoint, statuses, deadline.at_most(1s));
+  if (!daemon->grpc) add_docker_stacks(probe, statuses, deadline.at_most(1s));
   return statuses;
 }
 
