@@ -9,7 +9,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "host/attribution.h"
 #include "host/open_files.h"
 #include "host/proc.h"
 
@@ -25,6 +27,7 @@ struct Wanted {
   int fd = 0;
   FileId file;
   bool blocked = false;
+  std::string guess;  // Its path, if the process does not have it open.
 };
 
 struct Holder {
@@ -59,7 +62,7 @@ std::set<std::int64_t> find_blocked_fds(int pid) {
 }
 
 // Certain waits come first.
-std::vector<Wanted> find_wanted(const std::vector<int>& family, Deadline deadline) {
+std::vector<Wanted> find_wanted(const std::vector<int>& family, const std::string& guess, Deadline deadline) {
   std::vector<Wanted> wanted;
   for (const int member : family) {
     const Result<ProcessStat> process = read_process_stat(member);
@@ -69,8 +72,12 @@ std::vector<Wanted> find_wanted(const std::vector<int>& family, Deadline deadlin
       if (blocked.contains(fd) || fd > STDERR_FILENO)
         wanted.push_back({pid, fd, file.id, blocked.contains(fd)});
     });
+    if (member != family.front() || guess.empty()) continue;
+    if (const std::optional<FileStatus> file = read_cached_status(proc_path(member, "root" + guess)))
+      wanted.push_back({.pid = member, .file = file->id, .guess = guess});
   }
-  std::ranges::stable_partition(wanted, &Wanted::blocked);
+  std::ranges::stable_sort(wanted, {},
+                           [](const Wanted& each) { return std::pair(!each.blocked, !each.guess.empty()); });
   return wanted;
 }
 
@@ -105,21 +112,25 @@ std::optional<HeldLock> find_held(const Wanted& wanted, const std::vector<Holder
   const bool shares_it = std::ranges::any_of(holders, is_own);
   if (wanted.blocked ? shares_it && foreign == holders.end() : shares_it || holders.empty())
     return std::nullopt;
-  HeldLock lock{.path = read_fd_link(wanted.pid, wanted.fd), .polled = !wanted.blocked};
+  const bool guessed = !wanted.guess.empty();
+  HeldLock lock{.path = guessed ? wanted.guess : read_fd_link(wanted.pid, wanted.fd),
+                .polled = !wanted.blocked,
+                .guessed = guessed};
   if (foreign == holders.end()) return lock;
-  lock.holder = read_culprit(foreign->pid);
+  lock.holder = attribute_process(foreign->pid);
   lock.inherited = foreign->taken_by >= 0 && !exists(proc_path(foreign->taken_by, ""));
   return lock;
 }
 
-std::map<int, LockWait> find_direct_waits(const std::vector<int>& pids, Deadline deadline) {
+std::map<int, LockWait> find_direct_waits(const std::vector<int>& pids, Deadline deadline,
+                                          const std::map<int, std::string>& guesses = {}) {
   std::map<int, std::vector<int>> families;
   std::map<int, std::vector<Wanted>> wanted;
   std::map<FileId, std::vector<Holder>> holders;
   for (const int pid : pids) {
     if (deadline.passed()) break;
     families[pid] = family_in_cgroup(pid);
-    wanted[pid] = find_wanted(families[pid], deadline);
+    wanted[pid] = find_wanted(families[pid], guesses.contains(pid) ? guesses.at(pid) : "", deadline);
     for (const Wanted& each : wanted[pid]) holders.try_emplace(each.file);
   }
   if (!holders.empty()) find_holders(holders, deadline);
@@ -129,7 +140,7 @@ std::map<int, LockWait> find_direct_waits(const std::vector<int>& pids, Deadline
     for (const Wanted& each : files) {
       const std::optional<HeldLock> lock = find_held(each, holders[each.file], families[pid]);
       if (!lock) continue;
-      waits[pid] = {read_culprit(each.pid), {*lock}};
+      waits[pid] = {attribute_process(each.pid), {*lock}};
       break;
     }
   }
@@ -138,8 +149,9 @@ std::map<int, LockWait> find_direct_waits(const std::vector<int>& pids, Deadline
 
 }  // namespace
 
-std::map<int, LockWait> find_lock_waits(const std::vector<int>& pids, Deadline deadline) {
-  std::map<int, LockWait> waits = find_direct_waits(pids, deadline);
+std::map<int, LockWait> find_lock_waits(const std::vector<int>& pids, Deadline deadline,
+                                        const std::map<int, std::string>& guesses) {
+  std::map<int, LockWait> waits = find_direct_waits(pids, deadline, guesses);
   std::map<int, std::optional<HeldLock>> next_of;  // By holder: many waiters share one.
   for (auto& [pid, wait] : waits) {
     while (wait.locks.size() < max_chain && wait.locks.back().holder.pid != 0) {

@@ -1,15 +1,18 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <vector>
 
-#include "host/culprit.h"
+#include "checks/lock_waits.h"
 #include "host/deadline.h"
 
 namespace watchdog {
 
 // For each of these processes that waits for a flock, POSIX or OFD lock: who holds it. The wait may be that
 // of a descendant in the same cgroup. A lock that one of those holds is left out, since a kill would free it.
-std::map<int, LockWait> find_lock_waits(const std::vector<int>& pids, Deadline deadline);
+// `guesses` is as in LockProbe.
+std::map<int, LockWait> find_lock_waits(const std::vector<int>& pids, Deadline deadline,
+                                        const std::map<int, std::string>& guesses = {});
 
 }  // namespace watchdog

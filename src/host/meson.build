@@ -1,7 +1,7 @@
 sources += files(
   'abandon.cpp',
+  'attribution.cpp',
   'cgroup.cpp',
-  'culprit.cpp',
   'deadline.cpp',
   'fd.cpp',
   'file.cpp',

@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "checks/resources/culprit_search.h"
+#include "checks/resources/holder_search.h"
 
 namespace watchdog::resources {
 
@@ -14,7 +14,7 @@ class LimitWatch {
   // is dropped, and with it its hold.
   void observe(const Context& context, std::string_view probe, const std::vector<LimitUsage>& limits,
                Duration max_age);
-  // Drops what has expired, and searches for the culprits of what is low.
+  // Drops what has expired, and searches for the holders of what is low.
   void advance(Context& context);
   void report(const Context& context, Report& report) const;
 
@@ -35,7 +35,7 @@ class LimitWatch {
     std::deque<std::pair<Time, std::int64_t>> trend;
     Time seen;
     Time expires;
-    std::optional<CulpritSearch> search;
+    std::optional<HolderSearch> search;
   };
 
   static std::string describe(const Tracked& tracked);

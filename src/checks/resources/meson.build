@@ -1,7 +1,7 @@
 pure_sources += files(
   'check.cpp',
-  'culprit_search.cpp',
   'history.cpp',
+  'holder_search.cpp',
   'limit_watch.cpp',
   'reservation_watch.cpp',
   'starvation.cpp',

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "checks/culprit.h"
+#include "checks/attribution.h"
 #include "checks/resources/amounts.h"
 #include "engine/job.h"
 #include "engine/process_id.h"
@@ -42,7 +42,7 @@ struct GroupUse {
 };
 
 struct Holder {
-  Culprit who;
+  Attribution who;
   std::int64_t amount = 0;
 };
 
@@ -166,7 +166,7 @@ struct DisksRequest {
   std::vector<Folder> folders;
 };
 
-struct Culprits {
+struct Holders {
   std::vector<Holder> holders;  // The few largest, largest first.
   // The largest files, then the largest of the recently written. For inodes, folders by their entries.
   std::vector<Holder> files;
@@ -175,10 +175,10 @@ struct Culprits {
 };
 
 // Who uses a limit that is running out.
-struct CulpritsRequest {
-  static constexpr std::string_view kind = "culprits";
+struct HoldersRequest {
+  static constexpr std::string_view kind = "limit-holders";
   static constexpr Lane lane = Lane::disks;
-  using Reply = Culprits;
+  using Reply = Holders;
 
   LimitUsage::Kind limit = LimitUsage::Kind::disk_bytes;
   std::string place;

@@ -100,13 +100,17 @@ void ShimMonitor::advance(Context& context) {
   if (!urgent.empty()) probe(context, settings.timeout / 2, urgent);
   if (!batch.empty()) probe(context, settings.timeout, batch);
   context.keep_pace(following_up || rescan_wanted_ ? settings.timeout : settings.period);
-  locks_.advance(context, stuck_processes(context));
+  watch_locks(context);
 }
 
-std::set<int> ShimMonitor::stuck_processes(const Context& context) const {
+void ShimMonitor::watch_locks(Context& context) {
   std::set<int> pids;
+  std::map<int, std::string> guesses;
   for (const CniCall& call : cni_calls_) {
-    if (call.process.age >= context.policy.duration(cni_limit)) pids.insert(call.process.id.pid);
+    if (call.process.age < context.policy.duration(cni_limit)) continue;
+    pids.insert(call.process.id.pid);
+    // A plugin may run iptables again and again, each time for a moment.
+    guesses[call.process.id.pid] = "/run/xtables.lock";
   }
   for (const OciCall& call : oci_calls_) {
     if (call.process.age >= slow_oci_call_age(context)) pids.insert(call.process.id.pid);
@@ -114,7 +118,7 @@ std::set<int> ShimMonitor::stuck_processes(const Context& context) const {
   for (const auto& [pid, tracked] : shims_) {
     if (tracked.is_silent()) pids.insert(pid);
   }
-  return pids;
+  locks_.advance(context, pids, std::move(guesses));
 }
 
 void ShimMonitor::probe_soon(const Context& context, const std::set<std::string>& ids) {

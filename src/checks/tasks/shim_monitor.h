@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "checks/culprit.h"
+#include "checks/lock_waits.h"
 #include "checks/tasks/workload.h"
 #include "engine/probe.h"
 
@@ -72,7 +72,7 @@ class ShimMonitor {
 
  private:
   Duration scan_interval(const Context& context) const;
-  std::set<int> stuck_processes(const Context& context) const;
+  void watch_locks(Context& context);
   void start_scan(Context& context);
   void adopt(const Context& context, ProcessScan scan);
   std::string history_key(const NodeView& node, const OciCall& call) const;

@@ -157,9 +157,10 @@ void name_lock_holder(const Context& context, const LockWatch& locks, Finding& f
   // No other shim takes the place of a deleted pod's, so that kill does help.
   if (finding.reason == reasons::ShimUnresponsive && finding.goal == Goal::pod_ends)
     finding.proposals = proposals;
-  // The runtime's own helpers pass locks on among themselves, which takes long when many pods start at once.
+  // When many pods start at once, the runtime's helpers and kube-proxy pass a lock on, which takes long.
   const bool foreign = wait->locks.back().holder.unit != wait->waiter.unit;
-  if (foreign && context.now - finding.since.value_or(context.now) >= request_timeout(context.node))
+  if (foreign && locks.is_lasting(finding.pid) &&
+      context.now - finding.since.value_or(context.now) >= request_timeout(context.node))
     finding.severity = Severity::critical;
 }
 

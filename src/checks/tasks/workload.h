@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "checks/culprit.h"
+#include "checks/lock_waits.h"
 #include "checks/tasks/jobs.h"
 #include "engine/check.h"
 

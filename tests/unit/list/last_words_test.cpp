@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "../service/fake_node.h"
-#include "checks/culprit.h"
 #include "checks/list/reasons.h"
+#include "checks/lock_waits.h"
 
 namespace watchdog {
 namespace {

@@ -370,17 +370,16 @@ TEST_F(Resources, ALowDiskIsSearchedLessAndLessOftenAndTheGrowingFileStaysNamed)
   boot();
   sim->node().pods["uid"] = {"default/web"};
   std::int64_t log_size = gib;
-  sim->on<CulpritsRequest>([&log_size](const auto&) -> Result<Culprits> {
-    return Culprits{
-        .holders = {{{.name = "/var/lib/containerd"}, 20 * gib}},
-        .files = {{{.name = "/blob"}, 15 * gib}, {{.name = "/0.log", .pod_uid = "uid"}, log_size}},
-        .total = 30 * gib};
+  sim->on<HoldersRequest>([&log_size](const auto&) -> Result<Holders> {
+    return Holders{.holders = {{{.name = "/var/lib/containerd"}, 20 * gib}},
+                   .files = {{{.name = "/blob"}, 15 * gib}, {{.name = "/0.log", .pod_uid = "uid"}, log_size}},
+                   .total = 30 * gib};
   });
   sim->run_for(10min);
-  EXPECT_EQ(sim->count(CulpritsRequest::kind), 0U);
+  EXPECT_EQ(sim->count(HoldersRequest::kind), 0U);
   disk.used = 95 * gib;
   sim->run_for(1h);
-  EXPECT_LE(sim->count(CulpritsRequest::kind), 12U);
+  EXPECT_LE(sim->count(HoldersRequest::kind), 12U);
   EXPECT_EQ(
       finding().cause,
       "the largest file is /blob (15.0 GiB); the search accounts for only 30.0 GiB, so look elsewhere too");
@@ -397,9 +396,9 @@ TEST_F(Resources, ALowDiskIsSearchedLessAndLessOftenAndTheGrowingFileStaysNamed)
 TEST_F(Resources, ASearchThatBlocksDoesNotDelayTheFinding) {
   boot();
   disk.used = disk.limit;
-  sim->on<CulpritsRequest>([this](const auto&) -> Result<Culprits> {
+  sim->on<HoldersRequest>([this](const auto&) -> Result<Holders> {
     sim->reply_after(1h);
-    return Culprits{};
+    return Holders{};
   });
   sim->run_for(1s);
   EXPECT_EQ(finding().severity, Severity::critical);

@@ -1,1 +1,1 @@
-test_sources = files('culprits_test.cpp', 'decisions_test.cpp', 'kubelet_test.cpp', 'measurement_test.cpp')
+test_sources = files('decisions_test.cpp', 'holders_test.cpp', 'kubelet_test.cpp', 'measurement_test.cpp')

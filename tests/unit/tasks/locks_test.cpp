@@ -9,6 +9,7 @@
 #include <csignal>
 #include <future>
 #include <thread>
+#include <utility>
 
 #include "../resources/scratch.h"
 #include "busy_node.h"
@@ -113,6 +114,19 @@ TEST_F(Locks, AProcessThatHasALockedFileOpenSeemsToPollUnlessItIsStopped) {
   EXPECT_THAT(find_lock_waits({poller}, Deadline(1min)), IsEmpty());
 }
 
+TEST_F(Locks, AGuessCountsWhileThatFileIsLockedAndNothingElseIsWaitedFor) {
+  const int idle = start([] {});
+  EXPECT_THAT(find_lock_waits({idle}, Deadline(1min), {{idle, a}}), IsEmpty());
+  const int holder = hold(a, LockKind::flock);
+  const HeldLock lock = find_lock_waits({idle}, Deadline(1min), {{idle, a}})[idle].locks.at(0);
+  EXPECT_TRUE(lock.guessed);
+  EXPECT_EQ(lock.holder.pid, holder);
+
+  hold(b, LockKind::flock);
+  const int poller = start([&] { open(b.c_str(), O_RDONLY); });
+  EXPECT_EQ(find_lock_waits({poller}, Deadline(1min), {{poller, a}})[poller].locks.at(0).path, b);
+}
+
 TEST_F(Locks, ALockOutlivesTheProcessThatTookIt) {
   int heir = 0;
   {
@@ -193,6 +207,46 @@ TEST(LockWaiter, IsCriticalAfterTwoMinutesUnlessTheRuntimesOwnHelpersPassTheLock
     EXPECT_THAT(node.finding().remedy, HasSubstr(holder));
     node.run_for(20s);
     EXPECT_EQ(node.finding().severity, holder == "firewall.service" ? Severity::critical : Severity::warning);
+  }
+}
+
+TEST(LockWaiter, IsNotCriticalWhileTheHolderChangesOrIsUnknown) {
+  for (const int step : {0, 1}) {
+    BusyNode node(5);
+    int holder = 0;
+    node.on<LockProbe>([&](const LockProbe& probe) -> Result<LockProbe::Reply> {
+      const int pid = probe.pids.at(0);
+      const HeldLock lock{"/run/xtables.lock", {holder += step, "iptables"}};
+      return LockProbe::Reply{{pid, {{pid, "iptables", "containerd.service"}, {lock}}}};
+    });
+    node.pods[1].plugin_since = node.now();
+    node.run_for(150s);
+    EXPECT_THAT(node.finding().cause, HasSubstr("/run/xtables.lock"));
+    EXPECT_EQ(node.finding().severity, Severity::warning);
+  }
+}
+
+TEST(LockWaiter, ThatReopensTheFileIsNamedOnlyWhileOneProcessKeepsTheLock) {
+  for (const std::string path : {"/run/xtables.lock", "/run/seen-once.lock"}) {
+    BusyNode node(5);
+    int holder = 42;
+    int step = 0;
+    bool open = path != "/run/xtables.lock";
+    node.on<LockProbe>([&](const LockProbe& probe) -> Result<LockProbe::Reply> {
+      const int pid = probe.pids.at(0);
+      const bool guessed = !std::exchange(open, false);
+      if (guessed && probe.guesses.at(pid) != path) return LockProbe::Reply{};
+      const HeldLock lock{
+          .path = path, .holder = {holder += step, "sleep"}, .polled = true, .guessed = guessed};
+      return LockProbe::Reply{{pid, {{pid, "bridge"}, {lock}}}};
+    });
+    node.pods[1].plugin_since = node.now();
+    node.run_for(10min);
+    EXPECT_THAT(node.finding().cause, HasSubstr(path + ", held by pid 42"));
+    EXPECT_THAT(node.killed, IsEmpty());
+    step = 1;
+    node.run_for(20s);
+    EXPECT_THAT(node.killed, testing::SizeIs(1));
   }
 }
 

@@ -49,7 +49,7 @@ void add_resources_handlers(Handlers& handlers) {
   handlers.add<ConsumersRequest>(&find_consumers);
   handlers.add<InotifyRequest>(&count_inotify);
   handlers.add<DisksRequest>(&measure_disks);
-  handlers.add<CulpritsRequest>(&find_culprits);
+  handlers.add<HoldersRequest>(&find_holders);
   handlers.add<StorageRequest>(&add_up_storage);
   handlers.add<CapacityRequest>(&measure_capacity);
   handlers.add<ReservationsRequest>([](const ReservationsRequest& request, Deadline) {

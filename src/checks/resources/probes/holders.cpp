@@ -9,8 +9,8 @@
 
 #include "base/path.h"
 #include "checks/resources/probes/probes.h"
+#include "host/attribution.h"
 #include "host/cgroup.h"
-#include "host/culprit.h"
 #include "host/fd.h"
 #include "host/proc.h"
 
@@ -32,7 +32,7 @@ void count_threads(int pid, const std::string& cgroup, HolderCounts& counts) {
 void count_descriptor(int daemon, const Fd& pidfd, int fd, HolderCounts& counts) {
   const std::string target = read_fd_link(daemon, fd);
   if (target.starts_with('/')) {
-    Culprit owner = owner_of_path(target);
+    Attribution owner = owner_of_path(target);
     owner.name = owner.name.empty() ? cat("files in ", folder_of(target), "/") : "files";
     return counts.add(owner, 1);
   }
@@ -49,7 +49,7 @@ void count_descriptor(int daemon, const Fd& pidfd, int fd, HolderCounts& counts)
 
 }  // namespace
 
-void HolderCounts::add(const Culprit& who, std::int64_t amount) {
+void HolderCounts::add(const Attribution& who, std::int64_t amount) {
   if (amount <= 0) return;
   amounts_[{who.name, who.unit, who.pod_uid.empty() ? who.container : "", who.pod_uid}] += amount;
   total_ += amount;
@@ -57,7 +57,7 @@ void HolderCounts::add(const Culprit& who, std::int64_t amount) {
 
 void HolderCounts::add_process(int pid, std::int64_t amount) {
   if (amount <= 0) return;
-  Culprit who = read_owner(pid);
+  Attribution who = read_owner(pid);
   who.name = read_process_name(pid);
   if (!who.name.empty()) add(who, amount);
 }
@@ -76,7 +76,7 @@ std::vector<Holder> HolderCounts::largest() const {
 }
 
 // The first match decides, so that nothing which a pod creates below its own folder can blame another.
-Culprit owner_of_path(std::string_view path) {
+Attribution owner_of_path(std::string_view path) {
   const std::vector<std::string_view> names = split(path, "/");
   for (std::size_t index = 2; index < names.size(); ++index) {
     const std::string_view name = names[index];
@@ -95,7 +95,7 @@ Culprit owner_of_path(std::string_view path) {
   return {};
 }
 
-Result<Culprits> find_culprits(const CulpritsRequest& request, Deadline deadline) {
+Result<Holders> find_holders(const HoldersRequest& request, Deadline deadline) {
   const Deadline enough = deadline.at_most(deadline.left() * 3 / 4);
   if (request.limit == Kind::disk_bytes || request.limit == Kind::disk_inodes)
     return find_large_files(request, enough);
@@ -112,7 +112,7 @@ Result<Culprits> find_culprits(const CulpritsRequest& request, Deadline deadline
       count_threads(number, request.limit == Kind::cgroup_pids ? request.place : "/", counts);
     }
   }
-  return Culprits{.holders = counts.largest(), .total = counts.total(), .complete = !enough.passed()};
+  return Holders{.holders = counts.largest(), .total = counts.total(), .complete = !enough.passed()};
 }
 
 }  // namespace watchdog::resources

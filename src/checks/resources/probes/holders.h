@@ -11,7 +11,7 @@ namespace watchdog::resources {
 // Adds up use by name and owner. The containers of a pod count as one owner.
 class HolderCounts {
  public:
-  void add(const Culprit& who, std::int64_t amount);
+  void add(const Attribution& who, std::int64_t amount);
   void add_process(int pid, std::int64_t amount);  // Under its program's name.
 
   std::vector<Holder> largest() const;
@@ -24,6 +24,6 @@ class HolderCounts {
 
 // The pod or container that a runtime or the kubelet keeps this path for. The name is the path of its folder,
 // and is empty if there is none.
-Culprit owner_of_path(std::string_view path);
+Attribution owner_of_path(std::string_view path);
 
 }  // namespace watchdog::resources

@@ -9,7 +9,7 @@
 
 #include "checks/resources/probes/holders.h"
 #include "checks/resources/probes/probes.h"
-#include "host/culprit.h"
+#include "host/attribution.h"
 #include "host/fd.h"
 #include "host/open_files.h"
 #include "host/proc.h"
@@ -20,6 +20,7 @@ namespace {
 constexpr int max_entries = 150'000;
 constexpr int max_entries_per_folder = 50'000;
 constexpr std::size_t max_queued_folders = 20'000;
+constexpr std::size_t max_path_size = 512;  // A pod can nest folders without end.
 constexpr std::size_t files_kept = 16;
 constexpr Duration recently = 10min;
 
@@ -53,9 +54,10 @@ class FileSearch {
   FileSearch(std::uint64_t device, bool inodes, Deadline deadline)
       : device_(device), inodes_(inodes), deadline_(deadline) {}
 
-  void add_root(const std::string& path, Culprit owner) {
+  void add_root(const std::string& path, Attribution owner) {
     owner.name = path;
-    queue_.push_back({path, std::move(owner)});
+    if (const FileId id = id_of(on_host(path)); id.first == device_)
+      queue_.push_back({path, id, std::move(owner)});
   }
 
   // Adds the writable layers of the running containers, and the deleted files that are still open.
@@ -66,24 +68,25 @@ class FileSearch {
     std::set<std::uint64_t> devices{device_};  // With those of the overlays that write to it.
     for (const int pid : pids) {
       if (deadline.passed() || !namespaces.insert(read_proc_link(pid, "ns/mnt")).second) continue;
-      const Culprit owner = read_owner(pid);
+      const Attribution owner = read_owner(pid);
       const std::string upper = owner.container.empty() ? "" : read_upper_folder(pid);
-      if (upper.empty() || device_of(on_host(upper)) != device_) continue;
+      if (upper.empty() || id_of(on_host(upper)).first != device_) continue;
       add_root(upper, owner);
-      devices.insert(device_of(proc_path(pid, "root")));
+      devices.insert(id_of(proc_path(pid, "root")).first);
     }
     for_each_open_file(pids, deadline, [&](int pid, int fd, const FileStatus& file) {
       if (!file.deleted || !devices.contains(file.id.first) || !seen_.insert(file.id).second) return;
-      Culprit owner = read_owner(pid);
+      Attribution owner = read_owner(pid);
       const std::string process = read_process_name(pid);
       owner.name = cat("deleted files that are open in ", process);
       holders_.add(owner, inodes_ ? 1 : file.bytes);
-      owner.name = cat(read_fd_link(pid, fd), ", still open in pid ", pid, " (", process, ")");
+      owner.name =
+          cat(shorten(read_fd_link(pid, fd), max_path_size), ", still open in pid ", pid, " (", process, ")");
       if (!inodes_) add_file(owner, file.bytes, file);
     });
   }
 
-  Culprits search_folders() {
+  Holders search_folders() {
     for (std::deque<Queued>* queue : {&queue_, &images_}) {
       for (; !queue->empty() && !exhausted(); queue->pop_front()) search_folder(queue->front(), *queue);
     }
@@ -97,12 +100,11 @@ class FileSearch {
  private:
   struct Queued {
     std::string path;
-    Culprit owner;  // Its name is the folder under which the use is added up.
+    FileId id;
+    Attribution owner;  // Its name is the folder under which the use is added up.
   };
 
-  static std::uint64_t device_of(const std::string& path) {
-    return read_cached_status(path).value_or(FileStatus{}).id.first;
-  }
+  static FileId id_of(const std::string& path) { return read_cached_status(path).value_or(FileStatus{}).id; }
 
   bool exhausted() {
     const bool exhausted = entries_left_ <= 0 || deadline_.passed();
@@ -110,31 +112,33 @@ class FileSearch {
     return exhausted;
   }
 
-  void add_file(const Culprit& who, std::int64_t amount, const FileStatus& file) {
+  void add_file(const Attribution& who, std::int64_t amount, const FileStatus& file) {
     if (amount == 0) return;
     keep_if_large(largest_, {who, amount});
     if (file.modified > now_ - recently) keep_if_large(recent_, {who, amount});
   }
 
-  void enqueue(std::deque<Queued>& queue, const std::string& path, Culprit owner) {
-    if (queue.size() >= max_queued_folders) {
+  void enqueue(std::deque<Queued>& queue, Queued folder) {
+    if (queue.size() >= max_queued_folders || folder.path.size() > max_path_size) {
       complete_ = false;
       return;
     }
-    if (owner.container.empty() && owner.pod_uid.empty()) {
-      if (Culprit found = owner_of_path(path); !found.name.empty()) owner = std::move(found);
+    if (folder.owner.container.empty() && folder.owner.pod_uid.empty()) {
+      if (Attribution found = owner_of_path(folder.path); !found.name.empty())
+        folder.owner = std::move(found);
     }
-    queue.push_back({path, std::move(owner)});
+    queue.push_back(std::move(folder));
   }
 
   void search_folder(const Queued& folder, std::deque<Queued>& queue) {
-    const std::string path = on_host(folder.path);
-    const std::optional<FileStatus> status = read_cached_status(path);
-    if (!status || status->id.first != device_ || !seen_.insert(status->id).second) return;
-    const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(path.c_str()), closedir);
+    if (!seen_.insert(folder.id).second) return;
+    const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(on_host(folder.path).c_str()), closedir);
     if (!entries) return;
+    // A pod may have put a symlink in its place since it was listed.
+    const std::optional<FileStatus> status = read_cached_status(dirfd(entries.get()), ".");
+    if (!status || status->id != folder.id) return;
     const bool owned = !folder.owner.container.empty() || !folder.owner.pod_uid.empty();
-    Culprit who = folder.owner;
+    Attribution who = folder.owner;
     std::int64_t count = 0;
     std::int64_t bytes = 0;
     while (const dirent* entry = readdir(entries.get())) {
@@ -148,7 +152,8 @@ class FileSearch {
       if (!file || file->is_mount_point || file->id.first != device_) continue;
       bytes += file->bytes;
       who.name = cat(folder.path, '/', name);
-      if (file->is_folder) enqueue(!owned && holds_images(name) ? images_ : queue, who.name, folder.owner);
+      if (file->is_folder)
+        enqueue(!owned && holds_images(name) ? images_ : queue, {who.name, file->id, folder.owner});
       if (file->is_regular && !inodes_) add_file(who, file->bytes, *file);
     }
     holders_.add(folder.owner, inodes_ ? count : bytes);
@@ -172,7 +177,7 @@ class FileSearch {
 
 }  // namespace
 
-Result<Culprits> find_large_files(const CulpritsRequest& request, Deadline deadline) {
+Result<Holders> find_large_files(const HoldersRequest& request, Deadline deadline) {
   const std::optional<FileStatus> place = read_cached_status(on_host(request.place));
   if (!place) return errno_error(request.place);
   FileSearch search(place->id.first, request.limit == LimitUsage::Kind::disk_inodes, deadline);

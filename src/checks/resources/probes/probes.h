@@ -11,8 +11,8 @@ Result<Waits> watch_waits(const WaitsRequest& request, Deadline deadline);
 Result<std::vector<Holder>> find_consumers(const ConsumersRequest& request, Deadline deadline);
 Result<std::vector<LimitUsage>> count_inotify(const InotifyRequest& request, Deadline deadline);
 Result<Disks> measure_disks(const DisksRequest& request, Deadline deadline);
-Result<Culprits> find_culprits(const CulpritsRequest& request, Deadline deadline);
-Result<Culprits> find_large_files(const CulpritsRequest& request, Deadline deadline);
+Result<Holders> find_holders(const HoldersRequest& request, Deadline deadline);
+Result<Holders> find_large_files(const HoldersRequest& request, Deadline deadline);
 Result<Shares> add_up_storage(const StorageRequest& request, Deadline deadline);
 Result<Capacity> measure_capacity(const CapacityRequest& request, Deadline deadline);
 

@@ -20,7 +20,7 @@ TEST(OwnerOfPath, IsKnownForBundlesLogsAndVolumesButNotForImages) {
                              "/var/lib/docker/containers/", "/run/containers/storage/overlay-containers/"})
     EXPECT_EQ(owner_of_path(folder + id + "/log.json").container, id);
   EXPECT_EQ(owner_of_path("/var/log/pods/default_web_" + uid + "/app/0.log").pod_uid, uid);
-  const Culprit nested = owner_of_path("/var/lib/kubelet/pods/" + uid + "/volumes/x/containers/" + id);
+  const Attribution nested = owner_of_path("/var/lib/kubelet/pods/" + uid + "/volumes/x/containers/" + id);
   EXPECT_EQ(nested.name, "/var/lib/kubelet/pods/" + uid);
   EXPECT_EQ(nested.container, "");
   for (const char* folder :
@@ -31,7 +31,7 @@ TEST(OwnerOfPath, IsKnownForBundlesLogsAndVolumesButNotForImages) {
 // Deleted files elsewhere on the machine's disk are found too, so these look only at their own.
 std::vector<Holder> search(const Scratch& scratch, Kind kind) {
   std::vector<Holder> files =
-      find_culprits({kind, scratch.path(), {{scratch.path(), ""}}}, Deadline(1min)).value_or({}).files;
+      find_holders({kind, scratch.path(), {{scratch.path(), ""}}}, Deadline(1min)).value_or({}).files;
   std::erase_if(files, [&](const Holder& file) { return !file.who.name.starts_with(scratch.path()); });
   return files;
 }
@@ -58,9 +58,18 @@ TEST(LargeFiles, ForInodesAreTheFoldersWithMostEntries) {
   EXPECT_EQ(largest.amount, 50);
 }
 
+TEST(LargeFiles, AreNotSoughtInFoldersNestedWithoutEnd) {
+  const Scratch scratch;
+  const std::string level = std::string(200, 'x') + '/';
+  scratch.write(level + level + level + "file", "x");
+  const auto found = find_holders({Kind::disk_bytes, scratch.path(), {{scratch.path(), ""}}}, Deadline(1min));
+  ASSERT_TRUE(found);
+  EXPECT_FALSE(found->complete);
+}
+
 TEST(LargeFiles, ASearchThatRunsOutOfTimeSaysSo) {
   const Scratch scratch;
-  const auto found = find_culprits({Kind::disk_bytes, scratch.path(), {{scratch.path(), ""}}}, Deadline(0s));
+  const auto found = find_holders({Kind::disk_bytes, scratch.path(), {{scratch.path(), ""}}}, Deadline(0s));
   ASSERT_TRUE(found);
   EXPECT_FALSE(found->complete);
 }
@@ -72,7 +81,7 @@ TEST(Descriptors, OfADaemonCountForThePodWhoseFilesTheyAre) {
   std::vector<Fd> held(100);
   for (Fd& fd : held) fd = Fd(open(cat(scratch.path(), '/', log).c_str(), O_RDONLY));
   const Holder most =
-      find_culprits({.limit = Kind::own_fds, .daemon = getpid()}, Deadline(1min))->holders.at(0);
+      find_holders({.limit = Kind::own_fds, .daemon = getpid()}, Deadline(1min))->holders.at(0);
   EXPECT_EQ(most.who.pod_uid, uid);
   EXPECT_EQ(most.amount, 100);
 }

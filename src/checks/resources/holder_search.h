@@ -11,9 +11,9 @@ namespace watchdog::resources {
 std::string describe_holders(const std::vector<Holder>& holders, LimitUsage::Kind kind, const NodeView& node);
 
 // Finds out who uses up one limit. It exists only while that limit is low.
-class CulpritSearch {
+class HolderSearch {
  public:
-  explicit CulpritSearch(const std::string& subject) : probe_(subject) {}
+  explicit HolderSearch(const std::string& subject) : probe_(subject) {}
 
   void advance(Context& context, const LimitUsage& usage, bool used_up);
   // Gives the finding its cause, once a search has ended.
@@ -28,7 +28,7 @@ class CulpritSearch {
 
   void compare(Time now, const std::vector<Holder>& files);
 
-  Probe<CulpritsRequest> probe_;
+  Probe<HoldersRequest> probe_;
   bool used_up_ = false;
   Duration period_{};
   std::map<std::string, Sighting> first_seen_;  // By path, for the files of the last search.

@@ -1,4 +1,4 @@
-"""A finding ends at its culprit: the holder of a lock, the file that fills a disk, or a daemon's last words."""
+"""A finding names its cause: the holder of a lock, the file that fills a disk, or a daemon's last words."""
 
 import pytest
 from faults.mounts import hold, mount_fuse, pod_folder, start_pod
@@ -53,10 +53,17 @@ def test_a_daemon_that_cannot_start_says_why(node, pace):
     node.sh("systemctl stop backup")
     node.watchdog.wait_until_healthy()
 
+    # This line is filed under the unit and is not the daemon's, like a container's with Docker's journald log driver.
+    node.write("/etc/systemd/system/containerd.service.d/other.conf", """
+        [Service]
+        ExecStopPost=/usr/bin/python3 -c "import syslog, time; syslog.syslog('panic: of another'); time.sleep(0.3)"
+        """)
+    node.sh("systemctl daemon-reload")
     node.sh(f"systemctl stop containerd; dd if=/dev/zero of={DATABASE} bs=4096 seek=2 count=30 conv=notrunc")
     assert not node.ok("systemctl start containerd")
     wait_for_cause(node, "RuntimeCrashLooping", "its last words: panic: ", "bbolt")
-    wait_for_cause(node, "RuntimeCrashLooping", "its last words: panic: ", once=True)
+    wait_for_cause(node, "RuntimeCrashLooping", "its last words: panic: ", "bbolt", once=True)
+    assert node.ok("journalctl _SYSTEMD_UNIT=containerd.service | grep 'panic: of another'")
 
     node.sh("echo 'not toml' >>/etc/containerd/config.toml")
     wait_for_cause(node, "RuntimeCrashLooping", "its last words: containerd: ", "config.toml")
@@ -77,7 +84,7 @@ def test_a_runc_that_waits_for_a_lock_is_named_beside_a_dead_bundle_and_not_kill
     wait_until(lambda: not node.ok("flock -n /run/agent.lock true"), what="the lock to be taken")
     runc = hang_runc(node, waiting, wait="flock /run/agent.lock true")
     node.watchdog.start(pace.policy(QUICK_SWEEP + "[Rule OciRuntimeHung]\nAfterSec=5s"))
-    words = "waits for the lock on /run/agent.lock", f"pid {holder} (sleep 3600) of agent.service (inherited"
+    words = "waits for the lock on /run/agent.lock", f"pid {holder} (sleep) of agent.service (inherited"
     assert wait_for_cause(node, "OciRuntimeHung", *words)["pid"] == runc
     wait_for_cause(node, "OciRuntimeHung", *words, once=True)
     wait_for_held_kill(node, "OciRuntimeHung")
@@ -125,6 +132,7 @@ def test_the_pod_behind_a_full_disk_or_a_lock_is_named(k8s_node, pace):
     node.write("/usr/lib/cni/bridge", """
         #!/bin/bash
         (exec 8</srv/net.lock; until flock -n 8; do sleep 1; done)
+        until flock -n /run/xtables.lock true; do sleep 1; done
         exec /usr/lib/cni/real/bridge
         """, mode=0o755)
     container = node.container_id("web")
@@ -133,13 +141,20 @@ def test_the_pod_behind_a_full_disk_or_a_lock_is_named(k8s_node, pace):
                        "'exec 9>/data/net.lock; /data/ld-* --library-path /data /data/flock 9; exec sleep 3600'")
     wait_until(lambda: node.ok("test -e /srv/net.lock && ! flock -n /srv/net.lock true"), what="the lock")
     create_pod(node, "new")
-    wait_for_cause(node, "CniHung", "seems to wait for the lock on /srv/net.lock", "(sleep 3600) of pod default/web")
+    wait_for_cause(node, "CniHung", "seems to wait for the lock on /srv/net.lock", "(sleep) of pod default/web")
     if not pace.long:  # By default containerd ends the plugin before a kill is due.
         wait_for_held_kill(node, "CniHung")
     assert phase(node, "new") == "Pending"
     node.sh("ctr -n k8s.io tasks kill -s KILL --exec-id lock " + container)
     wait_until(lambda: phase(node, "new") == "Running", what="the pod to start")
     assert "kill" not in node.watchdog.actions()
+
+    # The plugin's second loop opens the file anew for each try, as a loop around iptables does.
+    node.watchdog.stop()
+    node.spawn("firewall", "exec flock -F /run/xtables.lock sleep 3600")
+    wait_until(lambda: not node.ok("flock -n /run/xtables.lock true"), what="the xtables lock")
+    create_pod(node, "later")
+    wait_for_cause(node, "CniHung", "for the lock on /run/xtables.lock", "(sleep) of firewall.service", once=True)
 
 
 @pytest.mark.takes(20)

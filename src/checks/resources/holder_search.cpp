@@ -1,4 +1,4 @@
-#include "checks/resources/culprit_search.h"
+#include "checks/resources/holder_search.h"
 
 #include "checks/resources/usage.h"
 
@@ -39,24 +39,23 @@ std::string describe_holders(const std::vector<Holder>& holders, Kind kind, cons
              : cat(kind == Kind::disk_bytes ? "most is" : "most are", " held by ", join(parts, ", "));
 }
 
-void CulpritSearch::advance(Context& context, const LimitUsage& usage, bool used_up) {
+void HolderSearch::advance(Context& context, const LimitUsage& usage, bool used_up) {
   if (used_up && !used_up_) period_ = 0s;
   used_up_ = used_up;
   if (probe_.running() || (period_ > 0s && !probe_.due(context, period_))) return;
   period_ = std::clamp(2 * period_, first_period, used_up ? period_while_used_up : period_while_low);
 
-  CulpritsRequest request{
-      .limit = usage.kind, .place = usage.place, .folders = watched_folders(context.node)};
+  HoldersRequest request{.limit = usage.kind, .place = usage.place, .folders = watched_folders(context.node)};
   for (const Daemon& daemon : running_daemons(context.node)) {
     if (daemon.name == usage.place) request.daemon = daemon.process.pid;
   }
-  probe_.start(context, request, search_timeout, [this](Context& later, const Result<Culprits>& found) {
+  probe_.start(context, request, search_timeout, [this](Context& later, const Result<Holders>& found) {
     if (found) compare(later.now, found->files);
   });
 }
 
 // Growth counts from the first sighting, because nothing grows any more once the disk is full.
-void CulpritSearch::compare(Time now, const std::vector<Holder>& files) {
+void HolderSearch::compare(Time now, const std::vector<Holder>& files) {
   std::map<std::string, Sighting> seen;
   double best_rate = 0;
   fastest_.reset();
@@ -73,8 +72,8 @@ void CulpritSearch::compare(Time now, const std::vector<Holder>& files) {
   first_seen_ = std::move(seen);
 }
 
-void CulpritSearch::explain(Finding& finding, const LimitUsage& usage, const NodeView& node) const {
-  const Culprits found = probe_.reply().value_or(Culprits{});
+void HolderSearch::explain(Finding& finding, const LimitUsage& usage, const NodeView& node) const {
+  const Holders found = probe_.reply().value_or(Holders{});
   if (found.holders.empty()) return;
   const bool bytes = usage.kind == Kind::disk_bytes;
   std::vector<std::string> parts;
