@@ -93,7 +93,7 @@ ShellCommand suggest_command(const Finding& finding, const Facts& facts, const N
     if (info.state == 'T' && !info.traced) return {cat("kill -CONT ", finding.pid)};
   }
   if (const auto wait = facts.locks.find(finding.pid); wait != facts.locks.end()) {
-    const Culprit& holder = wait->second.locks.back().holder;
+    const Attribution& holder = wait->second.locks.back().holder;
     return end_holder(holder.pid, holder.unit, node);
   }
   // The narrowest repair is proposed first.

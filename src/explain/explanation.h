@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "checks/culprit.h"
+#include "checks/lock_waits.h"
 #include "checks/mounts/jobs.h"
 #include "explain/workload.h"
 

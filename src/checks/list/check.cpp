@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "checks/culprit.h"
 #include "checks/kubelet/reasons.h"
 #include "checks/last_words.h"
 #include "checks/list/discovery.h"
@@ -9,6 +8,7 @@
 #include "checks/list/reasons.h"
 #include "checks/list/restart.h"
 #include "checks/list/versions.h"
+#include "checks/lock_waits.h"
 #include "engine/modules.h"
 
 namespace watchdog {

@@ -52,8 +52,9 @@ void add_list_handlers(Handlers& handlers) {
   });
   handlers.add<UnitFailuresProbe>(count_unit_failures);
   handlers.add<LastWordsProbe>(read_last_words);
-  handlers.add<LockProbe>(
-      [](const LockProbe& probe, Deadline deadline) { return find_lock_waits(probe.pids, deadline); });
+  handlers.add<LockProbe>([](const LockProbe& probe, Deadline deadline) {
+    return find_lock_waits(probe.pids, deadline, probe.guesses);
+  });
   handlers.add<ListProbe>(list_containers);
   handlers.add<PingProbe>([](const PingProbe& probe, Deadline deadline) {
     return probe.endpoint.kind == RuntimeKind::docker ? ping_docker(probe.endpoint, deadline)
