@@ -19,13 +19,13 @@ inline constexpr Key max_list_wait = duration_key(
     "How long one list stays open, and how long a daemon that still answers its cheapest call may take.", 1s);
 inline constexpr Key max_silence = duration_key(
     "Check list", "SilenceSec", 11s,
-    "How long a daemon may answer neither a list nor its cheapest call. Unless it is set, it does "
+    "How long a daemon may answer neither a list nor its cheapest call. At its default, it does "
     "not apply once PeriodSec, TimeoutSec or FailureThreshold allows a longer streak than the default.",
     3s);
 inline constexpr Key max_standstill =
     duration_key("Check list", "DeadlockSec", 42s,
                  "How long a daemon that answers its cheapest call may answer no list, if it does no work. "
-                 "Unless it is set, it does not apply once PatienceSec has been raised.",
+                 "At its default, it does not apply once PatienceSec has been raised.",
                  3s);
 inline constexpr Key success_threshold =
     number_key("Check list", "SuccessThreshold", KeyKind::count, 2, "How many answers prove a recovery.", 1);

@@ -29,20 +29,26 @@ bool awaits_restart_after_failure(const UnitState& unit) {
   return unit.sub_state.starts_with("auto-restart") && unit.result != "success";
 }
 
+// By the value, so that the saved output of `policy show` decides the same as the policy that it shows.
+bool is_changed(const Policy& policy, const Key& key) {
+  return policy.number(key) != key.number;
+}
+
 // Infinite where the streak of misses decides: if the operator has made that longer than the default and has
-// not set SilenceSec, or if the streak is over sooner anyway. The divisions avoid an overflow.
+// not changed SilenceSec, or if the streak is over sooner anyway. The divisions avoid an overflow.
 Duration silence_limit(const Policy& policy) {
   const CheckPolicy own = policy.check(checks::list);
   const Duration round = std::max(own.period, own.timeout);
   const Duration limit = policy.duration(keys::max_silence);
   const bool raised = round > checks::list.timeout * checks::list.failure_threshold / own.failure_threshold;
-  if (raised && !policy.is_set(keys::max_silence)) return forever;
+  if (raised && !is_changed(policy, keys::max_silence)) return forever;
   return round > limit / own.failure_threshold ? limit : forever;
 }
 
 Duration standstill_limit(const Policy& policy) {
   const bool raised = policy.number(keys::max_list_wait) > keys::max_list_wait.number;
-  return raised && !policy.is_set(keys::max_standstill) ? forever : policy.duration(keys::max_standstill);
+  return raised && !is_changed(policy, keys::max_standstill) ? forever
+                                                             : policy.duration(keys::max_standstill);
 }
 
 }  // namespace
@@ -203,7 +209,7 @@ void ListWatch::ping_until(Context& context, const Endpoint& endpoint, Time bega
 
 bool ListWatch::is_dead(const Context& context, const Runtime& runtime) const {
   // An operator's SilenceSec also holds where a streak of timeouts would be over sooner.
-  if (context.policy.is_set(keys::max_silence) && daemon_.last_miss.kind == ErrorKind::timeout &&
+  if (is_changed(context.policy, keys::max_silence) && daemon_.last_miss.kind == ErrorKind::timeout &&
       !daemon_.misses.has_lasted(context.confirmation(context.policy.duration(keys::max_silence)),
                                  context.now))
     return false;
