@@ -23,6 +23,7 @@ struct LeaseProbe {
   using Reply = Lease;
 
   ApiTarget target;
+  int kubelet_pid = 0;           // The target has none if the policy names the kubeconfig.
   std::optional<WallTime> late;  // A renewal that is known to be too old, whatever the wall clock says.
   bool dry_run = true;           // A dry run does not show whether the server can store anything.
 };

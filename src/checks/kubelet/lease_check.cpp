@@ -58,7 +58,7 @@ class LeaseCheck : public Check {
     if (std::exchange(unheard_, unheard) != unheard || context.policy_changed) lease_.hurry();
     if (is_in_trouble(context.previous)) troubled_at_ = context.now;
     if (unit_.running() || !lease_.due(context, period_)) return;
-    LeaseProbe request{*target};
+    LeaseProbe request{*target, process_.pid};
     bool too_early = false;
     if (const std::optional<Lease>& last = lease_.reply(); last && node.api.lease_renewed == false) {
       // A stored write makes the kubelet's next renewal conflict, and costs it two more calls. So there is

@@ -17,14 +17,13 @@ Json with_annotation(Json object) {
   return object.set("metadata", metadata.set("annotations", annotations));
 }
 
-bool is_proxied(const ApiTarget& target) {
-  const auto variable = [&target](std::string_view name) {
-    const std::string value = read_environment_variable(target.kubelet.pid, name).value_or("");
-    return value.empty() ? read_environment_variable(target.kubelet.pid, lower_case(name)).value_or("")
-                         : value;
+bool is_proxied(int pid, const std::string& kubeconfig) {
+  const auto variable = [pid](std::string_view name) {
+    const std::string value = read_environment_variable(pid, name).value_or("");
+    return value.empty() ? read_environment_variable(pid, lower_case(name)).value_or("") : value;
   };
   if (variable("HTTPS_PROXY").empty()) return false;
-  const auto config = kubernetes::read_kubeconfig(target.kubeconfig);
+  const auto config = kubernetes::read_kubeconfig(kubeconfig);
   return !config ||
          !kubernetes::bypasses_proxy(config->server.host, config->server.port, variable("NO_PROXY"));
 }
@@ -60,7 +59,7 @@ Result<Lease> probe_lease(const LeaseProbe& request, Deadline job_deadline) {
   const auto written = kubernetes::call_api(target->kubeconfig, update, deadline);
   if (written.failed_with(ErrorKind::denied)) return written.error();
   lease->write_problem = written ? "" : written.error().message;
-  lease->proxied = is_proxied(*target);
+  lease->proxied = is_proxied(request.kubelet_pid, target->kubeconfig);
   return lease;
 }
 
