@@ -183,7 +183,8 @@ TEST(Defaults, TheShippedFileWithEveryDefaultUncommentedDecidesTheSame) {
   }
   ASSERT_THAT(uncommented, testing::HasSubstr("\nActions=unmount\n"));
 
-  const std::string canary = "[Exec containerd]\nContainer=*\nCommand=true\n";
+  const std::string canary =
+      "[Exec containerd]\nContainer=*\nCommand=true\n[Alert containerd]\nCommand=true\n";
   Trace all;
   for (unsigned seed = 1; seed <= 10; ++seed) expect_same_decisions(canary, uncommented + canary, seed, all);
   EXPECT_THAT(std::set<std::string>(all.begin(), all.end()), repairs_and_refusals);
