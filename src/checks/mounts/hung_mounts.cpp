@@ -55,8 +55,13 @@ std::string explain_wait(const FileSystem& system, const KnownMount& known, cons
   return is_within_wait(system, context) ? "its server" : "";
 }
 
-std::string remedy_for(const Mount& mount, int pid) {
-  const std::string command = cat(nsenter_prefix(pid), "umount -f -l ", shell_word(mount.point));
+std::string remedy_for(const KnownMount& known, int foreign_pid) {
+  const Mount& mount = known.mount;
+  // Under nsenter, root would run the container's own umount program.
+  const std::string umount =
+      foreign_pid != 0 ? cat("umount -N ", foreign_pid) : nsenter_prefix(known.namespace_pid) + "umount";
+  // -c and -i keep it from asking the dead server. -f would fail the calls of all who share the file system.
+  const std::string command = cat(umount, " -c -i -l ", shell_word(mount.point));
   if (is_fuse(mount.type)) return cat("restart the FUSE daemon or its CSI driver, or give it up: ", command);
   return cat("bring ", printable(mount.source), " back, or give up what is not yet written: ", command);
 }
@@ -70,7 +75,7 @@ Finding diagnose_mount(const FileSystem& system, const KnownMount& known, const 
   Finding finding = make_finding(
       reasons::MountHung, cat("hung-mount/", scope, printable(mount.point)),
       cat(describe(known, pods), " (", printable(mount.type), ", ", printable(mount.source), ") ", fault),
-      remedy_for(mount, foreign_pid != 0 ? foreign_pid : known.namespace_pid));
+      remedy_for(known, foreign_pid));
   locate(finding, known, pods);
   if (system.mounts.size() > 1)
     finding.evidence.push_back(cat("it is mounted in ", system.mounts.size(), " places"));

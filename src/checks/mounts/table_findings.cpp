@@ -49,9 +49,10 @@ Finding diagnose_host_root(const ForeignNamespace& foreign, const PodDirectory& 
 
 std::string remedy_for_leak(const KnownMount& copy, const ForeignNamespace& foreign,
                             const PodDirectory& pods) {
-  const std::string unmount = cat(" umount -l ", shell_word(copy.mount.point));
-  if (foreign.ref.pid == 0) return cat("run: nsenter --mount=", shell_word(foreign.ref.pin), unmount);
-  return cat("restart the holder, or run: nsenter -m -t ", foreign.ref.pid, unmount, "; to prevent it, ",
+  // Under nsenter, root would run the container's own umount program.
+  const std::string unmount = cat(" -c -i -l ", shell_word(copy.mount.point));
+  if (foreign.ref.pid == 0) return cat("run: umount -N ", shell_word(foreign.ref.pin), unmount);
+  return cat("restart the holder, or run: umount -N ", foreign.ref.pid, unmount, "; to prevent it, ",
              propagation_fix(foreign.occupant, pods));
 }
 
