@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "checks/exec/reasons.h"
 #include "cli/command.h"
 #include "cli/queries.h"
 #include "daemon/runner.h"
@@ -23,7 +24,9 @@ Json run_explainer(const Policy& policy, const std::string& query) {
   Modules modules = all_modules();
   const auto& explainer = static_cast<const explanation::Explainer&>(
       *modules.checks.emplace_back(std::make_unique<explanation::Explainer>(query)));
-  Runner runner(policy, {.once = true, .only = explanation::Explainer::needed_checks()}, std::move(modules));
+  std::set<CheckInfo> needed(all_checks().begin(), all_checks().end());
+  needed.erase(checks::exec);  // It runs commands in containers.
+  Runner runner(policy, {.once = true, .only = needed}, std::move(modules));
   for (runner.step(); explainer.result().is_null(); runner.step()) runner.wait(boot_time_now() + alert_tick);
   return explainer.result();
 }

@@ -1,9 +1,11 @@
-// Turns the repair that a finding proposes into a command for the operator.
+// Turns the repair that a finding proposes into a command for the operator. It is pasted as root, so it does
+// no more than that repair would, and its caution says what it costs.
 #include <algorithm>
 
 #include "checks/mounts/findings.h"
 #include "checks/mounts/reasons.h"
 #include "checks/tasks/reasons.h"
+#include "engine/repairs.h"
 #include "explain/explanation.h"
 
 namespace watchdog::explanation {
@@ -11,70 +13,118 @@ namespace {
 
 using mounts::shell_word;
 
-// Ending a daemon, or a shim in its unit, would do far more than free one workload.
-ShellCommand end_holder(int pid, const std::string& unit, const NodeView& node) {
-  if (mounts::is_node_daemon({.process = {pid}, .unit = unit}, node)) return {};
-  const std::string caution = "the holder's work is cut short";
-  return {unit.empty() ? cat("kill ", pid) : "systemctl stop " + shell_word(unit), caution};
+template <class Request>
+std::optional<Request> request_of(const ProposedAction& proposal) {
+  if (proposal.job.kind != Request::kind) return std::nullopt;
+  return wire::decode<Request>(proposal.job.request).value_or({});
 }
 
-ShellCommand unmount(const mounts::KnownMount& known, std::string_view options, const std::string& path) {
-  return {cat(mounts::nsenter_prefix(known.namespace_pid), "umount ", options, shell_word(path))};
+// Never their units: one may hold the operator's own session, and its stop may take other units along.
+ShellCommand end_holders(const std::vector<Attribution>& holders, const NodeView& node) {
+  std::string line = "kill";
+  std::vector<std::string> names;
+  for (const Attribution& holder : holders) {
+    if (mounts::is_node_daemon({.process = {holder.pid}, .unit = holder.unit}, node)) return {};
+    line += cat(' ', holder.pid);
+    names.push_back(describe(holder, node));
+  }
+  return {line, cat("it ends ", join(names, ", "), ", whose work is cut short")};
+}
+
+// A holder that merely has another locked file open may not be waiting for it.
+ShellCommand free_lock(const LockWait& wait, const NodeView& node) {
+  const auto guessed = std::ranges::find(wait.locks.begin() + 1, wait.locks.end(), true, &HeldLock::polled);
+  return end_holders({std::prev(guessed)->holder}, node);
 }
 
 ShellCommand free_mount(const Finding& finding, const mounts::UnmountRequest& request, const Facts& facts,
                         const NodeView& node) {
+  // In a container's namespace, the container decides where a path leads.
+  if (request.foreign.id != 0) return {};
   const mounts::KnownMount& known = request.known;
+  const std::string umount = mounts::nsenter_prefix(known.namespace_pid) + "umount ";
+  // -c and -i keep it from asking the dead server. -f would fail the calls of all who share the file system.
   if (finding.reason == reasons::MountHung)
-    return {unmount(known, "-f -l ", known.mount.point).line, "what has not been written yet is lost"};
-  if (!request.may_hold_data) return unmount(known, "-l ", known.mount.point);
-  if (finding.pid > 0) return end_holder(finding.pid, finding.unit, node);
-  for (const mounts::BusyMount& busy : facts.mounts) {
-    if (busy.known.mount.id == known.mount.id && !busy.holders.empty())
-      return {unmount(known, "", busy.holders.front().path).line,
-              "if that submount is a tmpfs, its files are lost"};
+    return {umount + "-c -i -l " + shell_word(known.mount.point),
+            "what has not been written yet may be lost"};
+  if (!request.may_hold_data)
+    return {umount + "-l " + shell_word(known.mount.point),
+            "nothing stops; the holder keeps what it has open"};
+  const auto busy = std::ranges::find(facts.mounts, known.mount.id,
+                                      [](const mounts::BusyMount& each) { return each.known.mount.id; });
+  if (busy == facts.mounts.end() || busy->holders.empty()) return {};
+  std::vector<Attribution> holders;
+  for (const auto& [kind, who, path] : busy->holders) {
+    if (who.traced) return {};
+    if (kind != mounts::HolderKind::submount)
+      holders.push_back({who.process.pid, who.command, who.unit, who.container});
   }
-  return {};
+  if (!holders.empty()) return end_holders(holders, node);
+  return {umount + shell_word(busy->holders.front().path), "if that submount is a tmpfs, its files are lost"};
 }
 
-// The caller waits for every process that holds the call's pipes, so its helpers have to go too.
-ShellCommand kill_process(const Finding& finding, const Facts& facts) {
-  ShellCommand command{cat("kill -9 ", finding.pid)};
-  if (const auto family = facts.processes.on_host.find(finding.pid);
-      family != facts.processes.on_host.end()) {
-    for (const tasks::ProcessInfo& helper : family->second) {
-      if (helper.id.pid != finding.pid) command.line += cat(' ', helper.id.pid);
-    }
+// The caller waits for every process that holds a call's pipes, so its helpers have to go too.
+std::string kill_line(const std::vector<ProcessId>& processes, const Facts& facts) {
+  std::set<int> pids;
+  for (const ProcessId process : processes) {
+    pids.insert(process.pid);
+    if (!facts.processes.on_host.contains(process.pid)) continue;
+    for (const tasks::ProcessInfo& helper : facts.processes.on_host.at(process.pid))
+      pids.insert(helper.id.pid);
   }
-  if (finding.reason == reasons::CniHung)
-    command.caution = "the call may still finish; once it is killed, the kubelet calls the plugin again";
-  return command;
+  std::string line = "kill -9";
+  for (const int pid : pids) line += cat(' ', pid);
+  return line;
 }
 
-ShellCommand remove_record(const Finding& finding, const Facts& facts, const Runtime& runtime) {
-  const std::string socket = shell_word("unix://" + runtime.endpoint.socket);
-  const std::string id = shell_word(finding.container);
-  if (runtime.endpoint.kind == RuntimeKind::docker) return {cat("docker -H ", socket, " stop ", id)};
-  const auto record = std::ranges::find(facts.workload.records, finding.container, &Record::id);
-  const bool sandbox = record != facts.workload.records.end() && record->sandbox;
-  return {cat("crictl -r ", socket, sandbox ? " rmp " : " rm ", id)};
+ShellCommand restart_daemon(const RestartRequest& request, const Facts& facts) {
+  const std::string unit = shell_word(request.unit);
+  // Without the job mode, every unit that has Requires= on it is restarted too, Docker among them.
+  return {
+      cat(request.kill_first.empty() ? "" : kill_line(request.kill_first, facts) + "; ",
+          request.main.pid == 0 ? cat("systemctl reset-failed ", unit, "; ") : "",
+          "systemctl restart --job-mode=ignore-requirements ", unit),
+      cat("a daemon that is only slow needs no restart; a unit with BindsTo= on it has to be started again",
+          request.containerd.root.empty() ? "" : "; a container that has exited meanwhile may get code 255")};
+}
+
+std::string client_of(const Runtime& runtime) {
+  return cat(runtime.endpoint.kind == RuntimeKind::docker ? "docker -H " : "crictl -r ",
+             shell_word("unix://" + runtime.endpoint.socket));
 }
 
 ShellCommand by_hand(const ProposedAction& proposal, const Finding& finding, const Facts& facts,
                      const NodeView& node) {
+  if (const auto request = request_of<RestartRequest>(proposal)) return restart_daemon(*request, facts);
+  if (const auto request = request_of<mounts::UnmountRequest>(proposal))
+    return free_mount(finding, *request, facts, node);
+  if (const auto request = request_of<KillRequest>(proposal))
+    return {kill_line({request->process}, facts), "whatever still runs under that shim is killed"};
+  if (const auto request = request_of<tasks::KillHelpersRequest>(proposal))
+    return {kill_line(request->processes, facts), "the call fails, although it might still have finished"};
   const Runtime* runtime = node.find_runtime(finding.runtime);
-  if (proposal.action == Action::restart) return {"systemctl restart " + shell_word(proposal.unit)};
-  if (proposal.action == Action::kill && finding.pid > 1) return kill_process(finding, facts);
-  if (proposal.action == Action::remove && runtime != nullptr) return remove_record(finding, facts, *runtime);
-  if (proposal.action != Action::unmount) return {};
-  const auto request = wire::decode<mounts::UnmountRequest>(proposal.job.request);
-  return request ? free_mount(finding, *request, facts, node) : ShellCommand{};
+  if (runtime == nullptr) return {};
+  const std::string id = shell_word(finding.container);
+  if (const auto request = request_of<tasks::RemoveRequest>(proposal)) {
+    return {cat(client_of(*runtime), request->record.sandbox ? " rmp " : " rm ", id),
+            "its record and its files are deleted; crictl refuses if it gets no status at all"};
+  }
+  if (!request_of<tasks::ReplayExitRequest>(proposal)) return {};
+  // A stop turns the restart policy off.
+  if (finding.goal == Goal::container_runs)
+    return {cat(client_of(*runtime), " restart ", id), "it runs again, as its restart policy asks"};
+  return {cat(client_of(*runtime), " stop ", id),
+          "it is not started again, even with on-failure; if it was run with --rm, its files are deleted"};
 }
 
-ShellCommand thaw(const std::string& cgroup) {
-  return {is_within(cgroup, "/sys/fs/cgroup/freezer")
-              ? "echo THAWED >" + shell_word(cgroup + "/freezer.state")
-              : "echo 0 >" + shell_word(cgroup + "/cgroup.freeze")};
+ShellCommand thaw(const std::vector<std::string>& files) {
+  std::vector<std::string> writes;
+  writes.reserve(files.size());
+  for (const std::string& file : files)
+    writes.push_back(cat("echo ", file.ends_with(".state") ? "THAWED" : "0", " >", shell_word(file)));
+  if (writes.empty()) return {};
+  return {join(writes, "; "),
+          "all of that cgroup runs again, which spoils a checkpoint or a backup that froze it"};
 }
 
 }  // namespace
@@ -84,30 +134,39 @@ bool is_failed_removal(const Finding& finding) {
 }
 
 ShellCommand suggest_command(const Finding& finding, const Facts& facts, const NodeView& node) {
-  if (is_failed_removal(finding))
-    return {"docker rm " + shell_word(finding.container), "it fails again until the cause is mended"};
-  if (finding.reason == reasons::ContainerFrozen && !finding.path.empty()) return thaw(finding.path);
-  const auto process = facts.processes.on_host.find(finding.pid);
-  if (process != facts.processes.on_host.end() && !process->second.empty()) {
-    const tasks::ProcessInfo& info = process->second.front();
-    if (info.state == 'T' && !info.traced) return {cat("kill -CONT ", finding.pid)};
+  if (const Runtime* docker = node.find_runtime(finding.runtime);
+      docker != nullptr && is_failed_removal(finding)) {
+    return {cat(client_of(*docker), " rm ", shell_word(finding.container)),
+            "its files are deleted, as was asked; it fails again until the cause is mended"};
   }
-  if (const auto wait = facts.locks.find(finding.pid); wait != facts.locks.end()) {
-    const Attribution& holder = wait->second.locks.back().holder;
-    return end_holder(holder.pid, holder.unit, node);
+  const Processes& processes = facts.processes;
+  if (finding.reason == reasons::ContainerFrozen) {
+    const auto files = processes.frozen_by.find(finding.container);
+    return files == processes.frozen_by.end() ? ShellCommand{} : thaw(files->second);
+  }
+  // A daemon, a shim or a call. A process of the workload may share a locked file, and not wait for it.
+  if (const auto own = processes.on_host.find(finding.pid);
+      own != processes.on_host.end() && !own->second.empty()) {
+    if (own->second.front().state == 'T' && !own->second.front().traced)
+      return {cat("kill -CONT ", finding.pid), "nothing stops, but someone may have stopped it on purpose"};
+    if (facts.locks.contains(finding.pid)) return free_lock(facts.locks.at(finding.pid), node);
   }
   // The narrowest repair is proposed first.
-  for (const ProposedAction& proposal : finding.proposals) {
-    if (proposal.action == Action::dump) continue;
-    if (!proposal.hold.empty()) break;
-    ShellCommand command = by_hand(proposal, finding, facts, node);
-    if (command.line.empty()) break;
-    if (!proposal.disruptive.empty()) command.caution = proposal.disruptive;
-    if (command.caution.empty() && proposal.risky)
-      command.caution = "it may lose data, or is untried on this runtime";
-    return command;
-  }
-  return {};
+  const auto proposal = std::ranges::find_if(
+      finding.proposals, [](const ProposedAction& it) { return it.action != Action::dump; });
+  if (proposal == finding.proposals.end() || !proposal->hold.empty()) return {};
+  ShellCommand command = by_hand(*proposal, finding, facts, node);
+  if (!command.line.empty() && !proposal->disruptive.empty())
+    command.caution.insert(0, proposal->disruptive + "; ");
+  return command;
+}
+
+// With the uid, the API server refuses it for a later pod of that name, or for one of another cluster.
+ShellCommand remove_finalizers(const PodObject& pod) {
+  if (shell_word(pod.api_uid) != pod.api_uid) return {};
+  return {cat("kubectl patch pod -n ", shell_word(folder_of(pod.name)), ' ', shell_word(base_name(pod.name)),
+              R"( --type=merge -p '{"metadata":{"uid":")", pod.api_uid, R"(","finalizers":null}}')"),
+          "whatever their controllers were to clean up stays behind"};
 }
 
 }  // namespace watchdog::explanation

@@ -194,14 +194,11 @@ class Judge {
     pods::blame_finalizers(*pod, held);
     const Finding* overdue = find(reasons::PodStuckTerminating);
     if (overdue == nullptr) return Conclusion{Progress::waiting, held.message, held.cause};
-    const std::string patch = cat("kubectl patch pod -n ", mounts::shell_word(folder_of(pod->name)), ' ',
-                                  mounts::shell_word(base_name(pod->name)),
-                                  R"( --type=merge -p '{"metadata":{"finalizers":null}}')");
     return Conclusion{Progress::stuck,
                       held.message,
                       held.cause,
                       held.remedy,
-                      {patch, "whatever that controller was to clean up stays behind"},
+                      workload_.object ? remove_finalizers(*workload_.object) : ShellCommand{},
                       *overdue};
   }
 
@@ -217,8 +214,10 @@ class Judge {
       if (runtime->health == Health::stopped)
         outage = Finding{.unit = runtime->unit, .message = runtime->name + " has been stopped"};
       for (const Finding& finding : context_.previous.findings) {
-        if (finding.reason.check == checks::list && finding.runtime == runtime->name && is_fault(finding))
-          outage = finding;
+        const bool only_cri =
+            finding.reason == reasons::CriUnavailable || finding.reason == reasons::ListTooLarge;
+        if (finding.reason.check != checks::list || (only_cri && !workload_.is_pod())) continue;
+        if (finding.runtime == runtime->name && is_fault(finding)) outage = finding;
       }
       runtime = node.find_runtime(runtime->depends_on);
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "checks/exec/reasons.h"
 #include "checks/list/reasons.h"
 #include "checks/mounts/pod_directory.h"
 #include "checks/tasks/reasons.h"
@@ -46,7 +45,10 @@ ProcessesProbe processes_request(const NodeView& node, const Facts& facts) {
   ProcessesProbe request{.pod_uid = facts.workload.pod_uid, .ids = facts.workload.record_ids()};
   for (const tasks::OciCall& call : facts.oci_calls) request.calls.push_back(call.process.id);
   for (const tasks::CniCall& call : facts.cni_calls) request.calls.push_back(call.process.id);
-  for (const ProbedShim& each : facts.shims) request.daemons.push_back(each.shim.process);
+  for (const ProbedShim& each : facts.shims) {
+    request.daemons.push_back(each.shim.process);
+    request.tasks.insert(request.tasks.end(), each.shim.tasks.begin(), each.shim.tasks.end());
+  }
   for (const Runtime& runtime : node.runtimes) request.daemons.push_back(runtime.process);
   if (node.kubelet) request.daemons.push_back(node.kubelet->process);
   return request;
@@ -84,19 +86,9 @@ bool have_checks_settled(const Context& context) {
 
 }  // namespace
 
-std::set<CheckInfo> Explainer::needed_checks() {
-  std::set<CheckInfo> needed(all_checks().begin(), all_checks().end());
-  needed.erase(checks::exec);
-  return needed;
-}
-
 // Like discovery, it runs as part of the one check that cannot be turned off.
 CheckInfo Explainer::info() const {
   return checks::list;
-}
-
-bool Inspection::running() const {
-  return shims.running() || processes.running() || blocked.running() || mounts.running() || locks.running();
 }
 
 void Explainer::advance(Context& context) {
@@ -105,7 +97,8 @@ void Explainer::advance(Context& context) {
   if (context.node.discovered) read_node(context);
   if (inspection_) find_locks(context, *inspection_);
 
-  const bool read = has_read_node(context);
+  const bool read = began_ && context.has_settled(checks::list) && context.node.api.attempted &&
+                    !objects_.running() && !records_.running() && !folders_.running() && !scan_.running();
   // The findings of a check show one step after it has settled, and what others make of them a step later.
   settled_.update(read && have_checks_settled(context) && !(inspection_ && inspection_->running()),
                   context.now);
@@ -117,7 +110,9 @@ void Explainer::advance(Context& context) {
   if (!searches && !last_step) return;
 
   searched_at_ = context.now;
-  const std::vector<Workload> matches = find(context.node);
+  const std::vector<Workload> matches = find_workloads(
+      query_,
+      {context.node, reply_of(objects_), reply_of(records_), reply_of(folders_), reply_of(scan_).cni_calls});
   if (matches.size() != 1) {
     if (!read && !last_step) return;
     inspection_.reset();
@@ -149,16 +144,6 @@ void Explainer::read_node(Context& context) {
   folders_.start(context, {.root_dir = kubelet.settings.root_dir, .kubelet_pid = kubelet.process.pid},
                  probe_timeout);
   scan_.start(context, tasks::scan_request(node), probe_timeout);
-}
-
-bool Explainer::has_read_node(const Context& context) const {
-  return began_ && context.has_settled(checks::list) && context.node.api.attempted && !objects_.running() &&
-         !records_.running() && !folders_.running() && !scan_.running();
-}
-
-std::vector<Workload> Explainer::find(const NodeView& node) const {
-  return find_workloads(
-      query_, {node, reply_of(objects_), reply_of(records_), reply_of(folders_), reply_of(scan_).cni_calls});
 }
 
 void Explainer::inspect(Context& context, const Workload& workload) {

@@ -13,7 +13,9 @@ struct Inspection {
   Probe<mounts::HolderSearch> mounts{"explain"};
   LockWatch locks{"explain"};
 
-  bool running() const;
+  bool running() const {
+    return shims.running() || processes.running() || blocked.running() || mounts.running() || locks.running();
+  }
 };
 
 // Runs beside the checks in a single pass. It finds one workload, reads its layers while the checks probe the
@@ -21,9 +23,6 @@ struct Inspection {
 class Explainer final : public Check {
  public:
   explicit Explainer(std::string query) : query_(std::move(query)) {}
-
-  // The checks that it builds on. The exec check is not among them, since it runs commands in containers.
-  static std::set<CheckInfo> needed_checks();
 
   CheckInfo info() const override;
   void advance(Context& context) override;
@@ -35,8 +34,6 @@ class Explainer final : public Check {
 
  private:
   void read_node(Context& context);
-  bool has_read_node(const Context& context) const;
-  std::vector<Workload> find(const NodeView& node) const;
   void inspect(Context& context, const Workload& workload);
   Json unread_layers(const Context& context) const;
 

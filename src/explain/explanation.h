@@ -20,7 +20,7 @@ struct Facts {
   std::vector<tasks::CniCall> cni_calls;
   Processes processes;
   std::optional<pods::BlockedProcess> blocked;
-  std::map<int, LockWait> locks;  // By the pid of a call, a shim or a process of the workload.
+  std::map<int, LockWait> locks;  // By the pid of a call, or of a process of the workload.
   std::vector<mounts::BusyMount> mounts;
   std::vector<Finding> findings;  // Those that name it.
 };
@@ -56,6 +56,7 @@ Conclusion conclude(const Context& context, const Facts& facts);
 bool is_failed_removal(const Finding& finding);
 // What an operator would type for the repair that the finding proposes. Empty if none would help.
 ShellCommand suggest_command(const Finding& finding, const Facts& facts, const NodeView& node);
+ShellCommand remove_finalizers(const PodObject& pod);
 
 // The JSON of `explain`. Each entry of a layer has a `description`, which the text form prints.
 Json explanation_json(const Context& context, const Facts& facts, const Conclusion& conclusion);

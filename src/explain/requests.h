@@ -94,6 +94,8 @@ struct Processes {
   std::size_t member_count = 0;
   // By the pid that was asked about: that process, and after a call the helpers that it has started.
   std::map<int, std::vector<tasks::ProcessInfo>> on_host;
+  // By container: the control files of the cgroups that keep it frozen, which may be above its own.
+  std::map<std::string, std::vector<std::string>> frozen_by;
 };
 
 struct ProcessesProbe {
@@ -105,6 +107,7 @@ struct ProcessesProbe {
   std::set<std::string> ids;
   std::vector<ProcessId> calls;    // Of OCI runtimes and CNI plugins.
   std::vector<ProcessId> daemons;  // Shims too.
+  std::vector<tasks::Task> tasks;
 };
 
 }  // namespace watchdog::explanation

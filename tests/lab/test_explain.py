@@ -4,7 +4,7 @@ import json
 import shlex
 
 import pytest
-from faults import cluster, mounts, tasks
+from faults import cluster, ending, ghosts, mounts, tasks
 from harness import IMAGE, Node, Output
 from harness.node import PODS
 from harness.watchdog import Json
@@ -22,6 +22,7 @@ def explain(node: Node, name: str) -> Json:
     answer = output.json()
     assert output.code == EXIT_CODES.get(answer["state"], 0)
     assert answer["state"] == "stuck" or "command" not in answer
+    assert ("command" in answer) == ("caution" in answer)
     return answer
 
 
@@ -97,10 +98,10 @@ def test_a_healthy_pod_is_found_by_each_name_also_without_the_runtime_and_the_ap
     wait_for(node, "web", "running", "waits for nothing")
 
 
-@pytest.mark.takes(90)
+@pytest.mark.takes(110)
 def test_a_wedged_shim_a_hung_plugin_and_a_busy_volume_end_with_the_command_that_frees_the_pod(k8s_node, pace):
     node = k8s_node
-    node.pods("wedged", "secret", "nested", "leaving")
+    node.pods("wedged", "secret", "nested", "leaving", "hung")
     mounts.start_pod(node, "cache", "emptyDir: {medium: Memory}", "mountPath: /data")
     node.watchdog.set_policy(pace.policy("[Rule CniHung]\nAfterSec=10s"))
     tasks.wrap_cni(node)
@@ -127,7 +128,7 @@ def test_a_wedged_shim_a_hung_plugin_and_a_busy_volume_end_with_the_command_that
     assert answer["command"] == f"umount -l {token}"
     node.sh(answer["command"])
     answer = wait_for(node, "cache", "stuck", "busy", f"pid {writer}")
-    assert answer["command"] == "systemctl stop writer.service", "a volume with data is not taken from its writer"
+    assert answer["command"] == f"kill {writer}", "a volume with data is not taken from its writer"
     node.sh(answer["command"])
     wait_for(node, "nested", "stuck", "submount")
     text = run(node, "nested")
@@ -143,7 +144,16 @@ def test_a_wedged_shim_a_hung_plugin_and_a_busy_volume_end_with_the_command_that
     assert wait_for(node, "wedged", "stuck", "shim", "does not answer")["api"]["deleted"]
     node.sh(answer["command"])
 
-    gone = ["leaving", "secret", "cache", "nested", "wedged"]
+    bucket = f"{mounts.pod_folder(node, 'hung')}/bucket/mount"
+    server = mounts.mount_fuse(node, "bucket", bucket)
+    node.sh(f"mkdir /mnt/shared; mount --bind {bucket} /mnt/shared")
+    node.freeze(server)
+    node.delete_pod("hung")
+    node.sh(node.wait_until(lambda: explain(node, "hung").get("command"), 120, "a command"), timeout=30)
+    node.thaw(server)
+    assert not mounts.is_mounted(node, bucket) and node.ok("stat -f /mnt/shared"), "its other users keep it"
+
+    gone = ["leaving", "secret", "cache", "nested", "wedged", "hung"]
     node.wait_until(lambda: not any(map(node.pod, gone)), 240, "the commands to free the pods")
     wait_for(node, "coming", "running")
 
@@ -173,6 +183,8 @@ def test_a_slow_pull_and_the_pods_own_affairs_are_told_as_such(k8s_node, pace):
     wait_for(node, "pull", "waiting", "deleted", "pull", "large:1")
 
     answer = wait_for(node, "held", "stuck", "finalizer lab.invalid/backup")
+    uid = answer["id"]
+    assert not node.ok(answer["command"].replace(uid, uid[::-1])), "it is refused for another pod of that name"
     node.sh(answer["command"])
     node.wait_until(lambda: not node.api(f"{PODS}/held"), what="the pod to go")
 
@@ -192,7 +204,8 @@ def test_docker_containers_a_lock_holder_and_the_incident_of_the_service(node, p
     node.wait_until(lambda: not node.ok("flock -n /run/lab.lock true"), what="the lock to be taken")
     runc = tasks.hang_runc(node, locked, wait="flock /run/lab.lock true")
     answer = wait_for(node, "locked", "stuck", "runc kill", "/run/lab.lock", f"pid {holder}")
-    assert (answer["pid"], answer["command"]) == (runc, "systemctl stop firewall.service")
+    assert (answer["pid"], answer["command"]) == (runc, f"kill {holder}")
+    assert "firewall.service" in answer["caution"]
     node.sh(answer["command"])
     wait_for(node, "locked", "running")
 
@@ -208,3 +221,48 @@ def test_docker_containers_a_lock_holder_and_the_incident_of_the_service(node, p
     assert [(one["id"], "held" in one) for one in answer["incidents"]] == [(incident["id"], True)]
     assert f"runtime-watchdog repair {incident['id']}" in answer["incidents"][0]["description"]
     assert explain(node, "bystander")["incidents"] == []
+
+
+@pytest.mark.both_profiles
+@pytest.mark.takes(60)
+def test_the_commands_for_a_frozen_cgroup_a_failed_removal_and_a_missed_exit(node):
+    node.docker_run("frozen", options="--cgroup-parent lab.slice")
+    tasks.set_frozen(node, node.container_pid("frozen"), True)
+    node.sh(wait_for(node, "frozen", "stuck", "frozen")["command"])
+    node.sh("docker exec frozen true")
+    node.sh("cd /sys/fs/cgroup; echo FROZEN >freezer/lab.slice/freezer.state || echo 1 >lab.slice/cgroup.freeze")
+    node.sh(wait_for(node, "frozen", "stuck", "frozen")["command"])
+    node.sh("docker exec frozen true")
+
+    node.docker_run("dead", "true")
+    node.sh("docker wait dead")
+    ending.make_read_only(node, "/var/lib/docker/containers")
+    assert not node.ok("docker rm dead")
+    node.sh("umount /var/lib/docker/containers")
+    node.sh(wait_for(node, "dead", "stuck", "could not remove")["command"])
+    assert not node.ok("docker inspect dead")
+
+    script = ghosts.until_told(3)
+    ids = [node.docker_run(name, "sh", "-c", script, options=f"--restart {name}") for name in ("no", "always")]
+    pids = [node.container_pid(id) for id in ids]
+    with ghosts.docker_misses_events(node):
+        ghosts.tell_to_exit(node, *pids)
+        ghosts.wait_for_stopped_tasks(node, *ids)
+    for name in ("no", "always"):
+        node.sh(wait_for(node, name, "stuck", "missed its exit")["command"])
+    wait_for(node, "no", "finished", "code 3")
+    wait_for(node, "always", "running")
+    assert node.alive(node.container_pid("always"))
+
+
+@pytest.mark.takes(40)
+def test_the_restart_of_containerd_leaves_a_docker_that_requires_it_alone(node):
+    node.write("/etc/systemd/system/docker.service.d/tie.conf", "[Unit]\nRequires=containerd.service\n")
+    node.sh("systemctl daemon-reload")
+    node.docker_run("web")
+    dockerd, containerd, process = node.main_pid("docker"), node.main_pid("containerd"), node.container_pid("web")
+    node.sh("rm /run/containerd/containerd.sock")
+    answer = wait_for(node, "web", "stuck", "containerd", "no connection")
+    node.sh(answer["command"])
+    wait_for(node, "web", "running")
+    assert node.main_pid("containerd") != containerd and node.main_pid("docker") == dockerd and node.alive(process)

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/path.h"
 #include "explain/probes/probes.h"
 #include "host/cgroup.h"
 #include "host/proc.h"
@@ -19,6 +20,19 @@ void add_host_process(ProcessId process, std::vector<tasks::ProcessInfo>& found)
 
 }  // namespace
 
+// A cgroup also reads as frozen while one above it is, and then a write to its own file does nothing.
+std::vector<std::string> find_frozen_cgroups(const std::vector<std::string>& freezers) {
+  std::vector<std::string> files;
+  for (const std::string& freezer : freezers) {
+    const bool v1 = freezer.ends_with("/freezer.state");
+    for (std::string cgroup = folder_of(freezer); !cgroup.empty(); cgroup = folder_of(cgroup)) {
+      if (read_number(cgroup + (v1 ? "/freezer.self_freezing" : "/cgroup.freeze")) == 1)
+        files.push_back(cgroup + (v1 ? "/freezer.state" : "/cgroup.freeze"));
+    }
+  }
+  return files;
+}
+
 Result<Processes> read_processes(const ProcessesProbe& request, Deadline deadline) {
   Processes processes;
   for (const ProcessId daemon : request.daemons) add_host_process(daemon, processes.on_host[daemon.pid]);
@@ -26,6 +40,8 @@ Result<Processes> read_processes(const ProcessesProbe& request, Deadline deadlin
     for (const ProcessId helper : tasks::family_of(call))
       add_host_process(helper, processes.on_host[call.pid]);
   }
+  for (const tasks::Task& task : request.tasks)
+    processes.frozen_by[task.id] = find_frozen_cgroups(task.freezers);
 
   std::vector<std::pair<ProcessStat, std::string>> members;
   for (const int pid : list_pids()) {

@@ -2,11 +2,13 @@
 
 #include "../sim/simulation.h"
 #include "checks/list/reasons.h"
+#include "checks/mounts/findings.h"
 #include "checks/mounts/reasons.h"
 #include "checks/pods/reasons.h"
 #include "checks/starts/reasons.h"
 #include "checks/tasks/reasons.h"
 #include "checks/tasks/stuck_containers.h"
+#include "checks/tasks/workload.h"
 #include "engine/repairs.h"
 #include "explain/explainer.h"
 
@@ -72,7 +74,7 @@ class Explain : public testing::Test {
     sim.on<tasks::ShimProbe>([&](const auto&) { return answer(sim, tasks::ShimProbe::Reply(1)); });
     sim.on<ProcessesProbe>([&](const auto&) { return answer(sim, processes); });
     sim.on<pods::BlockedProcessProbe>([&](const auto&) { return answer(sim, blocked); });
-    sim.on<mounts::HolderSearch>([&](const auto&) { return answer(sim, mounts::HolderSearch::Reply{}); });
+    sim.on<mounts::HolderSearch>([&](const auto&) { return answer(sim, busy); });
     sim.on<LockProbe>([&](const auto&) { return answer(sim, locks); });
     sim.run_for(12100ms);
     return explainer->result();
@@ -93,6 +95,13 @@ class Explain : public testing::Test {
     return finding;
   }
 
+  void add_docker() {
+    node.runtimes.push_back({.name = "docker",
+                             .endpoint = {RuntimeKind::docker, "/run/docker.sock"},
+                             .depends_on = "containerd",
+                             .health = Health::answering});
+  }
+
   void start_plugin() {
     scan.cni_calls = {{.process = {.id = {50}, .age = 20s},
                        .plugin = "/opt/cni/bin/bridge",
@@ -110,6 +119,7 @@ class Explain : public testing::Test {
   Processes processes;
   pods::BlockedProcessProbe::Reply blocked;
   LockProbe::Reply locks;
+  mounts::HolderSearch::Reply busy;
   std::vector<Finding> findings;
   Duration delay = 1ms;
 };
@@ -163,7 +173,7 @@ TEST_F(Explain, AnotherPodsFaultIsNotItsOwn) {
 TEST_F(Explain, SaysWhatAKillStopsAndSuggestsNoRepairThatIsHeld) {
   ProposedAction& kill = plant(reasons::ShimUnresponsive, shim_pid).proposals[0];
   kill.disruptive = "it stops the pod";
-  EXPECT_EQ(explain("web")["caution"].text(), "it stops the pod");
+  EXPECT_THAT(explain("web")["caution"].text(), testing::StartsWith("it stops the pod; "));
 
   kill.hold = "it is under a debugger";
   processes.on_host[shim_pid] = {{.id = {shim_pid}, .state = 'T', .traced = true}};
@@ -180,16 +190,87 @@ TEST_F(Explain, AYoungPluginIsAWaitAndAnOldOneIsKilledWithItsHelpers) {
   EXPECT_TRUE(young["command"].is_null());
 
   plant(reasons::CniHung, 50).severity = Severity::warning;
-  EXPECT_EQ(explain("web")["command"].text(), "kill -9 50 51");
+  findings[0].proposals = {tasks::propose_kill_helpers({{50}, {52}})};
+  EXPECT_EQ(explain("web")["command"].text(), "kill -9 50 51 52");
 }
 
 TEST_F(Explain, TheHolderOfALockIsEndedUnlessItBelongsToADaemon) {
   start_plugin();
   plant(reasons::CniHung, 50);
-  locks[50] = {{.pid = 51}, {HeldLock{"/run/xtables.lock", {.pid = 60, .unit = "a\\x2db.service"}}}};
-  EXPECT_EQ(explain("web")["command"].text(), R"(systemctl stop $'a\134x2db.service')");
+  locks[50] = {{.pid = 51}, {HeldLock{"/run/xtables.lock", {60, "iptables", "sshd.service"}}}};
+  EXPECT_EQ(explain("web")["command"].text(), "kill 60");
+  EXPECT_THAT(explain("web")["caution"].text(), HasSubstr("pid 60 (iptables) of sshd.service"));
   locks[50].locks[0].holder.unit = "containerd.service";
   EXPECT_TRUE(explain("web")["command"].is_null());
+}
+
+TEST_F(Explain, AChainOfLocksIsFollowedOnlyThroughCertainWaits) {
+  start_plugin();
+  plant(reasons::CniHung, 50);
+  locks[50] = {{.pid = 51}, {HeldLock{"/run/a", {60}}, HeldLock{"/run/b", {61}}}};
+  EXPECT_EQ(explain("web")["command"].text(), "kill 61");
+  locks[50].locks[1].polled = true;
+  EXPECT_EQ(explain("web")["command"].text(), "kill 60");
+}
+
+TEST_F(Explain, AProcessOfTheWorkloadThatSharesALockedFileGetsNobodyKilled) {
+  plant(reasons::ContainerStuckTerminating, 70).proposals.clear();
+  findings[0].severity = Severity::critical;
+  processes.members = {{{.id = {70}, .state = 'D'}, app}};
+  locks[70] = {{.pid = 70}, {HeldLock{.path = "/data/db", .holder = {60}, .polled = true}}};
+  EXPECT_EQ(explain("web")["state"].text(), "stuck");
+  EXPECT_TRUE(explain("web")["command"].is_null());
+}
+
+TEST_F(Explain, AVolumeWithDataLosesAllItsHoldersUnlessOneIsUnderADebugger) {
+  plant(reasons::MountBusy, 60).proposals = {mounts::offer_unmount({.may_hold_data = true})};
+  busy = {{.holders = {{.occupant = {{60}, "bash", "sshd.service"}}, {.occupant = {{61}, "tar"}}}}};
+  EXPECT_EQ(explain("web")["command"].text(), "kill 60 61");
+  busy[0].holders[1].occupant.traced = true;
+  EXPECT_TRUE(explain("web")["command"].is_null());
+}
+
+TEST_F(Explain, AHungMountIsDetachedWithoutForceAndOnlyOnTheHost) {
+  mounts::UnmountRequest request{.known = {.mount = {.point = "/pods/it's"}}, .may_hold_data = true};
+  plant(reasons::MountHung, 0).proposals = {mounts::offer_unmount(request)};
+  EXPECT_EQ(explain("web")["command"].text(), R"(umount -c -i -l $'/pods/it\047s')");
+  request.foreign.id = 1;
+  findings[0].proposals = {mounts::offer_unmount(request)};
+  EXPECT_TRUE(explain("web")["command"].is_null());
+}
+
+TEST_F(Explain, ARestartIsOfOneUnitAndComesAfterWhatWouldBlockIt) {
+  Finding& outage = plant(reasons::RuntimeDown, 0);
+  outage.runtime = "containerd";
+  outage.proposals = {propose_restart({}, "containerd.service", {9})};
+  const std::string restart = "systemctl restart --job-mode=ignore-requirements containerd.service";
+  EXPECT_EQ(explain("web")["command"].text(), restart);
+  outage.proposals = {propose_restart({}, "containerd.service", {}, {{shim_pid}})};
+  EXPECT_EQ(explain("web")["command"].text(),
+            "kill -9 40; systemctl reset-failed containerd.service; " + restart);
+  outage.proposals = {{.action = Action::restart, .due = false}};
+  EXPECT_TRUE(explain("web")["command"].is_null()) << "it is still starting";
+}
+
+TEST_F(Explain, AMissedExitKeepsARestartPolicyThatAlwaysRestarts) {
+  add_docker();
+  Finding& ghost = plant(reasons::GhostContainer, 0);
+  ghost.runtime = "docker";
+  ghost.container = app;
+  ghost.proposals = {{.action = Action::remove, .job = make_job(tasks::ReplayExitRequest{}, app, 1s)}};
+  EXPECT_EQ(explain("web")["command"].text(), "docker -H unix:///run/docker.sock stop " + app);
+  EXPECT_THAT(explain("web")["caution"].text(), HasSubstr("--rm"));
+  ghost.goal = Goal::container_runs;
+  EXPECT_EQ(explain("web")["command"].text(), "docker -H unix:///run/docker.sock restart " + app);
+}
+
+TEST_F(Explain, ADockerContainerNeedsNoCri) {
+  add_docker();
+  on_disk = {
+      {.id = std::string(64, 'd'), .runtime = "docker", .name = "db", .state = ContainerState::running}};
+  plant(reasons::CriUnavailable, 0).runtime = "containerd";
+  EXPECT_EQ(explain("web")["state"].text(), "stuck");
+  EXPECT_EQ(explain("db")["state"].text(), "running");
 }
 
 TEST_F(Explain, AHungMountOfTheHostCountsIfThePodBindsIt) {
@@ -203,10 +284,12 @@ TEST_F(Explain, AHungMountOfTheHostCountsIfThePodBindsIt) {
 }
 
 TEST_F(Explain, AFrozenCgroupIsThawedOnEitherLayout) {
-  plant(reasons::ContainerFrozen, 0).path = "/sys/fs/cgroup/freezer/pod";
-  EXPECT_EQ(explain("web")["command"].text(), "echo THAWED >/sys/fs/cgroup/freezer/pod/freezer.state");
-  findings[0].path = "/sys/fs/cgroup/pod";
-  EXPECT_EQ(explain("web")["command"].text(), "echo 0 >/sys/fs/cgroup/pod/cgroup.freeze");
+  plant(reasons::ContainerFrozen, 0).container = app;
+  processes.frozen_by[sandbox] = {"/v1/paused/freezer.state"};
+  EXPECT_TRUE(explain("web")["command"].is_null());
+  processes.frozen_by[app] = {"/v1/pod/freezer.state", "/v2/pod/cgroup.freeze"};
+  EXPECT_EQ(explain("web")["command"].text(),
+            "echo THAWED >/v1/pod/freezer.state; echo 0 >/v2/pod/cgroup.freeze");
 }
 
 TEST_F(Explain, AProcessInTheKernelIsAWaitUntilItOutlivesSigkill) {
@@ -259,12 +342,13 @@ TEST_F(Explain, AFailedRemovalIsStuckAndASlowOneIsAWait) {
   const std::string id(64, 'd');
   on_disk = {{.id = id, .name = "db", .state = ContainerState::exited, .removing = true}};
   Report report;
-  Runtime docker;
+  add_docker();
+  Runtime docker{.name = "docker"};
   docker.inventory.containers = {{.id = id}};
   tasks::report_dead_containers(docker, {{id, "device or resource busy"}}, report);
   EXPECT_EQ(explain("db")["state"].text(), "waiting");
   findings = report.findings;
-  EXPECT_EQ(explain("db")["command"].text(), "docker rm " + id);
+  EXPECT_EQ(explain("db")["command"].text(), "docker -H unix:///run/docker.sock rm " + id);
 }
 
 }  // namespace

@@ -55,6 +55,17 @@ TEST(RecordsOnDisk, DockersWordThatAContainerRunsIsCheckedAndADamagedFileCostsOn
   EXPECT_TRUE(records[2].out_of_memory);
 }
 
+TEST(FrozenCgroups, AreThoseThatWereFrozenThemselves) {
+  const Scratch root;
+  root.write("v1/pod/freezer.self_freezing", "1\n");
+  root.write("v1/pod/app/freezer.self_freezing", "0\n");
+  root.write("v2/pod/cgroup.freeze", "0\n");
+  root.write("v2/pod/app/cgroup.freeze", "1\n");
+  const std::string top = root.path();
+  EXPECT_THAT(find_frozen_cgroups({top + "/v1/pod/app/freezer.state", top + "/v2/pod/app/cgroup.events"}),
+              ElementsAre(top + "/v1/pod/freezer.state", top + "/v2/pod/app/cgroup.freeze"));
+}
+
 TEST(PodObjects, AMirrorHasTheUidOfItsStaticPodAndAWaitingContainerItsLastExit) {
   const PodObject object = parse_pod_object(*Json::parse(R"({
       "metadata": {"uid": "mirror", "annotations": {"kubernetes.io/config.mirror": "hash"}},
