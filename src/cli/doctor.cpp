@@ -185,7 +185,7 @@ void add_reported_gaps(Examination& found) {
   }
 }
 
-Json examination_json(const Examination& found, const std::vector<std::string>& targets) {
+Json examination_json(const Examination& found) {
   Json daemons = Json::array();
   for (const DaemonOutlook& daemon : found.daemons) {
     Json json = Json::object().set("name", daemon.name).set("unit", daemon.unit).set("would", daemon.would);
@@ -197,10 +197,10 @@ Json examination_json(const Examination& found, const std::vector<std::string>& 
   return Json::object()
       .set("daemons", daemons)
       .set("gaps", gaps)
-      .set("escalates_to", Json::array_of(targets));
+      .set("escalates_to", Json::array_of(found.escalates_to));
 }
 
-std::string examination_text(const Examination& found, const std::vector<std::string>& targets) {
+std::string examination_text(const Examination& found) {
   Table daemons{{"DAEMON", "UNIT", "IF IT FROZE", "WHY"}};
   for (const DaemonOutlook& daemon : found.daemons) {
     daemons.push_back({daemon.name, daemon.unit.empty() ? "-" : daemon.unit, daemon.would, daemon.cause});
@@ -208,8 +208,8 @@ std::string examination_text(const Examination& found, const std::vector<std::st
   }
   std::vector<std::string> blocks;
   if (!found.daemons.empty()) blocks.push_back(table_text(daemons, use_colour()));
-  if (!targets.empty())
-    blocks.push_back(printable(cat("An escalation goes to ", join(targets, ", "), ".")) + "\n");
+  if (!found.escalates_to.empty())
+    blocks.push_back(printable(cat("An escalation goes to ", join(found.escalates_to, ", "), ".")) + "\n");
   for (const Gap& gap : found.gaps)
     blocks.push_back(
         table_text({{"gap", cat(gap.kind, "  ", gap.message)}, {"", "remedy    " + gap.remedy}}, false));
@@ -223,9 +223,7 @@ int doctor(const Arguments& arguments) {
       load_policy({.file = arguments.value("policy"), .refuse_writable = !arguments.has("policy")});
   if (!loaded) return fail(exit_code::bad_policy, loaded.error().message);
   const Examination found = examine(loaded->policy);
-  const std::vector<std::string> targets = escalation_targets(loaded->policy);
-  print(arguments.has("json") ? examination_json(found, targets).dump(2) + "\n"
-                              : examination_text(found, targets));
+  print(arguments.has("json") ? examination_json(found).dump(2) + "\n" : examination_text(found));
   const auto restarted = std::ranges::count(found.daemons, "restart", &DaemonOutlook::would);
   return restarted > 0 && restarted == std::ssize(found.daemons) ? exit_code::ok : exit_code::problem;
 }
@@ -260,7 +258,7 @@ Examination examine(const Policy& policy) {
                           "check the disk that holds /var/lib/runtime-watchdog"});
   }
   add_later_gaps(policy, units, found);
-  std::ranges::move(find_policy_gaps(policy, node), std::back_inserter(found.gaps));
+  examine_policy(policy, found);
   add_reported_gaps(found);
   return found;
 }

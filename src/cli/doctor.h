@@ -24,6 +24,7 @@ struct Examination {
   Result<Json> status;  // The service's.
   std::vector<DaemonOutlook> daemons;
   std::vector<Gap> gaps;
+  std::vector<std::string> escalates_to;  // Alerts and units.
 };
 
 Examination examine(const Policy& policy);
@@ -31,9 +32,7 @@ Examination examine(const Policy& policy);
 // Why the service would not act as this policy says; nothing if it would.
 std::optional<Gap> find_service_gap(const Policy& policy, const Result<Json>& status);
 
-// What the policy turns off, and an escalation that would reach nobody.
-std::vector<Gap> find_policy_gaps(const Policy& policy, const NodeView& node);
-// The alerts and units that an escalation is handed to.
-std::vector<std::string> escalation_targets(const Policy& policy);
+// Adds what the policy turns off, and whom an escalation reaches.
+void examine_policy(const Policy& policy, Examination& found);
 
 }  // namespace watchdog

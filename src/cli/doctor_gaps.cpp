@@ -62,8 +62,7 @@ Escalation trace_escalation(const Policy& policy) {
   return escalation;
 }
 
-void add_escalation_gaps(const Policy& policy, std::vector<Gap>& gaps) {
-  const Escalation escalation = trace_escalation(policy);
+void add_escalation_gaps(const Escalation& escalation, std::vector<Gap>& gaps) {
   for (const auto& [cause, remedy] : escalation.broken)
     gaps.push_back({"escalation-unheard", "an escalation would not be delivered: " + cause, remedy});
   if (escalation.unheard.empty()) return;
@@ -107,8 +106,9 @@ std::optional<Gap> find_service_gap(const Policy& policy, const Result<Json>& st
              "install this one, and run `runtime-watchdog reload`"};
 }
 
-std::vector<Gap> find_policy_gaps(const Policy& policy, const NodeView& node) {
-  std::vector<Gap> gaps;
+void examine_policy(const Policy& policy, Examination& found) {
+  const NodeView& node = found.diagnosed.node;
+  std::vector<Gap>& gaps = found.gaps;
   for (const CheckInfo& check : all_checks()) {
     if (policy.check(check).enabled) continue;
     gaps.push_back({"check-off", cat("the ", check.name, " check is turned off in the policy"),
@@ -128,13 +128,9 @@ std::vector<Gap> find_policy_gaps(const Policy& policy, const NodeView& node) {
                     off ? "remove Access= from [Kubernetes]" : "set Kubeconfig= in [Kubernetes]"});
   }
   add_repair_gaps(policy, gaps);
-  add_escalation_gaps(policy, gaps);
-  return gaps;
-}
-
-std::vector<std::string> escalation_targets(const Policy& policy) {
-  const std::set<std::string> targets = trace_escalation(policy).targets;
-  return {targets.begin(), targets.end()};
+  const Escalation escalation = trace_escalation(policy);
+  add_escalation_gaps(escalation, gaps);
+  found.escalates_to.assign(escalation.targets.begin(), escalation.targets.end());
 }
 
 }  // namespace watchdog

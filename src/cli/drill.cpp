@@ -51,7 +51,8 @@ const Runtime* choose_runtime(const Examination& found, const std::string& name)
   if (!name.empty()) return node.find_runtime(name);
   if (node.kubelet && kubelet_runtime(node) != nullptr) return kubelet_runtime(node);
   for (const DaemonOutlook& daemon : found.daemons) {
-    if (daemon.would == "restart") return node.find_runtime(daemon.name);
+    const Runtime* runtime = node.find_runtime(daemon.name);  // Null for the kubelet.
+    if (runtime != nullptr && daemon.would == "restart") return runtime;
   }
   return node.runtimes.empty() ? nullptr : &node.runtimes.front();
 }
