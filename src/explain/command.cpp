@@ -33,8 +33,9 @@ ShellCommand end_holders(const std::vector<Attribution>& holders, const NodeView
 
 // A holder that merely has another locked file open may not be waiting for it.
 ShellCommand free_lock(const LockWait& wait, const NodeView& node) {
-  const auto guessed = std::ranges::find(wait.locks.begin() + 1, wait.locks.end(), true, &HeldLock::polled);
-  return end_holders({std::prev(guessed)->holder}, node);
+  if (wait.locks.front().guessed) return {};
+  const auto unsure = std::ranges::find(wait.locks.begin() + 1, wait.locks.end(), true, &HeldLock::polled);
+  return end_holders({std::prev(unsure)->holder}, node);
 }
 
 ShellCommand free_mount(const Finding& finding, const mounts::UnmountRequest& request, const Facts& facts,

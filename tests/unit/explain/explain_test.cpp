@@ -211,6 +211,9 @@ TEST_F(Explain, AChainOfLocksIsFollowedOnlyThroughCertainWaits) {
   EXPECT_EQ(explain("web")["command"].text(), "kill 61");
   locks[50].locks[1].polled = true;
   EXPECT_EQ(explain("web")["command"].text(), "kill 60");
+  locks[50].locks[0].guessed = true;
+  findings[0].proposals[0].hold = "the next process would also wait";
+  EXPECT_TRUE(explain("web")["command"].is_null());
 }
 
 TEST_F(Explain, AProcessOfTheWorkloadThatSharesALockedFileGetsNobodyKilled) {
