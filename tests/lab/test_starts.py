@@ -190,3 +190,40 @@ def test_docker_containers_that_fail_or_hang_count_unless_they_ask_for_the_impos
     wait_for_cause(node, "hung waits for the container to be started")
     node.sh("rm /run/hang-runc")
     wait_until_cleared(node)
+
+
+@pytest.mark.both_profiles
+@pytest.mark.takes(70)
+def test_docker_starts_that_leave_no_trace_in_a_container_count(node, pace):
+    def keep_running(name: str, options: str = "") -> None:
+        node.spawn(name, f"for _ in $(seq 300); do docker run --rm {options} {IMAGE} true; sleep 1; done")
+
+    wrap_runc(node)
+    node.sh(f"docker run --rm {IMAGE} true")
+    node.watchdog.start(pace.policy(SOON))
+    keep_running("broken", "--sysctl net.ipv4.tcp_syncookies=x")
+    node.holds_for(pace(14, 200), lambda: not node.watchdog.findings(CANNOT), "no finding")
+    node.sh("systemctl stop broken; echo create >/run/fail-runc")
+    keep_running("plain")
+    wait_for_cause(node, "errno 524")
+    node.sh("rm /run/fail-runc")
+    wait_until_cleared(node)
+
+    node.sh("mv /var/lib/docker/overlay2/l /var/lib/docker/links; mkdir /var/lib/docker/overlay2/l")
+    assert not node.ok(f"docker create {IMAGE}")
+    wait_for_cause(node, "a new container failed")
+    node.sh("cp -a /var/lib/docker/links/. /var/lib/docker/overlay2/l")
+    wait_until_cleared(node)
+    node.sh("systemctl stop plain")
+
+    # The storage driver reads this file to mount the image, which is the first step of a start.
+    container = node.sh(f"docker create --name early {IMAGE}")
+    layer = node.sh(f"cat /var/lib/docker/image/overlay2/layerdb/mounts/{container}/mount-id")
+    lower = f"/var/lib/docker/overlay2/{layer}/lower"
+    node.sh(f"mv {lower} {lower}.real; mkfifo {lower}")
+    node.spawn("start", "docker start early")
+    wait_for_cause(node, "early waits for the container to be started")
+    assert not node.ok(f"test -e /var/lib/docker/containers/{container}/hostname")
+    node.sh(f"mv {lower} {lower}.fifo; cp {lower}.real {lower}; cat {lower} >{lower}.fifo")
+    wait_until_cleared(node)
+    assert set(node.watchdog.actions()) <= {"dump"}

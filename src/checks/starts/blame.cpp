@@ -56,9 +56,15 @@ bool acts_on(const Option& option, const Start& start) {
   return option.from <= (may_be_network ? PodStage::network : start.stage) && start.stage <= option.to;
 }
 
+// The node's folders also hold the root file systems of containers and their volumes, which are their own.
 bool is_about_node_folder(const Start& start, const BlameContext& context) {
-  return std::ranges::any_of(context.node_folders, [&start](const std::string& folder) {
-    return !folder.empty() && contains(error_of(start), folder + '/');
+  const Spec* spec = spec_of(start, context);
+  const std::string_view text = error_of(start);
+  if (contains(text, "/merged/") ||
+      (contains(text, "/volume") && (spec == nullptr || spec->external_volumes)))
+    return false;
+  return std::ranges::any_of(context.node_folders, [text](const std::string& folder) {
+    return !folder.empty() && contains(text, folder + '/');
   });
 }
 
@@ -69,6 +75,19 @@ bool is_refused_by_registry(const Start& start) {
   return std::ranges::any_of(
       std::array{"not found", "unknown", "denied", "unauthorized", "forbidden", "no match"},
       [&text](const char* answer) { return contains(text, answer); });
+}
+
+// The kubelet limits the rate of pulls, and gives up on one that is slow. The next may take long and succeed.
+bool is_put_off_by_kubelet(const Start& start) {
+  return contains(error_of(start), "pull QPS exceeded") || contains(error_of(start), "context canceled");
+}
+
+// The command may be the image's, which we do not know. This is how runc names the one that it cannot run.
+bool is_about_command(const Start& start) {
+  const std::string_view text = error_of(start);
+  const std::size_t process = text.find("container process");
+  return process != std::string_view::npos && contains(text.substr(process), "exec: ") &&
+         !contains(text, " hook");
 }
 
 std::string find_own_fault(const Start& start, const BlameContext& context) {
@@ -82,13 +101,18 @@ std::string find_own_fault(const Start& start, const BlameContext& context) {
     return "a volume may wait for something outside the node";
   if (start.stage == PodStage::volumes && spec->external_volumes && !reason.starts_with("MountVolume"))
     return "attaching a volume and changing its owner take time";
-  if (start.stage == PodStage::image && !start.error) return "a pull takes time";
+  if (start.stage == PodStage::image && (!start.error || is_put_off_by_kubelet(start)))
+    return "a pull takes time";
   if (start.stage == PodStage::image && reason != "ImageInspectError" &&
       !is_about_node_folder(start, context) &&
       ((reason != "ErrImagePull" && reason != "RegistryUnavailable") || is_refused_by_registry(start)))
     return "its image is not to be had";
   if (start.stage == PodStage::config && !is_about_node_folder(start, context))
     return "the configuration is the pod's own";
+  if (is_about_command(start)) return "its command cannot be run";
+  // Much about a creation is the caller's choice, and Docker's log does not tell who called.
+  if (start.stage == PodStage::create && start.settings_lost && !is_about_node_folder(start, context))
+    return "what was asked for is not known";
   if (spec == nullptr) return "";
   for (const Option& option : spec->options) {
     if (option.name.empty() && acts_on(option, start) && mentions(error_of(start), option.value))
@@ -97,42 +121,68 @@ std::string find_own_fault(const Start& start, const BlameContext& context) {
   return "";
 }
 
-// A controller names its pods after itself, and adds a number or five random characters.
-std::string guess_owner(const std::string& name) {
-  const std::string_view suffix = std::string_view(name).substr(name.rfind('-') + 1);
-  const bool generated = suffix.size() == 5 && suffix.find_first_of("aeiou") == std::string_view::npos;
-  return generated || parse_integer(suffix) ? name.substr(0, name.rfind('-')) : name;
+// Each controller names what it makes after itself, and adds a number or some random characters.
+std::string guess_owner(std::string name) {
+  for (std::size_t dash = name.rfind('-'); dash != std::string::npos; dash = name.rfind('-')) {
+    const std::string_view suffix = std::string_view(name).substr(dash + 1);
+    const bool generated = suffix.size() >= 5 && suffix.find_first_of("aeiou/") == std::string_view::npos;
+    if (!generated && !parse_integer(suffix)) break;
+    name.resize(dash);
+  }
+  return name;
 }
 
-// What about the workload itself could explain its failure. `proven` has the options of those that run.
-Words find_suspects(const Start& start, const BlameContext& context, const Words& proven) {
-  const Spec* spec = spec_of(start, context);
-  Words suspects;
-  // A pod's spec has next to no say in its cgroup, its folders and its network.
-  const bool unknown =
-      spec == nullptr && !start.has_run && start.stage != PodStage::setup && start.stage != PodStage::network;
-  if (unknown || start.overtaken) {
-    suspects.insert("owner " + (spec == nullptr       ? guess_owner(start.name)
-                                : spec->owner.empty() ? start.name
-                                                      : spec->owner));
-  }
-  const bool pulls = start.stage == PodStage::image && !is_about_node_folder(start, context);
-  const bool uses_image = start.stage == PodStage::create || (start.stage == PodStage::start && start.error);
-  if (pulls || (uses_image && !start.image_works)) suspects.insert("image " + start.image);
-  if (spec == nullptr || start.has_run) return suspects;
-  for (const Option& option : spec->options) {
-    if (!option.name.empty() && acts_on(option, start) && !proven.contains(option.name + option.value))
-      suspects.insert(option.name);
-  }
-  return suspects;
+std::string repository_of(const std::string& image) {
+  return image.substr(0, image.find_first_of(":@", image.rfind('/') + 1));
+}
+
+std::string registry_of(const std::string& image) {
+  const std::string host = image.substr(0, image.find('/'));
+  return host != image && (host.find_first_of(".:") != std::string::npos || host == "localhost")
+             ? host
+             : "docker.io";
 }
 
 struct Failure {
   const Start* start = nullptr;
   Words error;
   Words names;
-  Words suspects;
+  Words suspects;  // What about the workload itself could explain the failure.
+  Words owners;
+  bool doubts_owner = false;
 };
+
+// `proven` has the options of the workloads that run.
+Failure examine(const Start& start, const BlameContext& context, const Words& proven) {
+  const Spec* spec = spec_of(start, context);
+  Failure failure{&start, words_of(error_of(start)),
+                  words_of(cat(start.name, ' ', start.container, ' ', start.image))};
+  if (start.settings_lost) return failure;
+  failure.owners.insert("owner " + guess_owner(start.name));
+  if (spec != nullptr && !spec->owner.empty()) failure.owners.insert("owner " + spec->owner);
+  // A pod's spec has next to no say in its cgroup, its folders and its network.
+  const bool unknown =
+      spec == nullptr && !start.has_run && start.stage != PodStage::setup && start.stage != PodStage::network;
+  // Storage can fail for a pod that has run, and the replicas of a StatefulSet each have a claim of their
+  // own.
+  const bool needs_storage =
+      spec != nullptr && spec->external_volumes &&
+      (start.stage == PodStage::volumes || contains(error_of(start), "/volume") ||
+       (start.stage == PodStage::create && (!start.error || contains(error_of(start), "deadline"))));
+  failure.doubts_owner = unknown || needs_storage || start.overtaken;
+
+  const bool pulls = start.stage == PodStage::image && !is_about_node_folder(start, context);
+  const bool uses_image = start.stage == PodStage::create || (start.stage == PodStage::start && start.error);
+  if (pulls) failure.suspects.insert("image " + start.image);
+  if (uses_image && !start.image_works) failure.suspects.insert("image " + repository_of(start.image));
+  if (spec == nullptr || (start.has_run && !needs_storage)) return failure;
+  for (const Option& option : spec->options) {
+    if (!option.name.empty() && acts_on(option, start) &&
+        (needs_storage || !proven.contains(option.name + option.value)))
+      failure.suspects.insert(option.name);
+  }
+  return failure;
+}
 
 // Whether the two errors differ in nothing but the names of their workloads.
 bool are_alike(const Failure& a, const Failure& b) {
@@ -149,15 +199,33 @@ bool has_common_suspect(std::span<const Failure> group) {
   });
 }
 
-// A misspelt registry fails like one that is down, so it takes an image that is known to exist, or several.
-bool may_be_misspelt(std::span<const Failure> group) {
-  Words repositories;
+// A misspelt registry fails like one that is down. So it takes an image that is known to exist, or several
+// repositories of a registry that has served this node, or several registries.
+bool may_be_misspelt(std::span<const Failure> group, const Words& registries) {
+  Words sources;
   for (const Failure& failure : group) {
     const Start& start = *failure.start;
     if (start.stage != PodStage::image || start.image_works || failure.suspects.empty()) return false;
-    repositories.insert(start.image.substr(0, start.image.find_first_of(":@", start.image.rfind('/') + 1)));
+    const std::string registry = registry_of(start.image);
+    sources.insert(registries.contains(registry) ? repository_of(start.image) : registry);
   }
-  return repositories.size() < unproven_images;
+  return sources.size() < unproven_images;
+}
+
+// Knowing less about one member must not make it look unrelated to the others. False if nothing is known.
+bool share_suspects(std::vector<Failure>& group) {
+  const bool doubts_owner = std::ranges::any_of(group, &Failure::doubts_owner);
+  for (Failure& failure : group) {
+    if (doubts_owner) failure.suspects.merge(failure.owners);
+  }
+  const auto known =
+      std::ranges::find_if(group, [](const Failure& failure) { return !failure.start->settings_lost; });
+  // A creation that has come this far failed on a file of Docker's own.
+  if (known == group.end()) return group.front().start->stage == PodStage::create;
+  for (Failure& failure : group) {
+    if (failure.start->settings_lost) failure.suspects = known->suspects;
+  }
+  return true;
 }
 
 }  // namespace
@@ -165,31 +233,32 @@ bool may_be_misspelt(std::span<const Failure> group) {
 std::vector<std::vector<Start>> find_node_faults(std::vector<Start>& starts, const BlameContext& context) {
   if (starts.empty()) return {};
   Words proven;
+  Words registries;
   for (const auto& [id, spec] : context.specs) {
-    for (const Option& option : spec.options) {
-      if (spec.running) proven.insert(option.name + option.value);
+    if (!spec.running) continue;
+    for (const Option& option : spec.options) proven.insert(option.name + option.value);
+    for (const ContainerSpec& container : spec.containers) {
+      if (!container.pulled_as.empty()) registries.insert(registry_of(container.pulled_as));
     }
   }
   std::vector<std::vector<Failure>> groups;
   for (Start& start : starts) {
     if (start.own_fault.empty()) start.own_fault = find_own_fault(start, context);
     if (!start.own_fault.empty()) continue;
-    Failure failure{&start, words_of(error_of(start)),
-                    words_of(cat(start.name, ' ', start.container, ' ', start.image)),
-                    find_suspects(start, context, proven)};
+    Failure failure = examine(start, context, proven);
     const auto group =
         std::ranges::find_if(groups, [&](const auto& other) { return are_alike(other.front(), failure); });
     (group == groups.end() ? groups.emplace_back() : *group).push_back(std::move(failure));
   }
   std::vector<std::vector<Start>> faults;
-  for (const std::vector<Failure>& group : groups) {
+  for (std::vector<Failure>& group : groups) {
     // The fault is as old as the failure that clears the workloads, however long others have failed before
     // it.
     std::size_t count = 1;
-    const auto is_in_doubt = [](std::span<const Failure> some) {
-      return has_common_suspect(some) || may_be_misspelt(some);
+    const auto is_in_doubt = [&registries](std::span<const Failure> some) {
+      return has_common_suspect(some) || may_be_misspelt(some, registries);
     };
-    if (is_in_doubt(group)) continue;
+    if (!share_suspects(group) || is_in_doubt(group)) continue;
     while (is_in_doubt(std::span(group).first(count))) ++count;
     std::ranges::transform(group, std::back_inserter(faults.emplace_back()), [&](const Failure& failure) {
       Start start = *failure.start;

@@ -16,6 +16,7 @@ constexpr Duration error_history = 10min;
 constexpr Duration journal_lag = 5s;
 constexpr Duration missed_list = 30s;
 constexpr std::size_t max_listed = 10;
+constexpr std::size_t max_stuck = 20;
 
 // The error of a hook holds its command and its output, which the kubelet keeps out of its own events too.
 std::string quote(const PodError& error) {
@@ -23,7 +24,7 @@ std::string quote(const PodError& error) {
 }
 
 std::string describe(const Start& start) {
-  return cat(start.name, start.waiting ? " waits for " : " has waited in vain for ", waits_for(start),
+  return cat(start.name, start.waiting ? " waits for " : " failed while it waited for ", waits_for(start),
              start.error ? ": " + quote(*start.error) : "");
 }
 
@@ -56,6 +57,12 @@ const Finding* find_cause(const Context& context, const Runtime& runtime, const 
     }
   }
   return find_own(Severity::warning);
+}
+
+Time last_error(const std::vector<Start>& fault) {
+  Time last{};
+  for (const Start& start : fault) last = std::max(last, start.error ? start.error->last : Time{});
+  return last;
 }
 
 }  // namespace
@@ -102,8 +109,7 @@ bool Monitor::has_lasted(const Context& context, const std::vector<Start>& fault
   const Time since = fault.front().since;
   if (std::ranges::none_of(fault, &Start::waiting)) {
     // Nothing waits, so this counts only while new attempts keep failing.
-    Time last{};
-    for (const Start& start : fault) last = std::max(last, start.error ? start.error->last : Time{});
+    const Time last = last_error(fault);
     return last - since >= after && context.now - last < after / 2;
   }
   // Docker does not try again by itself, so one failure says nothing about the time since.
@@ -118,6 +124,7 @@ bool Monitor::has_lasted(const Context& context, const std::vector<Start>& fault
 void Monitor::judge(Context& context, std::vector<Start> starts, std::vector<std::string> node_folders) {
   judged_ = true;
   starts_ = std::move(starts);
+  std::ranges::stable_sort(starts_, {}, &Start::since);
   const auto last_success = [this](const Start& start) {
     return start.stage <= PodStage::network ? std::max(sandbox_started_, able_since_)
                                             : std::max(container_started_, able_since_);
@@ -139,9 +146,12 @@ void Monitor::judge(Context& context, std::vector<Start> starts, std::vector<std
 
   const auto lasting =
       std::ranges::find_if(faults, [&](const auto& fault) { return has_lasted(context, fault); });
-  const auto waiting = std::ranges::find_if(
-      faults, [](const auto& fault) { return std::ranges::any_of(fault, &Start::waiting); });
-  const auto chosen = lasting != faults.end() ? lasting : waiting;
+  // One that may come to last has the scans run more often.
+  const auto suspected = std::ranges::find_if(faults, [&](const auto& fault) {
+    return std::ranges::any_of(fault, &Start::waiting) ||
+           context.now - last_error(fault) < context.policy.duration(failing_after_key);
+  });
+  const auto chosen = lasting != faults.end() ? lasting : suspected;
   fault_ = chosen == faults.end() ? std::vector<Start>{} : *chosen;
   // Pods come and go, and their errors change. The fault is the same until a start succeeds.
   const bool goes_on = raised_ && !fault_.empty() && last_success(fault_.front()) <= failing_since_;
@@ -154,7 +164,7 @@ void Monitor::judge(Context& context, std::vector<Start> starts, std::vector<std
     const bool covered = raised_ && start.own_fault.empty();
     const Duration waited = context.now - std::max(start.since, able_since_);
     if (start.waiting && !covered && waited >= context.policy.duration(stuck_after_key) &&
-        stuck_.size() < max_listed && !(start.error && is_container_id(start.id)))
+        stuck_.size() < max_stuck && !(start.error && is_container_id(start.id)))
       stuck_.push_back(start);
   }
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/text.h"
@@ -12,6 +13,14 @@ namespace {
 // The kubelet gives a static pod a hash for its uid.
 bool is_static(std::string_view uid) {
   return !contains(uid, "-");
+}
+
+// Network plugins such as Calico's and Cilium's ask the API server about each pod.
+bool plugin_waits_for_server(const Start& start) {
+  const std::string text =
+      start.error && start.stage == PodStage::network ? lower_case(start.error->text) : "";
+  return std::ranges::any_of(std::array{"https://", "dial tcp", "timeout", "timed out", "deadline"},
+                             [&text](const char* sign) { return contains(text, sign); });
 }
 
 class PodMonitor : public Monitor {
@@ -180,12 +189,14 @@ class PodMonitor : public Monitor {
       return finding.reason.name == "NetworkNotReady" && finding.severity == Severity::critical;
     });
     const bool needs_network = start.stage == PodStage::network || start.stage == PodStage::admission;
-    const bool needs_api =
-        !is_static(start.id) && (start.stage == PodStage::admission || start.stage == PodStage::volumes ||
-                                 start.stage == PodStage::config);
+    const bool reads_objects = start.stage == PodStage::admission || start.stage == PodStage::volumes ||
+                               start.stage == PodStage::config;
+    const bool needs_api = (!is_static(start.id) && reads_objects) || plugin_waits_for_server(start);
     const Time last = start.error ? start.error->last : context.now - 1s;
     if (needs_api && last <= api_away_at_) {
       start.own_fault = "the API server is away";
+    } else if (!start.error && start.has_run && list_.error()) {
+      start.own_fault = "it may have finished, and the API server does not say";
     } else if (needs_network && !network_is_broken &&
                (no_network || agent_is_starting || last <= network_down_at_)) {
       start.own_fault = "the node's network is not ready yet";

@@ -24,6 +24,7 @@ struct ContainerSpec {
   bool blocks_later_ones = false;  // An init container that is no sidecar.
   bool finished = false;           // It has ended, and is not restarted.
   bool in_hook = false;            // It has a postStart hook, and is not reported as running.
+  std::string pulled_as{};         // The image's name and digest, if it came from a registry.
 };
 
 // A pod as the API server or its manifest has it, or a Docker container.
@@ -35,6 +36,7 @@ struct Spec {
   bool finished = false;
   bool host_network = false;
   bool external_volumes = false;
+  bool settings_lost = false;             // Docker removed the container before they could be read.
   std::vector<ContainerSpec> containers;  // In the order in which they start.
   std::vector<Option> options;
 };
@@ -56,7 +58,8 @@ struct Scan {
   std::map<std::string, Spec> specs;          // By uid or container id.
   std::map<std::string, PodFolders> folders;  // Pods only.
   std::map<std::string, Time> under_way;      // Docker only: the starts that have begun and not ended.
-  std::optional<Time> last_start;             // Docker only, and only if some start has not succeeded.
+  std::optional<Time> last_start;             // Docker only.
+  std::set<std::string> images_run;           // Docker only.
 };
 
 struct PodScan {
@@ -85,6 +88,18 @@ struct DockerScan {
   bool has_errors = false;  // From earlier scans.
   std::vector<std::string> running;
   std::vector<std::string> stopped;
+  std::map<std::string, Time> under_way;  // As of the last scan.
+};
+
+// Reads the settings of each container that is created meanwhile. A `docker run --rm` that fails takes them
+// away within a second.
+struct DockerWatch {
+  static constexpr std::string_view kind = "starts-docker-watch";
+  static constexpr Lane lane = Lane::disks;
+  using Reply = Scan;
+
+  std::string root_dir;
+  Duration length{};
 };
 
 // Lists the node's pods in full. The watch of the pods check has only their metadata.

@@ -13,11 +13,12 @@ struct Start {
   std::optional<PodError> error;  // Unset while it only hangs.
   std::string container;
   std::string image;
-  bool image_works = false;  // A container of this image runs on the node.
-  bool has_run = false;      // We have seen it get past this stage before.
-  bool overtaken = false;    // Another start has got past this stage meanwhile.
-  bool waiting = true;       // False if nobody will try it again.
-  std::string own_fault;     // Why it says nothing about the node; empty if it may.
+  bool image_works = false;    // A container of this image has run on the node.
+  bool settings_lost = false;  // Docker has left no record of what was asked for.
+  bool has_run = false;        // We have seen it get past this stage before.
+  bool overtaken = false;      // Another start has got past this stage meanwhile.
+  bool waiting = true;         // False if nobody will try it again.
+  std::string own_fault;       // Why it says nothing about the node; empty if it may.
 };
 
 // What is known of one pod. Any part may be missing.

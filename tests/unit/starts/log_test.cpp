@@ -75,5 +75,17 @@ TEST(DockerLog, HasTheErrorsOfStartsButNotThoseOfExecs) {
   EXPECT_FALSE(starts::parse_docker_error(line("exec")));
 }
 
+TEST(DockerLog, MayHaveThePathAndTheErrorInFields) {
+  const std::string id(64, 'a');
+  const PodError error =
+      starts::parse_docker_error(
+          cat(R"(time="t" level=error msg="Handler for POST /containers/{name:.*}/start returned error" )",
+              R"(error-response="it broke" method=POST request-url="/v1.52/containers/)", id,
+              R"(/start?x=y")"))
+          .value_or(PodError{});
+  EXPECT_EQ(error.uid, id);
+  EXPECT_EQ(error.text, "it broke");
+}
+
 }  // namespace
 }  // namespace watchdog

@@ -1,1 +1,1 @@
-test_sources = files('log_test.cpp', 'starts_test.cpp')
+test_sources = files('docker_test.cpp', 'log_test.cpp', 'starts_test.cpp')

@@ -207,6 +207,84 @@ TEST(Starts, ARegistryIsDownOnlyIfAnImageThatExistsFailsToo) {
   EXPECT_THAT(node.reasons(), Contains(PodsCannotStart));
 }
 
+TEST(Starts, SeveralImagesCountOnlyIfTheirRegistryHasServedTheNode) {
+  for (const std::string registry : {"typo.example", "good.example"}) {
+    Node node;
+    node.specs["u-web"].containers[0].pulled_as = "good.example/web@sha256:12";
+    for (const std::string name : {"one", "two", "three"}) {
+      node.add(name, "", "", cat(registry, '/', name));
+      node.fail(name, image, "dial tcp: no such host", "ErrImagePull");
+    }
+    node.run_for(3min);
+    EXPECT_EQ(node.incidents().size(), registry == "good.example" ? 1 : 0);
+  }
+}
+
+TEST(Starts, NoneOfTheseWorkloadsIsTheNodesFault) {
+  struct Workload {
+    std::string fields;
+    std::string image;
+    PodStage stage;
+    std::string error;
+    std::string reason{};
+  };
+  const std::string claim = "volumes: [{name: v, persistentVolumeClaim: {claimName: data-N}}]";
+  for (const Workload& workload : std::vector<Workload>{
+           {"", "busybox", start, R"(unable to start container process: exec: "-x": not in $PATH)"},
+           {"", "\"app:N\"", create, "no command specified"},
+           {"", "N.example/app", image, "pull QPS exceeded", "ErrImagePull"},
+           {"securityContext: {runAsGroup: 5}", "busybox", sandbox, "group is specified without user"},
+           {claim, "busybox", volumes, "bad option", "MountVolume.SetUp"},
+           {claim, "busybox", config, "stat /var/lib/kubelet/pods/u/volumes/v: stale file handle"},
+           {claim, "busybox", create, "stat /var/lib/kubelet/pods/u/volumes/v: stale file handle"}}) {
+    SCOPED_TRACE(workload.error);
+    Node node;
+    for (const char number : {'0', '1', '2'}) {
+      Workload replica = workload;
+      std::ranges::replace(replica.image, 'N', number);
+      if (replica.fields == claim) replica.fields[claim.rfind('N')] = number;
+      node.add(cat("db-", number), "", replica.fields, replica.image);
+      node.fail(cat("db-", number), workload.stage, workload.error, workload.reason);
+    }
+    node.run_for(6min);
+    EXPECT_THAT(node.incidents(), IsEmpty());
+    EXPECT_THAT(node.reasons(), Contains(PodStuckCreating));
+  }
+}
+
+TEST(Starts, AReplicaWithoutASpecIsNotUnrelatedToOneWithIt) {
+  Node node;
+  node.add("app-5d8f7-x2x4z", "", "runtimeClassName: other");
+  node.fail("app-5d8f7-x2x4z", sandbox, "odd");
+  node.run_for(2min);
+  node.view.pods_current = false;
+  node.fail("app-6c9b8-b7n9q", sandbox, "odd");
+  node.run_for(5min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
+TEST(Starts, ANetworkPluginMayNeedTheApiServer) {
+  Node node;
+  node.add("new");
+  node.fail("new", network, R"(Get "https://api/apis": connection refused)");
+  node.view.pods_current = false;
+  node.run_for(5min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+  node.view.pods_current = true;
+  node.run_for(200s);
+  EXPECT_THAT(node.reasons(), Contains(PodsCannotStart));
+}
+
+TEST(Starts, AJobThatEndsWhileListsFailIsNotWaiting) {
+  Node node;
+  node.run_for(7min);
+  node.on<SpecList>([](const SpecList&) -> Result<Scan> { return Error{ErrorKind::failed, "HTTP 429"}; });
+  node.inventory().sandboxes[0].ready = false;
+  node.inventory().containers[0].state = ContainerState::exited;
+  node.run_for(4min);
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
 TEST(Starts, ASuccessEndsTheFindingAndOnePodThatWasOvertakenDoesNotRaiseItAgain) {
   Node node;
   node.leases = {"/leases", 13, 12};

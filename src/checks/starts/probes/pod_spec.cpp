@@ -60,6 +60,7 @@ class OptionReader {
     add_fields(config, container, plain_container_fields);
     add_fields(config, container["securityContext"], plain_security_fields);
     if (!container["command"].items().empty()) add_word(create, start, container["command"].items().front());
+    add_word(create, start, container["terminationMessagePath"]);
     for (const Json& variable : container["env"].items()) {
       if (!variable["valueFrom"]["secretKeyRef"].is_null()) add_word(create, start, variable["name"]);
     }
@@ -99,6 +100,10 @@ void read_options(const Json& pod, Spec& spec) {
   OptionReader reader(spec.options);
   reader.add_fields(setup, pod["spec"], cat(plain_pod_fields, "hostNetwork "));
   reader.add_fields(sandbox, pod["spec"]["securityContext"], plain_security_fields);
+  // containerd refuses a sandbox that has a group and no user.
+  const Json& security = pod["spec"]["securityContext"];
+  if (!security["runAsGroup"].is_null() && security["runAsUser"].is_null())
+    reader.add(sandbox, start, "runAsGroup", {});
   reader.add_word(volumes, volumes, pod["spec"]["serviceAccountName"]);
   for (const char* kind : {"initContainers", "containers"}) {
     for (const Json& container : pod["spec"][kind].items()) reader.add_container(container);
@@ -182,6 +187,8 @@ Scan parse_pod(const Json& pod, Duration clock_offset) {
       const bool has_hook = !container["lifecycle"]["postStart"].is_null();
       spec.containers.push_back({name, shorten(container["image"].text(), 200), plain_init, finished,
                                  has_hook && waiting["reason"].text() == "ContainerCreating"});
+      if (const std::string& id = state["imageID"].text(); contains(id, "@"))
+        spec.containers.back().pulled_as = shorten(id, 200);
       spec.running = spec.running && (runs || (plain_init && finished));
 
       const std::optional<PodStage> stage = stage_of_reason(waiting["reason"].text());

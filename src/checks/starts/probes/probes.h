@@ -25,6 +25,7 @@ std::optional<PodError> parse_docker_error(std::string_view line);
 Result<Scan> list_specs(const SpecList& request, Deadline deadline);
 Result<Scan> scan_pods(const PodScan& request, Deadline deadline);
 Result<Scan> scan_docker(const DockerScan& request, Deadline deadline);
+Result<Scan> watch_docker(const DockerWatch& request, Deadline deadline);
 Result<Leases> scan_leases(const LeaseScan& request, Deadline deadline);
 
 }  // namespace watchdog::starts
