@@ -196,7 +196,7 @@ def test_docker_containers_that_fail_or_hang_count_unless_they_ask_for_the_impos
 @pytest.mark.takes(70)
 def test_docker_starts_that_leave_no_trace_in_a_container_count(node, pace):
     def keep_running(name: str, options: str = "") -> None:
-        node.spawn(name, f"for _ in $(seq 300); do docker run --rm {options} {IMAGE} true; sleep 1; done")
+        node.spawn(name, f"for _ in $(seq 300); do docker run --rm {options} {IMAGE} true || :; sleep 1; done")
 
     wrap_runc(node)
     node.sh(f"docker run --rm {IMAGE} true")
