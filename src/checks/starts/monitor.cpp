@@ -172,6 +172,10 @@ void Monitor::judge(Context& context, std::vector<Start> starts, std::vector<std
 Finding Monitor::describe_fault(const Context& context, const Runtime& runtime) const {
   const auto waiting = std::ranges::count_if(starts_, &Start::waiting);
   const Start& oldest = fault_.front();
+  // The kubelet logs every error of a pod, and the runtime only its own.
+  const std::optional<Kubelet>& kubelet = context.node.kubelet;
+  const std::string& unit =
+      kubelet && oldest.error && !is_container_id(oldest.id) ? kubelet->unit : runtime.unit;
   Finding finding =
       make_finding(reasons::PodsCannotStart, "starts/" + runtime.name,
                    cat("no ", noun_, " has started for ", context.now - failing_since_, "; ",
@@ -179,7 +183,7 @@ Finding Monitor::describe_fault(const Context& context, const Runtime& runtime) 
                                    : cat(fault_.size(), " have failed")),
                    cat(oldest.error ? "mend what the error names" : "find what that step waits for",
                        "; `runtime-watchdog explain ", oldest.name, "` and the journal of ",
-                       runtime.unit.empty() ? runtime.name : runtime.unit, " have more"));
+                       unit.empty() ? runtime.name : unit, " have more"));
   finding.since = failing_since_;
   if (const Finding* cause = find_cause(context, runtime, fault_)) {
     pods::attach(*cause, finding);

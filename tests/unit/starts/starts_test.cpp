@@ -50,6 +50,7 @@ struct Node : Simulation {
             .kubelet = Kubelet{.process = {100, 1}},
             .pods_settled = true,
             .pods_current = true};
+    if (view.kubelet) view.kubelet->unit = "kubelet.service";
     view.api.target.emplace();
     view.runtimes = {{.name = "containerd", .root_dir = "/var/lib/containerd", .health = Health::answering}};
     on<PodScan>([this](const PodScan&) -> Result<Scan> {
@@ -128,6 +129,7 @@ TEST(Starts, OnePlainPodThatFailsAtAnyStageOfTheNodeIsEnough) {
     EXPECT_THAT(node.reasons(), IsEmpty());
     node.run_for(35s);
     EXPECT_THAT(node.finding().cause, HasSubstr(text));
+    EXPECT_THAT(node.finding().remedy, HasSubstr("the journal of kubelet.service"));
 
     node.view.pods.erase("u-new");
     node.run_for(15s);
