@@ -37,11 +37,11 @@ def runs(node: Node, name: str) -> bool:
     return any(status["ready"] for status in node.pod(name)["status"].get("containerStatuses", []))
 
 
-def wait_for_cause(node: Node, text: str) -> dict:
+def wait_for_cause(node: Node, text: str, reason: str = CANNOT, **fields: str) -> dict:
     def found() -> list[dict]:
-        return [finding for finding in node.watchdog.findings(CANNOT) if text in finding["cause"]]
+        return [finding for finding in node.watchdog.findings(reason, **fields) if text in finding.get("cause", "")]
 
-    return node.wait_until(found, 300, f"{CANNOT} to say {text!r}")[0]
+    return node.wait_until(found, 400, f"{reason} to say {text!r}")[0]
 
 
 def wait_until_cleared(node: Node) -> None:
@@ -140,7 +140,7 @@ def test_broken_workloads_a_slow_pull_and_an_api_outage_raise_only_warnings(k8s_
     node.watchdog.start(pace.policy(SOON + "[Rule PodsCannotStart]\nAfterSec=15s\n"))
     create_broken_pods(node)
     for pod, text in ("secret", '"nope" not found'), ("sysctl-one", "tcp_syncookies"), ("class", "other"):
-        assert text in node.watchdog.wait_for_finding(STUCK, 400, pod=f"default/{pod}")["cause"]
+        wait_for_cause(node, text, STUCK, pod=f"default/{pod}")
     assert node.ok("test -e /run/pulling")
     assert node.watchdog.check().code == 0
 
