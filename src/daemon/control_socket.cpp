@@ -60,25 +60,24 @@ Result<Done> ControlSocket::listen() {
 }
 
 Result<Done> ControlSocket::listen(Listener& listener) {
-  if (!listener.socket || !exists(listener.path)) {
-    const Result<UnixAddress> address = unix_address(listener.path);
-    listener.source = {};
-    listener.socket = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    unlink(listener.path);
-    // Anyone may ask for the status; what changes something checks the peer.
-    if (!listener.socket || bind(listener.socket.get(), address->get(), address->size) < 0 ||
-        chmod(listener.path, listener.mode) < 0 || ::listen(listener.socket.get(), max_clients) < 0) {
-      const Error error = errno_error(listener.path);
-      listener.socket = Fd();
-      return error;
-    }
+  if (listener.socket && exists(listener.path)) return Done{};
+  const Result<UnixAddress> address = unix_address(listener.path);
+  listener.source = {};
+  listener.socket = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  unlink(listener.path);
+  // Anyone may ask for the status; what changes something checks the peer.
+  if (!listener.socket || bind(listener.socket.get(), address->get(), address->size) < 0 ||
+      chmod(listener.path, listener.mode) < 0 || ::listen(listener.socket.get(), max_clients) < 0) {
+    const Error error = errno_error(listener.path);
+    listener.socket = Fd();
+    return error;
   }
-  if (&listener == &for_anyone_ && boot_time_now() + max_burst < spent_until_) {
-    listener.source = {};
-  } else if (!listener.source) {
-    listener.source = loop_.on_readable(listener.socket.get(), [this, &listener] { accept(listener); });
-  }
+  watch(listener);
   return Done{};
+}
+
+void ControlSocket::watch(Listener& listener) {
+  listener.source = loop_.on_readable(listener.socket.get(), [this, &listener] { accept(listener); });
 }
 
 Time ControlSocket::wake_time() const {
@@ -86,7 +85,11 @@ Time ControlSocket::wake_time() const {
 }
 
 void ControlSocket::accept(Listener& listener) {
-  if (&listener == &for_anyone_) spent_until_ = std::max(spent_until_, boot_time_now()) + connection_cost;
+  if (&listener == &for_anyone_) {
+    const Time now = boot_time_now();
+    spent_until_ = std::max(spent_until_, now) + connection_cost;
+    if (spent_until_ > now + max_burst) listener.source = {};
+  }
   Fd socket(accept4(listener.socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   ucred peer{};
   socklen_t size = sizeof peer;
@@ -111,6 +114,7 @@ void ControlSocket::accept(Listener& listener) {
 }
 
 void ControlSocket::serve(Time now) {
+  if (now >= wake_time()) watch(for_anyone_);
   for (auto& [id, client] : clients_) {
     if (client.answered || !client.stream.received().ends_with('\n')) continue;
     if (!client.reply)

@@ -35,7 +35,7 @@ class ControlSocket {
   Result<Done> listen();
   // Answers whole requests, and drops clients that are finished or too slow.
   void serve(Time now);
-  // When listen() has to be called again, because other users have been made to wait.
+  // When serve() has to be called again, because other users have been made to wait.
   Time wake_time() const;
 
  private:
@@ -52,10 +52,11 @@ class ControlSocket {
     const char* path;
     mode_t mode;
     Fd socket{};
-    EventSource source{};  // Empty while it rests.
+    EventSource source{};  // Empty while other users are made to wait.
   };
 
   Result<Done> listen(Listener& listener);
+  void watch(Listener& listener);
   void accept(Listener& listener);
 
   EventLoop& loop_;
