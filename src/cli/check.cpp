@@ -55,8 +55,16 @@ void add_exec_section(Policy& policy, const Arguments& arguments) {
   policy.sections["Check exec"].erase("Enabled");
 }
 
-Json report_with_predictions(const Diagnosed& diagnosed, const Policy& policy) {
+// It differs from the files after an edit with no reload, and under `run --dry-run` or `run --policy`.
+Result<Policy> policy_in_force() {
+  const Result<Json> reply = ask_service(Json::object().set("command", "policy"), 500ms);
+  if (!reply) return reply.error();
+  return parse_policy((*reply)["policy"].text(), "the service's policy");
+}
+
+Json report_with_predictions(const Diagnosed& diagnosed, const Policy& loaded, bool is_explicit) {
   if (diagnosed.report.findings.empty()) return report_json(diagnosed.report);
+  const Policy policy = is_explicit ? loaded : policy_in_force().value_or(loaded);
   const Result<State> saved = run_job(PeekState{}, 1s);
   const Time now = boot_time_now();
   // The service, too, takes state that it cannot read for lost.
@@ -81,7 +89,8 @@ int check(const Arguments& arguments) {
   }
   if (arguments.has("exec")) add_exec_section(loaded->policy, arguments);
 
-  const Json report = report_with_predictions(diagnose_once(loaded->policy, *only), loaded->policy);
+  const Json report =
+      report_with_predictions(diagnose_once(loaded->policy, *only), loaded->policy, arguments.has("policy"));
   const std::string format = arguments.has("json") ? "json" : arguments.value("format");
   print(format == "json"  ? report.dump(2) + "\n"
         : format == "npd" ? npd_line(report)

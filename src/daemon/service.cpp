@@ -15,6 +15,7 @@
 #include "host/file.h"
 #include "host/memory.h"
 #include "outputs/json_view.h"
+#include "policy/show.h"
 
 namespace watchdog {
 namespace {
@@ -187,6 +188,11 @@ class Service {
         facts_.stuck_workers = runner_.pool().stuck_workers();
         return is_status ? status_json(engine(), facts_, now, from_root)
                          : incidents_json(engine().state().incidents, from_root);
+      };
+    }
+    if (command == "policy" && from_root) {
+      return [this] {
+        return Json::object().set("policy", show_policy(engine().current_policy(), Shown::changes));
       };
     }
     if (command != "pause" && command != "resume" && command != "reload" && command != "repair")
