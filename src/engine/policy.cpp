@@ -18,12 +18,18 @@ const Setting* find(const Policy& policy, const Key& key, std::string_view insta
   return setting == section->second.end() ? nullptr : &setting->second;
 }
 
-std::vector<Step> to_steps(const std::vector<std::string>& words) {
+template <class Words>
+std::vector<Step> to_steps(const Words& words) {
   std::vector<Step> steps;
-  for (const std::string& word : words) {
-    if (const std::optional<Step> step = parse_step(word)) steps.push_back(*step);
+  for (const auto& word : words) {
+    if (std::optional<Step> step = parse_step(word)) steps.push_back(std::move(*step));
   }
   return steps;
+}
+
+std::vector<Step> steps_of(const Policy& policy, const Key& key) {
+  const Setting* setting = find(policy, key, "");
+  return setting != nullptr ? to_steps(setting->words) : to_steps(split(key.text));
 }
 
 }  // namespace
@@ -69,7 +75,8 @@ Duration Policy::duration(const Key& key, std::string_view instance) const {
 }
 
 std::string Policy::text(const Key& key, std::string_view instance) const {
-  return get(key, instance).text;
+  const Setting* setting = find(*this, key, instance);
+  return setting != nullptr ? setting->text : std::string(key.text);
 }
 
 std::vector<std::string> Policy::words(const Key& key, std::string_view instance) const {
@@ -90,11 +97,11 @@ Rule Policy::rule(const Reason& reason) const {
   const keys::RuleKeys& key = keys::of(reason);
   const Setting budget = get(key.budget);
   return {.observe = observing() || text(key.mode) == "observe",
-          .actions = to_steps(words(key.actions)),
+          .actions = steps_of(*this, key.actions),
           .allow_risky = flag(key.allow_risky),
           .disruptive_after = duration(key.disruptive_after),
           .budget = {budget.number, budget.window},
-          .escalate = to_steps(words(key.escalate)),
+          .escalate = steps_of(*this, key.escalate),
           .escalate_after = duration(key.escalate_after)};
 }
 
