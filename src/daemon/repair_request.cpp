@@ -22,7 +22,13 @@ Result<Json> answer_repair(Engine& engine, const Json& request) {
   if (incident == incidents.end())
     return invalid(cat("there is no incident \"", id, "\"; `runtime-watchdog incidents` lists them"));
   const std::string& token = request["token"].text();
-  if (!token.empty() && !token.starts_with(token_prefix(*incident))) return Json::object();
+  const std::string user = request["user"].text().empty() ? "root" : request["user"].text();
+  if (!token.empty() && incident->approval && !token.starts_with(token_prefix(*incident))) {
+    // A client sends its request again if the reply was lost.
+    if (incident->approval->user == user) return Json::object();
+    return invalid(
+        cat(incident->approval->user, " has allowed a repair meanwhile, so nothing more is allowed"));
+  }
 
   const Result<HeldRepair> held = engine.held_repair(*incident);
   if (held.failed_with(ErrorKind::unavailable)) return Json::object().set("not_yet", held.error().message);
@@ -37,8 +43,7 @@ Result<Json> answer_repair(Engine& engine, const Json& request) {
   }
   if (token != expected)
     return invalid("the repair is no longer the one that was shown, so nothing is allowed; ask again");
-  const std::string& user = request["user"].text();
-  engine.approve(id, *held, user.empty() ? "root" : user);
+  engine.approve(id, *held, user);
   return Json::object();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "engine/repairs.h"
 
 namespace watchdog {
 namespace {
@@ -16,7 +17,11 @@ std::string harm_of(const PlannedAction& action) {
   if (action.step.action == Action::reboot) return "everything on the node stops";
   std::vector<std::string> harms;
   if (!proposal.disruptive.empty()) harms.push_back(proposal.disruptive);
-  if (action.step.action == Action::kill) harms.push_back(cat("pid ", action.pid, " ends at once"));
+  if (action.step.action == Action::kill) {
+    const bool alone = proposal.job.kind == KillRequest::kind;
+    harms.push_back(cat("pid ", action.pid, " ends at once",
+                        alone ? "" : ", with any other hung call in the incident's evidence"));
+  }
   if (proposal.risky) harms.emplace_back("data may be lost, or this repair is untried on this runtime");
   return harms.empty() ? "no container is expected to stop" : join(harms, "; ");
 }

@@ -50,14 +50,15 @@ BudgetUse use_of(const State& state, const NamedBudget& budget, Time now) {
 }
 
 void spend(State& state, const NamedBudget& budget, Time now) {
+  if (budget.name.empty()) return;
   std::vector<Time>& times = (budget.observing ? state.spent_observing : state.spent)[budget.name];
   times.push_back(times.empty() ? now : std::max(now, times.back()));
   if (std::ssize(times) > largest_budget) times.erase(times.begin());
 }
 
 void refund(State& state, const std::string& name) {
-  std::vector<Time>& times = state.spent[name];
-  if (!times.empty()) times.pop_back();
+  const auto uses = state.spent.find(name);
+  if (uses != state.spent.end() && !uses->second.empty()) uses->second.pop_back();
 }
 
 }  // namespace watchdog

@@ -1,6 +1,7 @@
 #include "remediation/gate.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/text.h"
 #include "engine/keys.h"
@@ -85,7 +86,11 @@ GateDecision decide_by_budget(const PlannedAction& action, const State& state, c
 
 // Why a drill rules this action out; empty if none does.
 std::string why_not_for_a_drill(Action action, const Incident& incident, const State& state) {
-  if (incident.drill) return action == Action::dump || action == Action::restart ? "" : "this is a drill";
+  if (incident.drill && action == Action::restart) {
+    // No budget bounds it.
+    return has_run(incident, {action}, false, false) ? "a drill gets only one restart" : "";
+  }
+  if (incident.drill) return action == Action::dump ? "" : "this is a drill";
   if (action != Action::reboot && action != Action::reboot_required) return "";
   for (const Incident& drill : state.incidents) {
     if (drill.drill && drill.subject == incident.subject && drill.ended == incident.opened)
@@ -98,7 +103,7 @@ bool is_approved(const PlannedAction& action, const Incident& incident, Time now
   const std::optional<Approval>& approval = incident.approval;
   if (!approval || action.budget.observing || approval->scope != scope_of(action)) return false;
   if (reserved) return incident.attempt && !incident.attempt->allowed_by.empty();
-  const bool of_this_boot = approval->given_at > Time{};
+  const bool of_this_boot = approval->given_at > Time{} && approval->given_at <= now;
   return !approval->used && of_this_boot && now < approval->given_at + approval_lasts;
 }
 
@@ -162,7 +167,8 @@ std::optional<PlannedAction> plan_action(const Step& step, const Finding& findin
 }
 
 std::string scope_of(const PlannedAction& action) {
-  return cat(action.description, "; pid ", action.pid,
+  return cat(action.description, "; pid ", action.pid, "; job ",
+             std::hash<std::string>{}(action.proposal.job.request),
              action.proposal.disruptive.empty() ? "" : "; disruptive",
              action.proposal.risky ? "; risky" : "");
 }
@@ -195,6 +201,9 @@ GateDecision decide(const PlannedAction& action, const Incident& incident, const
   }
   if (is_approved(action, incident, now, reserved))
     return {.why = "an operator has allowed it", .approved = true};
+  // It was reserved on an approval that no longer covers it, so the budget has not been asked.
+  if (reserved && incident.attempt && !incident.attempt->allowed_by.empty())
+    return {GateDecision::Kind::wait};
   return decide_by_policy(action, incident, state, policy, now, reserved);
 }
 

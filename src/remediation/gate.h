@@ -26,7 +26,7 @@ std::string why_paused(const State& state, const NodeView& node, Time now);
 std::optional<PlannedAction> plan_action(const Step& step, const Finding& finding, const Incident& incident,
                                          const Policy& policy);
 
-// What an approval is for: the step, its target, and the kinds of harm that it may do.
+// What an approval is for: the step, all that its job acts on, and the kinds of harm that it may do.
 std::string scope_of(const PlannedAction& action);
 // An approval that was not used in this time lapses.
 inline constexpr Duration approval_lasts = 5min;

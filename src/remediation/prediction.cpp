@@ -10,12 +10,14 @@ namespace {
 
 Incident incident_for(const Finding& finding, const State& state, Time now) {
   for (const Incident& incident : state.incidents) {
-    if (!incident.ended && incident.subject == finding.subject) return incident;
+    if (!incident.ended && incident.subject == finding.subject && (finding.drill || !incident.drill))
+      return incident;
   }
   return {.subject = finding.subject,
           .diagnosis = diagnosis_of(finding),
           .opened = WallTime::max(),
-          .opened_at = now};
+          .opened_at = now,
+          .drill = finding.drill};
 }
 
 Prediction predict_nothing(const Finding& finding, const Rule& rule) {

@@ -12,14 +12,14 @@
 namespace watchdog {
 namespace {
 
-ActionRecord hold_record(const Context& context, const Step& step, const Rule& rule, const std::string& why,
+ActionRecord hold_record(const Context& context, const Step& step, bool observing, const std::string& why,
                          bool escalation) {
   return {.action = name_of(step),
           .result = ActionResult::held,
           .time = context.wall,
-          .detail = rule.observe ? cat("would hold, because ", why) : why,
+          .detail = observing ? cat("would hold, because ", why) : why,
           .escalation = escalation,
-          .predicted = rule.observe};
+          .predicted = observing};
 }
 
 std::string why_overdue(const Incident& incident, const Rule& rule, const std::string& hold) {
@@ -35,6 +35,7 @@ void Remediation::advance(Context& context, Incident& incident, const Finding& f
   if (running()) return;
   leave_proving(context);
   const Rule rule = context.policy.rule(finding.reason);
+  if (!rule.observe) withdraw_predicted_escalation(context, incident);
   if (!shared_.pause_reason(context).empty()) return record_pause(context, incident, finding, rule);
 
   hold_.clear();
@@ -80,6 +81,21 @@ Result<HeldRepair> Remediation::held_repair(const Context& context, const Incide
                           shared_.keeper.state(), context);
 }
 
+// Observe mode's records would count as the one turn of each step of Escalate, so that nobody is ever called.
+// Nor may those steps run at once: repair mode first gets the time that it has for a new incident.
+void Remediation::withdraw_predicted_escalation(const Context& context, Incident& incident) {
+  const auto is_predicted = [](const ActionRecord& record) { return record.escalation && record.predicted; };
+  if (std::erase_if(incident.actions, is_predicted) == 0) return;
+  cancel_pending_action(incident);
+  incident.escalated.reset();
+  incident.escalation_cause.clear();
+  incident.outcome = Outcome::open;
+  incident.opened_at = context.now;
+  shared_.log.push_back(
+      record_about(incident, LogLevel::notice, "is open again, because observe mode has ended."));
+  shared_.keeper.changed();
+}
+
 void Remediation::record_pause(Context& context, Incident& incident, const Finding& finding,
                                const Rule& rule) {
   cancel_pending_action(incident);
@@ -87,7 +103,7 @@ void Remediation::record_pause(Context& context, Incident& incident, const Findi
   for (const Step& step : rule.actions) {
     if (step.action == Action::dump || !plan_action(step, finding, incident, context.policy)) continue;
     hold_ = shared_.pause_reason(context);
-    return shared_.record(incident, hold_record(context, step, rule, hold_, false));
+    return shared_.record(incident, hold_record(context, step, rule.observe, hold_, false));
   }
 }
 
@@ -174,14 +190,14 @@ Remediation::StepResult Remediation::run_step(Context& context, Incident& incide
 Remediation::StepResult Remediation::withhold(Context& context, Incident& incident,
                                               const PlannedAction& action, const GateDecision& decision,
                                               bool escalation) {
-  const Rule rule = context.policy.rule(action.reason);
-  ActionRecord record = hold_record(context, action.step, rule, decision.why, escalation);
+  const bool observing = action.budget.observing;
+  ActionRecord record = hold_record(context, action.step, observing, decision.why, escalation);
   const bool risky = decision.kind == GateDecision::Kind::risky;
-  if (risky && !rule.observe) record.result = ActionResult::observed;
+  if (risky && !observing) record.result = ActionResult::observed;
   shared_.record(incident, std::move(record));
   if (risky) return StepResult::passed;
   const std::string hold =
-      cat(name_of(action.step), rule.observe ? " would be" : " is", " held: ", decision.why);
+      cat(name_of(action.step), observing ? " would be" : " is", " held: ", decision.why);
   if (!escalation) hold_ = hold;
   if (decision.escalates) escalate(context, incident, hold);
   return decision.lets_next_step_run() ? StepResult::passed : StepResult::held;
@@ -191,7 +207,7 @@ Remediation::StepResult Remediation::withhold(Context& context, Incident& incide
 Remediation::StepResult Remediation::observe(Context& context, Incident& incident,
                                              const PlannedAction& action, bool escalation) {
   const bool after_repair = predicted_repair(incident) != nullptr;
-  if (!after_repair && !action.budget.name.empty()) spend(shared_.keeper.state(), action.budget, context.now);
+  if (!after_repair) spend(shared_.keeper.state(), action.budget, context.now);
   shared_.record(incident, {.action = name_of(action.step),
                             .result = ActionResult::observed,
                             .time = context.wall,
@@ -215,7 +231,7 @@ void Remediation::escalate(Context& context, Incident& incident, const std::stri
 // Ready -> Saving
 void Remediation::enter_saving(const Context& context, Incident& incident, const PlannedAction& action,
                                bool escalation, bool approved) {
-  if (!action.budget.name.empty()) spend(shared_.keeper.state(), action.budget, context.now);
+  spend(shared_.keeper.state(), action.budget, context.now);
   // A reboot ends our process when it works, so a missing result means that it did.
   const bool final = action.step.action == Action::reboot;
   incident.attempt = {name_of(action.step),
@@ -236,7 +252,7 @@ void Remediation::enter_saving(const Context& context, Incident& incident, const
 void Remediation::cancel_pending_action(Incident& incident) {
   const Saving* saving = std::get_if<Saving>(&phase_);
   if (saving == nullptr) return;
-  if (!saving->budget_name.empty()) refund(shared_.keeper.state(), saving->budget_name);
+  refund(shared_.keeper.state(), saving->budget_name);
   phase_ = Ready{};
   if (incident.approval && incident.attempt && !incident.attempt->allowed_by.empty())
     incident.approval->used = false;

@@ -60,6 +60,7 @@ class Remediation {
   void leave_running(Context& context, Incident& incident, Action action, const Result<ActionReply>& reply);
   void leave_proving(Context& context);
 
+  void withdraw_predicted_escalation(const Context& context, Incident& incident);
   void record_pause(Context& context, Incident& incident, const Finding& finding, const Rule& rule);
   void run_actions(Context& context, Incident& incident, const Finding& finding, const Rule& rule);
   bool run_escalation(Context& context, Incident& incident, const Finding& finding, const Rule& rule);

@@ -315,6 +315,9 @@ Result<Snapshot> decode_state(std::string_view text, std::string_view boot_id) {
   state.unknown = find_unknown(*json, snapshot, reader.shift);
   // A budget that cannot be read must not count as full.
   if (has_more((*json)["spent"], Writer::to_json(state.spent))) state.lost_at = snapshot.taken;
+  // A release that did not know this field has kept it across reboots without shifting its times.
+  for (auto& [name, times] : state.spent_observing)
+    std::erase_if(times, [&snapshot](Time time) { return time > snapshot.taken; });
   for (BudgetUses* uses : {&state.spent, &state.spent_observing}) {
     for (auto& [name, times] : *uses) std::sort(times.begin(), times.end());
   }

@@ -56,7 +56,9 @@ Finding diagnose_mount(const BusyMount& busy, const NodeView& node, const PodDir
     ProposedAction& kill = finding.proposals.emplace_back(propose_kill(first.occupant.process));
     kill.risky = true;
     if (first.occupant.traced) kill.hold = cat("pid ", finding.pid, " is under a debugger");
-    if (!first.occupant.container.empty()) kill.disruptive = "the holder belongs to a running container";
+    if (!first.occupant.container.empty())
+      kill.disruptive =
+          cat(describe(first.occupant, pods), " belongs to a running container, which may stop");
   }
   if (pod.state != PodState::deleted) {
     const std::string doubt = "nothing of the pod runs, but the API server does not say that it is deleted";

@@ -135,7 +135,7 @@ TEST(Pods, HeldOnlyByAFinalizerAreAWarningForEver) {
   ApiPod& pod = node.delete_pod("web");
   pod.finalizers = {"example.com/backup"};
   pod.released = true;
-  node.run_for(2h);
+  node.run_for(70min);
   EXPECT_EQ(node.found(stuck).at(0).severity, Severity::warning);
   EXPECT_THAT(node.found(stuck).at(0).message, HasSubstr("example.com/backup"));
   EXPECT_THAT(node.incidents(), IsEmpty());

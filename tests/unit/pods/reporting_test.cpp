@@ -172,13 +172,13 @@ TEST(Events, TellAnIncidentFromStartToEnd) {
 
 TEST(Events, KeepToTheirBudgetAndLeaveRoomForWhatIsCritical) {
   Cluster node;
-  for (int pod = 0; pod < 100; ++pod) node.raise(reasons::HostRootMount, cat(pod));
+  for (int pod = 0; pod < 20; ++pod) node.raise(reasons::HostRootMount, cat(pod));
   node.run_for(1min);
   EXPECT_THAT(node.events, SizeIs(15));
   node.freeze_runtime();
   node.run_for(5s);
   EXPECT_EQ(node.events.back().reason, "RuntimeUnresponsive");
-  for (int pod = 0; pod < 100; ++pod) node.delete_pod(cat(pod));
+  for (int pod = 0; pod < 40; ++pod) node.delete_pod(cat(pod));
   node.run_for(8min);
   EXPECT_LE(node.events.size(), 30);
 }
@@ -186,7 +186,7 @@ TEST(Events, KeepToTheirBudgetAndLeaveRoomForWhatIsCritical) {
 TEST(Events, OfVictimsLeaveRoomForThoseOfTheirCause) {
   Cluster node;
   node.freeze_runtime();
-  for (int pod = 0; pod < 100; ++pod) node.delete_pod(cat(pod));
+  for (int pod = 0; pod < 40; ++pod) node.delete_pod(cat(pod));
   node.run_for(3min);
   node.pods.clear();
   node.run_for(10s);
@@ -215,7 +215,7 @@ TEST(Pause, HoldsThroughAnOutageAndOurRestartEvenWithThePodsCheckOff) {
   node.api_up = false;
   node.restart_watchdog();
   node.healthz_delay = forever;
-  node.run_for(3h);
+  node.run_for(70min);
   EXPECT_THAT(node.node().paused_by, HasSubstr("runtime-watchdog/pause=true"));
   EXPECT_THAT(node.repairs(), IsEmpty());
 

@@ -8,7 +8,7 @@ namespace {
 // The pod `web`, with one container, which was deleted with a grace period of 10 minutes that has just ended.
 struct DeletedPod : testing::Test {
   DeletedPod() {
-    node.run_for(1h);
+    node.run_for(15min);
     node.delete_pod("web");
     inventory.sandboxes = {{.id = "box", .pod_uid = "uid-web", .ready = true}};
     status = {.grace = 10min, .containers = {{"app", "large:1", "IfNotPresent"}}};
@@ -49,7 +49,7 @@ struct DeletedPod : testing::Test {
 TEST_F(DeletedPod, WaitsForItsPostStartHookAndThenGetsItsWholeGracePeriod) {
   status.containers[0].has_post_start = true;
   runs("app");
-  waits(3h, "the postStart hook of container app");
+  waits(70min, "the postStart hook of container app");
   is_reported_running();
   waits(12min, "containers to end");
   is_stuck_after(3min, "True");

@@ -95,6 +95,46 @@ TEST_F(Allowing, ItCoversOnlyWhatWasShown) {
   EXPECT_EQ(node.docker.restarts, 0);
 }
 
+TEST_F(Allowing, ItDoesNotPassToAnotherProcessWhileItIsBeingSaved) {
+  node.set_policy("[Rule RuntimeUnresponsive]\nBudget=0/1h");
+  node.run_for(1min);
+  node.freeze(node.containerd);
+  node.run_for(1min);
+  ask(ask()["token"]);
+  const Incident& incident = node.incidents().at(0);
+  Finding finding = node.report().findings.at(0);
+  const Policy& policy = node.engine().current_policy();
+  Incident saving = incident;
+  saving.attempt = {.action = "restart", .allowed_by = "ana"};
+  const auto kind = [&] {
+    const PlannedAction action =
+        plan_action({Action::restart}, finding, saving, policy).value_or(PlannedAction{});
+    return decide(action, saving, node.engine().state(), policy, node.now(), true).kind;
+  };
+  EXPECT_EQ(kind(), GateDecision::Kind::go);
+  finding.proposals = {propose_restart(policy, "containerd.service", {finding.pid, 2})};
+  EXPECT_EQ(kind(), GateDecision::Kind::wait);
+}
+
+TEST_F(Allowing, ItDoesNotCoverAShimThatWasNotThereToBeShown) {
+  node.run_for(1min);
+  node.node().runtimes[0].stuck_shims = {{{42, 1}, "shim 42"}};
+  node.freeze(node.containerd);
+  node.run_for(1min);
+  EXPECT_EQ(ask(ask()["token"]).dump(), "{}");
+  node.engine().pause(node.now() + 1min);
+  node.node().runtimes[0].stuck_shims.push_back({{43, 1}, "shim 43"});
+  node.run_for(3min);
+  EXPECT_EQ(node.containerd.restarts, 0);
+}
+
+TEST_F(Allowing, AnOperatorWhoComesSecondIsToldSo) {
+  hold();
+  Json request = Json::object().set("incident", "1").set("token", ask()["token"]).set("user", "bo");
+  ask(request["token"]);
+  EXPECT_THAT(answer_repair(node.engine(), request).error().message, HasSubstr("ana has allowed"));
+}
+
 TEST_F(Allowing, ConsentToASpentBudgetIsNoConsentToHarm) {
   node.set_policy("[Rule RuntimeUnresponsive]\nBudget=0/1h");
   node.run_for(1min);

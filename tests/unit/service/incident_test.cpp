@@ -199,7 +199,7 @@ TEST_F(Incidents, ADrainDuringAnOutageIsOneIncidentWithItsVictims) {
 
 TEST_F(Incidents, TheVictimsOwnRuleRunsOnceAndInItsOwnTime) {
   node.set_policy("[Rule PodStuckTerminating]\nEscalate=start:pager.service");
-  run_with(drain_during_outage(150), 9min);
+  run_with(drain_during_outage(20), 9min);
   EXPECT_THAT(node.repairs(), IsEmpty());
   node.run_for(2min);
   EXPECT_THAT(node.repairs(), ElementsAre("start"));

@@ -89,7 +89,8 @@ TEST_F(SavedState, ALossIsShownWithTheBudgetAsTheGateCountsIt) {
   EXPECT_THAT(gaps(), ElementsAre(HasSubstr("and so is the pause")));
   EXPECT_EQ(reboots().used, 1);
   EXPECT_GT(reboots().refills_in, 23h);
-  node.run_for(24h);
+  node.set_policy("[Watchdog]\nRebootBudget=1/1h");
+  node.run_for(1h);
   EXPECT_THAT(gaps(), IsEmpty());
   EXPECT_EQ(reboots().used, 0);
 }

@@ -118,12 +118,28 @@ TEST(Observing, ALastingFaultIsPredictedOnceAndWouldPageNobody) {
   node.freeze(node.containerd);
   node.run_for(5min);
   node.restart_watchdog();
-  node.run_for(30min);
+  node.run_for(12min);
   EXPECT_THAT(node.records(), ElementsAre("dump:observed", "restart:observed", "reboot:observed"));
   EXPECT_EQ(node.incidents().at(0).actions.back().detail, "would reboot, if the repair did not help");
   ASSERT_EQ(node.disk.spent_observing.size(), 1U);
   EXPECT_EQ(node.disk.spent_observing["restart/containerd.service"].size(), 1U);
   EXPECT_THAT(summary_of(node), HasSubstr(R"("would_page":0)"));
+}
+
+TEST(Observing, WhenItEndsTheRepairComesFirstAndTheEscalationStillRuns) {
+  const std::string policy = rule + "Escalate=start:pager.service reboot\nEscalateAfterSec=2min\n";
+  FakeNode node(observe + policy);
+  node.run_for(1min);
+  node.freeze(node.containerd);
+  node.run_for(3min);
+  ASSERT_EQ(node.records().back(), "reboot:observed");
+  node.node().shortages["containerd"] = "it waits for CPU";
+  node.set_policy(policy);
+  node.run_for(1min);
+  EXPECT_THAT(node.outcomes(), ElementsAre(Outcome::open));
+  EXPECT_THAT(node.repairs(), IsEmpty());
+  node.run_for(3min);
+  EXPECT_THAT(node.repairs(), ElementsAre("start", "reboot"));
 }
 
 TEST(Observing, DumpsWithoutASignalUntilRepairsAreAllowed) {

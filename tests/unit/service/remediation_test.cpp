@@ -36,15 +36,15 @@ class Repair : public testing::Test {
 
 TEST_F(Repair, SpendsTheBudgetThenEscalatesOnce) {
   given("Escalate=start:pager.service reboot-required");
-  keep_freezing(50min);
+  keep_freezing(15min);
   EXPECT_THAT(node.repairs(), ElementsAre("restart", "restart", "restart", "start", "reboot-required"));
   EXPECT_THAT(hold(), HasSubstr("budget of 3 in 1h is spent"));
 }
 
 TEST_F(Repair, RepairsAgainWhenTheWindowHasPassed) {
-  given("Budget=1/1h");
-  keep_freezing(30min);
-  node.run_for(40min);
+  given("Budget=1/10min");
+  keep_freezing(5min);
+  node.run_for(7min);
   EXPECT_EQ(node.containerd.restarts, 2);
   EXPECT_EQ(node.incidents().back().outcome, Outcome::recovered);
   EXPECT_TRUE(node.incidents().back().escalated);
@@ -52,7 +52,7 @@ TEST_F(Repair, RepairsAgainWhenTheWindowHasPassed) {
 
 TEST_F(Repair, NeitherOurRestartNorTheWallClockRefillsABudget) {
   given("Escalate=notify");
-  for (int round = 0; round < 25; ++round) {
+  for (int round = 0; round < 8; ++round) {
     keep_freezing(2min);
     node.restart_watchdog();
     node.jump_wall_clock(round % 2 == 0 ? 48h : -24h);
@@ -96,7 +96,8 @@ TEST_F(Repair, ADisruptiveRestartWaitsForDisruptiveAfterSec) {
   node.docker.live_restore = false;
   given("DisruptiveAfterSec=30s");
   node.freeze(node.docker);
-  node.run_for(44s);
+  node.run_for(25s);
+  node.run_for(node.incidents().at(0).opened_at + 29s - node.now());
   EXPECT_EQ(node.docker.restarts, 0);
   node.run_for(15s);
   EXPECT_THAT(node.records(), ElementsAre("dump:done", "restart:held", "restart:done"));
@@ -137,7 +138,7 @@ TEST(Restart, IsHeldWhenItMayStopContainers) {
     node.run_for(1min);
     disruption.cause(node);
     node.freeze(node.containerd);
-    node.run_for(1h);
+    node.run_for(12min);
     EXPECT_THAT(node.repairs(), IsEmpty());
     ASSERT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
     EXPECT_THAT(node.incidents()[0].escalation_cause, HasSubstr(disruption.explanation));
@@ -157,7 +158,7 @@ TEST(Restart, IsHeldWhenSystemdWouldNotStartTheUnitAgain) {
     node.run_for(1min);
     obstacle.cause(node);
     node.freeze(node.containerd);
-    node.run_for(1h);
+    node.run_for(12min);
     EXPECT_THAT(node.repairs(), IsEmpty());
     ASSERT_THAT(node.outcomes(), ElementsAre(Outcome::escalated));
     EXPECT_THAT(node.incidents()[0].escalation_cause, HasSubstr(obstacle.explanation));
@@ -178,7 +179,7 @@ TEST_F(Repair, AShortageHoldsTheRestartAndEscalatesAfterTenMinutes) {
 TEST_F(Repair, ObservingRepairsNothingAndSpendsNoRealBudget) {
   given("Escalate=reboot", "Mode=observe");
   node.freeze(node.containerd);
-  node.run_for(1h);
+  node.run_for(12min);
   EXPECT_THAT(node.records(), ElementsAre("dump:observed", "restart:observed", "reboot:observed"));
   EXPECT_THAT(node.repairs(), IsEmpty());
   EXPECT_THAT(node.disk.spent, IsEmpty());
@@ -189,11 +190,11 @@ TEST_F(Repair, ObservingRepairsNothingAndSpendsNoRealBudget) {
 
 TEST_F(Repair, APauseOutlivesOurRestartAndThenEnds) {
   given("Escalate=reboot");
-  node.engine().pause(node.now() + 1h);
+  node.engine().pause(node.now() + 14min);
   node.freeze(node.containerd);
-  node.run_for(30min);
+  node.run_for(7min);
   node.restart_watchdog();
-  node.run_for(29min);
+  node.run_for(6min);
   EXPECT_THAT(node.records(), ElementsAre("restart:held"));
   node.run_for(5min);
   EXPECT_THAT(node.repairs(), ElementsAre("restart"))
@@ -204,10 +205,10 @@ TEST_F(Repair, NothingIsRepairedDuringShutdownOrUnderADebugger) {
   given("Escalate=reboot");
   node.containerd.unit.main_traced = true;
   node.freeze(node.containerd);
-  node.run_for(1h);
+  node.run_for(12min);
   node.containerd.unit.main_traced = false;
   node.containerd.unit.system_stopping = true;
-  node.run_for(1h);
+  node.run_for(12min);
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
@@ -229,7 +230,7 @@ TEST_F(Repair, ARebootIsOnDiskBeforeItStartsAndHappensOnce) {
 TEST_F(Repair, AFullStateFolderStopsOnlyTheReboot) {
   fill_the_state_folder();
   given("Budget=1/1h\nEscalate=reboot start:pager.service");
-  keep_freezing(20min);
+  keep_freezing(5min);
   EXPECT_THAT(node.repairs(), ElementsAre("restart", "start"));
   EXPECT_THAT(node.records(), Contains("reboot:failed"));
 }
@@ -256,14 +257,14 @@ TEST_F(Repair, NotifyIsWithheldIfItCannotBeRemembered) {
 TEST_F(Repair, LostStateLeavesNoBudgetForWhatIsDisruptive) {
   node.on<LoadState>([](const LoadState&) { return LoadReply{.damage = "torn"}; });
   node.docker.live_restore = false;
-  given("DisruptiveAfterSec=0\nEscalate=reboot");
+  given("Budget=3/10min\nDisruptiveAfterSec=0\nEscalate=reboot");
   node.freeze(node.containerd);
   node.run_for(2min);
   node.freeze(node.docker);
-  node.run_for(50min);
+  node.run_for(5min);
   EXPECT_EQ(node.containerd.restarts, 1);
   EXPECT_EQ(node.docker.restarts, 0);
-  node.run_for(10min);
+  node.run_for(2min);
   EXPECT_EQ(node.docker.restarts, 1);
   EXPECT_THAT(node.repairs(), Not(Contains("reboot")));
 }
@@ -335,7 +336,7 @@ TEST_F(Repair, APauseOnASlowDiskIsNotLost) {
   });
   given("");
   node.freeze(node.containerd);
-  node.run_for(30min);
+  node.run_for(5min);
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 

@@ -51,6 +51,12 @@ TEST_F(Store, KeepsApprovalsPredictionsAndWhoPaused) {
             wire::encode(snapshot));
 }
 
+TEST_F(Store, APredictedUseFromAnEarlierBootThatWasNotShiftedIsDropped) {
+  const Snapshot saved{{.spent_observing = {{"reboot", {Time{1min}, Time{700h}}}}}, Time{1h}};
+  EXPECT_EQ(decode_state(encode_state(saved, "boot"), "boot").value_or({}).state.spent_observing["reboot"],
+            std::vector{Time{1min}});
+}
+
 TEST_F(Store, Format1OpensWhole) {
   const Result<Snapshot> snapshot = decode_state(sample, "first-boot");
   ASSERT_TRUE(snapshot) << snapshot.error().message;
