@@ -72,6 +72,13 @@ def test_frozen_daemons_get_the_same_first_decision_in_both_modes(node, pace):
     [finding] = node.watchdog.check("--only", "list", "--policy", "/dev/null").findings("RuntimeUnresponsive")
     assert finding["would"] == "hold" and "resume" in finding["would_remedy"]
 
+    # An edit that has not been reloaded is not in force.
+    node.watchdog.cli("resume")
+    node.watchdog.start(pace.policy(QUICK) + OBSERVE)
+    node.watchdog.set_policy(pace.policy(QUICK))
+    [finding] = node.watchdog.check("--only", "list").findings("RuntimeUnresponsive")
+    assert "Mode=observe" in finding["would_cause"]
+
 
 @pytest.mark.takes(100)
 def test_stuck_pods_get_the_same_first_decision_in_both_modes(k8s_node, pace):

@@ -47,7 +47,7 @@ TEST_F(Drill, RunsNothingButTheRestartEvenIfThatFails) {
   node.run_for(57s);
   node.containerd.unit.drill = false;
   node.run_for(1h);
-  EXPECT_THAT(node.repairs(), Each("restart"));
+  EXPECT_THAT(node.repairs(), ElementsAre("restart"));
   EXPECT_THAT(node.records(), Contains("reboot:held"));
   EXPECT_THAT(node.incidents(), ElementsAre(Field(&Incident::drill, true)));
 }
