@@ -197,7 +197,8 @@ void ListWatch::report(const Context& context, const Runtime& runtime, std::opti
         runtime_finding(runtime, reasons::RuntimeCrashLooping, "crashes",
                         cat(runtime.name, " has exited ", crashes_.size(), " times, and nobody asked it to"),
                         cat(read_its_log(runtime), " for the cause; a restart cannot help")));
-    status.verdict = Verdict::unhealthy;
+    // An outage that cannot be probed any more must stay unknown, or it would go on to escalate.
+    if (!outage_ || runtime.health != Health::unknown) status.verdict = Verdict::unhealthy;
   }
   if (!status.idle) add_other_findings(context, runtime, report);
   report.checks.push_back(std::move(status));

@@ -14,18 +14,19 @@ struct Span {
   Time to;
 };
 
-// One random day in the life of a node, and what the watchdog must not do in it.
+// A random series of events on a node, and what the watchdog must not do in it.
 class Timeline {
  public:
   explicit Timeline(unsigned seed)
       : random_(seed),
         budget_(pick(4)),
-        window_(std::chrono::minutes(5 + pick(55))),
-        node_(cat("[Watchdog]\nRebootBudget=1/2h\nBackoffSec=", pick(20), "\n[Check list]\nFailureThreshold=",
-                  1 + pick(3), rule("RuntimeUnresponsive"), rule("RuntimeDown"))) {
+        window_(std::chrono::minutes(1 + pick(14))),
+        node_(cat("[Watchdog]\nRebootBudget=1/10min\nBackoffSec=", pick(20),
+                  "\n[Check list]\nFailureThreshold=", 1 + pick(3), rule("RuntimeUnresponsive"),
+                  rule("RuntimeDown"))) {
     for (int event = 0; event < 40; ++event) {
       happen(pick(2) == 0 ? node_.containerd : node_.docker);
-      node_.run_for(std::chrono::milliseconds(pick(pick(2) == 0 ? 20'000 : 200'000)));
+      node_.run_for(std::chrono::milliseconds(pick(pick(2) == 0 ? 10'000 : 50'000)));
     }
   }
 
@@ -39,8 +40,8 @@ class Timeline {
       if (kind != "restart" && kind != "reboot") continue;
       std::vector<Time>& times = spent[kind + started.job.target];
       // A use counts from when it is saved, a moment before it starts.
-      std::erase_if(times,
-                    [&](Time time) { return started.time - time >= (kind == "reboot" ? 2h : window_) - 1s; });
+      std::erase_if(
+          times, [&](Time time) { return started.time - time >= (kind == "reboot" ? 10min : window_) - 1s; });
       times.push_back(started.time);
       EXPECT_LE(std::ssize(times), kind == "reboot" ? 1 : budget_) << kind << " beyond its budget";
     }
@@ -52,7 +53,7 @@ class Timeline {
 
   std::string rule(std::string_view reason) const {
     return cat("\n[Rule ", reason, "]\nBudget=", budget_, "/", window_ / 1s,
-               "s\nEscalate=start:pager.service reboot\nEscalateAfterSec=2min");
+               "s\nEscalate=start:pager.service reboot\nEscalateAfterSec=20s");
   }
 
   static bool within(const std::vector<Span>& spans, Time time) {
@@ -87,7 +88,7 @@ class Timeline {
   void pause() {
     node_.run_for(10ms);
     const Time until =
-        std::max(node_.now() + std::chrono::seconds(pick(300)), paused_.empty() ? Time{} : paused_.back().to);
+        std::max(node_.now() + std::chrono::seconds(pick(75)), paused_.empty() ? Time{} : paused_.back().to);
     paused_.push_back({node_.now(), until});
     node_.engine().pause(until);
     node_.run_for(10ms);
@@ -96,7 +97,7 @@ class Timeline {
   void go_blind() {
     const Time from = node_.now();
     const Error blindness{ErrorKind::local, "too many open files"};
-    for (int second = 0; second < 180; ++second) {
+    for (int second = 0; second < 45; ++second) {
       node_.containerd.connect_error = node_.docker.connect_error = blindness;
       node_.run_for(1s);
     }
