@@ -22,9 +22,9 @@ Result<Json> pause_in_saved_state(Duration length, const std::string& reason) {
   const Result<LoadReply> spare = run_job(LoadSpareState{}, 3s);
   const Time now = boot_time_now();
   Snapshot snapshot{.state = newest_state(main, spare, now, wall_time_now())};
+  if (snapshot.state.paused_until <= now || !reason.empty()) snapshot.state.pause_reason = reason;
   snapshot.state.paused_until = now + length;
   snapshot.state.pause_user = operator_name();
-  snapshot.state.pause_reason = reason;
   snapshot.taken = now;
   const Result<Done> saved = main ? run_job(SaveState{snapshot}, 10s) : main.error();
   if (saved) return Json::object();

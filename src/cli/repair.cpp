@@ -125,6 +125,11 @@ int repair(const Arguments& arguments) {
   const Json incident = wait_for_outcome(id, problem);
   output.set("allowed", true).set("outcome", incident["outcome"]).set("result", incident);
   if (!as_json && !incident.is_null()) print("\n" + timeline_text(incident, use_colour()));
+  if (!as_json && incident["approval"]["state"].text() != "unused" && !output["containers"].items().empty()) {
+    print(cat("\nThe outcome is about the fault, not about the ",
+              count_of(output["containers"].items().size(), "container"),
+              " under \"may stop\" above. Start again any that has stopped and has no restart policy.\n"));
+  }
   if (!problem.empty()) return give_up(invalid(problem));
   if (as_json) print_json(output);
   return exit_code::ok;

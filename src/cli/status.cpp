@@ -39,8 +39,10 @@ int incidents(const Arguments& arguments) {
                                 : timeline_text(incident, use_colour()));
     return exit_code::ok;
   }
-  return fail(exit_code::problem, cat("there is no incident \"", arguments.operands[0],
-                                      "\"; `runtime-watchdog incidents` lists them"));
+  const std::string error =
+      cat("there is no incident \"", arguments.operands[0], "\"; `runtime-watchdog incidents` lists them");
+  if (arguments.has("json")) print_json(Json::object().set("error", error));
+  return fail(exit_code::problem, error);
 }
 
 }  // namespace

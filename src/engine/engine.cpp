@@ -142,9 +142,10 @@ void Engine::set_policy(Policy new_policy) {
 
 StateKeeper::Revision Engine::pause(Time until, std::string user, std::string reason) {
   State& saved = shared_.keeper.state();
+  const bool was_paused = saved.paused_until > now;
   saved.paused_until = until;
   saved.pause_user = std::move(user);
-  saved.pause_reason = std::move(reason);
+  if (!was_paused || !reason.empty()) saved.pause_reason = std::move(reason);
   return shared_.keeper.changed();
 }
 

@@ -146,7 +146,8 @@ Json status_json(const Engine& engine, const ServiceFacts& facts, Time now, bool
       holds.push(Json::object()
                      .set("incident", incident.id)
                      .set("reason", name_of(incident.diagnosis.reason))
-                     .set("why", hold->second));
+                     .set("why", hold->second)
+                     .set("allowable", static_cast<bool>(engine.held_repair(incident))));
     }
   }
   json.set("holds", std::move(holds))

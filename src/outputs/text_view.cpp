@@ -120,8 +120,13 @@ std::string service_text(const Json& status, bool colour) {
   if (!status["stuck_workers"].is_null())
     table.push_back(
         {"warning", cat("killed workers that the kernel still holds: ", status["stuck_workers"].integer())});
-  for (const Json& hold : status["holds"].items())
-    table.push_back({"held", cat("incident ", hold["incident"].text(), ": ", hold["why"].text())});
+  for (const Json& hold : status["holds"].items()) {
+    const std::string& id = hold["incident"].text();
+    table.push_back({"held", cat("incident ", id, ": ", hold["why"].text())});
+    if (hold["allowable"].boolean())
+      table.push_back(
+          {"", cat("`sudo runtime-watchdog repair ", id, "` shows its harm, and can allow it once")});
+  }
   return table_text(table, colour);
 }
 
@@ -230,8 +235,10 @@ std::string timeline_text(const Json& incident, bool colour) {
                          " after the first failure")});
   }
   for (const Json& alert : incident["alerts"].items()) {
-    table.push_back({alert["time"].text(), alert["result"].text(),
-                     cat("alert ", alert["name"].text(), ": ", alert["event"].text())});
+    const std::string& time = alert["time"].text();
+    const auto later = std::ranges::find_if(table, [&time](const auto& row) { return row[0] > time; });
+    table.insert(later, {time, alert["result"].text(),
+                         cat("alert ", alert["name"].text(), ": ", alert["event"].text())});
   }
   return cat("Incident ", printable(cat(incident["id"].text(), ": ", incident["outcome"].text())), "\n\n",
              finding_text(incident, colour), "\n", table_text(table, colour));

@@ -3,6 +3,8 @@
 #include "daemon/repair_request.h"
 #include "engine/repairs.h"
 #include "fake_node.h"
+#include "outputs/json_view.h"
+#include "outputs/text_view.h"
 
 namespace watchdog {
 namespace {
@@ -74,6 +76,24 @@ TEST_F(Allowing, OurRestartNeitherLosesNorRepeatsIt) {
   node.restart_watchdog();
   node.run_for(10min);
   EXPECT_EQ(node.docker.restarts, 1);
+}
+
+TEST_F(Allowing, StatusNamesTheCommandOnlyWhileItWouldWork) {
+  const auto status = [this] { return status_text(status_json(node.engine(), {}, node.now(), true), false); };
+  hold();
+  EXPECT_THAT(status(), HasSubstr("runtime-watchdog repair 1"));
+  node.engine().pause(node.now() + 1min, "bo", "kernel upgrade");
+  node.engine().pause(node.now() + 2min, "bo");
+  EXPECT_THAT(status(), testing::Not(HasSubstr("runtime-watchdog repair 1")));
+  EXPECT_THAT(status(), HasSubstr("kernel upgrade"));
+}
+
+TEST(IncidentText, HasAlertsInTheOrderOfTime) {
+  const Incident incident{.ended = WallTime{9s},
+                          .proof = "it answers",
+                          .alerts = {{"pager", AlertEvent::opened, AlertResult::sent, WallTime{5s}}}};
+  const std::string text = timeline_text(incidents_json({incident}).items().at(0), false);
+  EXPECT_LT(text.find("alert pager"), text.find("it answers"));
 }
 
 TEST_F(Allowing, ItLapsesDuringAPause) {
