@@ -141,7 +141,7 @@ def test_broken_workloads_a_slow_pull_and_an_api_outage_raise_only_warnings(k8s_
     create_broken_pods(node)
     for pod, text in ("secret", '"nope" not found'), ("sysctl-one", "tcp_syncookies"), ("class", "other"):
         wait_for_cause(node, text, STUCK, pod=f"default/{pod}")
-    assert node.ok("test -e /run/pulling")
+    node.wait_until(lambda: node.ok("test -e /run/pulling"), 300, "the slow pull to begin")
     assert node.watchdog.check().code == 0
 
     def calm() -> bool:
