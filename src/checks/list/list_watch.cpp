@@ -302,7 +302,7 @@ void ListWatch::on_miss(Context& context, Runtime& runtime, const Error& error, 
 
 void ListWatch::read_docker_info(Context& context, const Runtime& runtime) {
   if (!info_.due(context, docker_info_period)) return;
-  const auto timeout = std::clamp<Duration>(context.time_left() / 12, 1s, 30s);
+  const auto timeout = std::clamp<Duration>(context.time_left() / 3, 1s, 30s);
   info_.start(context, {runtime.endpoint}, timeout, [this](Context& later, const Result<DockerInfo>& info) {
     Runtime* own = later.node.find_runtime(name_);
     if (!info || own == nullptr) return;
