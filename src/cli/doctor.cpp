@@ -247,6 +247,11 @@ Examination examine(const Policy& policy) {
   for (const Runtime& runtime : node.runtimes) add(runtime.name, runtime);
   std::ranges::sort(found.daemons, {}, &DaemonOutlook::name);
   if (node.kubelet) add("kubelet", *node.kubelet);
+  // Discovery leaves out a kubelet that has been stopped.
+  for (const Finding& down : found.diagnosed.report.findings) {
+    if (!node.kubelet && down.reason == reasons::KubeletDown)
+      found.daemons.push_back({"kubelet", down.unit, "nothing", down.message, down.remedy});
+  }
 
   if (const std::optional<Gap> gap = find_service_gap(policy, found.status)) found.gaps.push_back(*gap);
   if (node.runtimes.empty()) {

@@ -103,7 +103,7 @@ std::optional<Gap> find_service_gap(const Policy& policy, const Result<Json>& st
   if ((*status)["policy_digest"].text() == policy_digest(policy)) return std::nullopt;
   return Gap{"other-policy",
              cat("the service runs another policy than this one, in ", (*status)["mode"].text(), " mode"),
-             "install this one, and run `runtime-watchdog reload`"};
+             "run `runtime-watchdog reload`, once this one is installed"};
 }
 
 void examine_policy(const Policy& policy, Examination& found) {

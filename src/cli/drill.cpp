@@ -247,7 +247,8 @@ int drill(const Arguments& arguments) {
     return refuse(arguments, exit_code::problem, "no container runtime was found");
   if (runtime == nullptr) {
     return refuse(arguments, exit_code::usage,
-                  cat("there is no runtime \"", name, "\"; `runtime-watchdog doctor` lists them"));
+                  cat("there is no runtime \"", name,
+                      "\"; name any daemon that `runtime-watchdog doctor` lists, but not the kubelet"));
   }
   const Result<Plan> plan = plan_drill(policy, found, *runtime);
   if (!plan) return refuse(arguments, exit_code::problem, plan.error().message);

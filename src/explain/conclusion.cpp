@@ -72,10 +72,12 @@ Conclusion judge_container(const Record& record) {
 
 Conclusion judge_finished(const PodObject& object) {
   std::vector<std::string> parts{object.phase == "Succeeded" ? "it has succeeded" : "it has failed"};
+  std::string cause = object.message;
   for (const ReportedContainer& container : object.containers) {
     if (container.exit_code.value_or(0) != 0) parts.push_back(describe_exit(container));
+    if (cause.empty()) cause = container.start_error;
   }
-  return {Progress::finished, join(parts, "; "), object.message};
+  return {Progress::finished, join(parts, "; "), redact(cause)};
 }
 
 // Between two of its runs, the status shows the exit and not yet the back-off.
@@ -87,8 +89,10 @@ std::optional<Conclusion> find_crash_loop(const PodObject& object) {
         spec != object.status.containers.end() && !spec->finished && container.state == "terminated";
     if (!restarts && container.reason != "CrashLoopBackOff") continue;
     return Conclusion{Progress::failing,
-                      describe_exit(container) + ", and the kubelet starts it again after a delay", "",
-                      "read its log; the node is not at fault"};
+                      describe_exit(container) + ", and the kubelet starts it again after a delay",
+                      redact(container.start_error),
+                      container.start_error.empty() ? "read its log; the node is not at fault"
+                                                    : "mend what the error names"};
   }
   return std::nullopt;
 }
@@ -179,11 +183,16 @@ class Judge {
   }
 
   std::optional<pods::ApiPod> deleted_pod() const {
+    // The checks and `explain` each list the pods, and either list may fail. A mirror's deletion stops
+    // nothing.
+    if (const std::optional<PodObject>& pod = workload_.object;
+        pod && pod->deleted && pod->uid == pod->api_uid) {
+      return pods::ApiPod{pod->uid, pod->name, context_.now + (*pod->deleted - context_.wall),
+                          pod->status.grace == 0s, pod->finalizers};
+    }
     const std::optional<Time> deleted_at = tasks::deletion_of(context_.node, workload_.pod_uid);
     if (!deleted_at) return std::nullopt;
-    return pods::ApiPod{workload_.pod_uid, workload_.pod, deleted_at,
-                        context_.node.pods.at(workload_.pod_uid).released,
-                        workload_.object.value_or(PodObject{}).finalizers};
+    return pods::ApiPod{workload_.pod_uid, workload_.pod, deleted_at};
   }
 
   std::optional<Conclusion> find_finalizers() const {
@@ -225,7 +234,8 @@ class Judge {
         phase.progress == Progress::failing)
       return outage;
     outage = pods::find_blocker(context_, workload_.pod_uid);
-    if (outage && outage->subject.empty() && node.kubelet) outage->unit = node.kubelet->unit;
+    if (outage && outage->subject.empty())
+      outage->unit = node.kubelet ? node.kubelet->unit : "kubelet.service";
     return outage;
   }
 
@@ -290,7 +300,8 @@ class Judge {
     return Conclusion{
         .progress = Progress::stuck,
         .message = conclusion.message,
-        .cause = lasting->cause,
+        // PodsCannotStart quotes the error of only one pod.
+        .cause = wait.error.empty() || lasting->pod_uid == workload_.id() ? lasting->cause : conclusion.cause,
         .remedy = wait.error.empty() ? "find what that step waits for" : "mend what the error names",
         .finding = *lasting};
   }

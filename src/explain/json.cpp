@@ -2,7 +2,6 @@
 #include <array>
 
 #include "checks/mounts/findings.h"
-#include "checks/tasks/workload.h"
 #include "explain/explanation.h"
 
 namespace watchdog::explanation {
@@ -26,12 +25,11 @@ Json api_json(const Context& context, const Workload& workload) {
   const PodObject& object = *workload.object;
   std::string text = cat(object.phase, object.uid == object.api_uid ? "" : ", a static pod", ", created ",
                          in_seconds(context.wall - object.created), " ago");
-  const std::optional<Time> deleted_at = tasks::deletion_of(context.node, object.uid);
-  if (deleted_at)
-    text += cat(", deleted ", in_seconds(context.now - *deleted_at + object.status.grace), " ago");
+  if (object.deleted)
+    text += cat(", deleted ", in_seconds(context.wall - *object.deleted + object.status.grace), " ago");
   if (!object.finalizers.empty()) text += "; finalizers: " + shorten(join(object.finalizers, ", "), 400);
   Json json = entry(text).set("phase", object.phase).set("created", format_utc(object.created));
-  return json.set("deleted", deleted_at.has_value()).set("finalizers", Json::array_of(object.finalizers));
+  return json.set("deleted", object.deleted.has_value()).set("finalizers", Json::array_of(object.finalizers));
 }
 
 Json record_json(const Record& record, const ReportedContainer* reported) {

@@ -21,6 +21,7 @@ struct ReportedContainer {
   std::string message;
   std::optional<std::int64_t> exit_code;  // Of this run, or else of the one before.
   std::string exit_reason;
+  std::string start_error;  // Why that run could not begin, in which case it has no log.
   std::int64_t restarts = 0;
   bool ready = false;
 };
@@ -32,6 +33,7 @@ struct PodObject {
   std::string phase;
   std::string message;  // Why the pod as a whole failed, such as an eviction.
   WallTime created;
+  std::optional<WallTime> deleted;  // The end of its grace period.
   std::vector<std::string> finalizers;
   std::vector<ReportedContainer> containers;
   pods::PodStatus status;

@@ -266,3 +266,23 @@ def test_the_restart_of_containerd_leaves_a_docker_that_requires_it_alone(node):
     node.sh(answer["command"])
     wait_for(node, "web", "running")
     assert node.main_pid("containerd") != containerd and node.main_pid("docker") == dockerd and node.alive(process)
+
+
+@pytest.mark.takes(60)
+def test_a_kubelet_that_is_stopped_or_keeps_exiting_holds_the_pods_that_need_it(k8s_node):
+    node = k8s_node
+    node.pods("leaving", "web")
+    node.sh("systemctl stop kubelet")
+    node.delete_pod("leaving")
+    tasks.create_pod(node, "coming")
+    doctor = node.sh("runtime-watchdog doctor --json", check=False)
+    assert doctor.code == 1 and doctor.json()["daemons"][-1]["would"] == "nothing"
+    for pod in ("leaving", "coming"):
+        assert wait_for(node, pod, "stuck", "kubelet")["command"] == "systemctl start kubelet.service"
+
+    node.sh("echo 'maxPods: banana' >>/etc/kubernetes/kubelet.yaml; systemctl start --no-block kubelet")
+    node.wait_until(lambda: node.watchdog.check().findings("KubeletCrashLooping"), what="the kubelet to keep exiting")
+    for pod in ("leaving", "coming"):
+        answer = explain(node, pod)
+        assert (answer["state"], answer.get("reason")) == ("stuck", "KubeletCrashLooping"), json.dumps(answer, indent=1)
+    assert explain(node, "web")["state"] == "running"

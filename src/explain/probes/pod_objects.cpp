@@ -24,6 +24,8 @@ ReportedContainer parse_container(const Json& status) {
   const Json& exit = (state == "terminated" ? states : status["lastState"])["terminated"];
   if (!exit.is_null()) container.exit_code = exit["exitCode"].integer();
   container.exit_reason = exit["reason"].text();
+  if (container.exit_reason == "StartError" || container.exit_reason == "ContainerCannotRun")
+    container.start_error = shorten(exit["message"].text(), max_message);
   return container;
 }
 
@@ -40,6 +42,7 @@ PodObject parse_pod_object(const Json& pod) {
       .phase = status["phase"].text(),
       .message = shorten(status["message"].text(), max_message),
       .created = kubernetes::parse_timestamp(metadata["creationTimestamp"].text()).value_or(WallTime{}),
+      .deleted = kubernetes::parse_timestamp(metadata["deletionTimestamp"].text()),
       .status = pods::parse_pod_status(pod)};
   for (const Json& finalizer : metadata["finalizers"].items()) object.finalizers.push_back(finalizer.text());
   for (const std::string_view kind : {"initContainerStatuses", "containerStatuses"}) {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "../sim/simulation.h"
+#include "checks/kubelet/reasons.h"
 #include "checks/list/reasons.h"
 #include "checks/mounts/findings.h"
 #include "checks/mounts/reasons.h"
@@ -11,6 +12,7 @@
 #include "checks/tasks/workload.h"
 #include "engine/repairs.h"
 #include "explain/explainer.h"
+#include "explain/probes/probes.h"
 
 namespace watchdog::explanation {
 namespace {
@@ -316,6 +318,16 @@ TEST_F(Explain, OnlyAPodThatWaitsNeedsTheKubelet) {
   EXPECT_EQ(explain("web")["state"].text(), "running");
   object.containers.clear();
   EXPECT_EQ(explain("web")["command"].text(), "systemctl start kubelet.service");
+  node.kubelet.reset();
+  EXPECT_EQ(explain("web")["command"].text(), "systemctl start kubelet.service");
+}
+
+TEST_F(Explain, ADeletionCountsAlsoIfTheChecksCouldNotListThePods) {
+  node.pods_current = false;
+  object.deleted = WallTime{};
+  plant(reasons::KubeletCrashLooping, 0).pod_uid.clear();
+  EXPECT_EQ(explain("web")["state"].text(), "stuck");
+  EXPECT_EQ(explain("web")["reason"].text(), "KubeletCrashLooping");
 }
 
 TEST_F(Explain, ALongStartIsStuckOnlyWithAnErrorThatIsNotThePodsOwn) {
@@ -326,6 +338,26 @@ TEST_F(Explain, ALongStartIsStuckOnlyWithAnErrorThatIsNotThePodsOwn) {
   EXPECT_EQ(explain("web")["state"].text(), "failing");
   node.starting[uid].own_fault.clear();
   EXPECT_EQ(explain("web")["state"].text(), "stuck");
+}
+
+TEST_F(Explain, AmongManyThatCannotStartAPodHasItsOwnError) {
+  Finding& all = plant(reasons::PodsCannotStart, 0);
+  all.pod_uid.clear();
+  all.affected_pod_uids = {uid};
+  all.cause = "the error of another pod";
+  node.starting[uid] = {.stage = PodStage::image, .waits_for = "its image", .error = "no space left"};
+  EXPECT_EQ(explain("web")["cause"].text(), "no space left");
+}
+
+TEST_F(Explain, AProgramThatCouldNotBeStartedHasAnErrorAndNoLog) {
+  object = parse_pod_object(*Json::parse(R"({"metadata": {"uid": ")" + uid + R"("},
+      "spec": {"restartPolicy": "Always", "containers": [{"name": "app"}]},
+      "status": {"containerStatuses": [{"name": "app", "state": {"terminated":
+          {"exitCode": 128, "reason": "StartError", "message": "no such file"}}}]}})"));
+  EXPECT_EQ(explain(uid)["cause"].text(), "no such file");
+  EXPECT_EQ(explain(uid)["remedy"].text(), "mend what the error names");
+  object.status.terminal = true;
+  EXPECT_EQ(explain(uid)["cause"].text(), "no such file");
 }
 
 TEST_F(Explain, AWaitForTheNodesNetworkIsNotThePodsOwnFailure) {
