@@ -12,7 +12,7 @@ namespace {
 
 constexpr Duration probe_timeout = 5s;
 // How long the layers below wait for a runtime or an API server that has not answered yet.
-constexpr Duration search_period = 1s;
+constexpr Duration search_delay = 1s;
 
 template <class Request>
 const typename Request::Reply& reply_of(const Probe<Request>& probe) {
@@ -68,15 +68,17 @@ void find_locks(Context& context, Inspection& inspection) {
 
 Json finish(const Context& context, Inspection& inspection) {
   Facts& facts = inspection.facts;
-  const tasks::ShimProbe::Reply& statuses = reply_of(inspection.shims);
-  for (std::size_t index = 0; index < statuses.size(); ++index)
-    facts.shims.at(index).status = statuses[index];
   facts.processes = reply_of(inspection.processes);
   if (const auto& blocked = reply_of(inspection.blocked); !blocked.empty())
     facts.blocked = blocked.begin()->second;
   facts.mounts = reply_of(inspection.mounts);
   facts.findings = select_findings(context, facts);
   return explanation_json(context, facts, conclude(context, facts));
+}
+
+// The sources answer in any order, so a pod may be found before its containers are.
+bool covers(const Workload& inspected, const Workload& found) {
+  return inspected.id() == found.id() && std::ranges::includes(inspected.record_ids(), found.record_ids());
 }
 
 bool have_checks_settled(const Context& context) {
@@ -100,16 +102,12 @@ void Explainer::advance(Context& context) {
   const bool read = began_ && context.has_settled(checks::list) && context.node.api.attempted &&
                     !objects_.running() && !records_.running() && !folders_.running() && !scan_.running();
   // The findings of a check show one step after it has settled, and what others make of them a step later.
-  settled_.update(read && have_checks_settled(context) && !(inspection_ && inspection_->running()),
-                  context.now);
+  settled_.update(read && have_checks_settled(context) && !is_inspecting(), context.now);
   const bool out_of_time = context.time_left() <= 0s;
   const bool last_step = settled_.count > 2 || out_of_time;
-  const bool searches =
-      began_ && !scan_.running() &&
-      (read ? !inspection_ : context.now >= std::max(*began_, searched_at_) + search_period);
+  const bool searches = read || (began_ && !scan_.running() && context.now >= *began_ + search_delay);
   if (!searches && !last_step) return;
 
-  searched_at_ = context.now;
   const std::vector<Workload> matches = find_workloads(
       query_,
       {context.node, reply_of(objects_), reply_of(records_), reply_of(folders_), reply_of(scan_).cni_calls});
@@ -120,12 +118,16 @@ void Explainer::advance(Context& context) {
     Json all = Json::array();
     for (const Workload& match : matches) all.push(identity_json(match));
     result_.set("matches", std::move(all)).set("unread", unread_layers(context));
-  } else if (!inspection_ || inspection_->facts.workload.id() != matches[0].id()) {
+  } else if (!inspection_ || !covers(inspection_->facts.workload, matches[0])) {
     inspect(context, matches[0]);
     settled_.reset();
   }
   if (inspection_ && (settled_.count > 2 || out_of_time)) {
     inspection_->facts.workload = matches[0];
+    for (ProbedShim& each : inspection_->facts.shims) {
+      const tasks::ShimProbe::Reply& statuses = reply_of(shims_.at(each.shim.process.pid));
+      if (!statuses.empty()) each.status = statuses.front();
+    }
     result_ = finish(context, *inspection_).set("unread", unread_layers(context));
   }
 }
@@ -154,10 +156,11 @@ void Explainer::inspect(Context& context, const Workload& workload) {
   const std::set<std::string> ids = workload.record_ids();
   context.node.suspects.insert(ids.begin(), ids.end());
 
-  tasks::ShimProbe shims{.timeout = context.settings(checks::tasks).timeout};
-  shims.shims.reserve(facts.shims.size());
-  for (const ProbedShim& each : facts.shims) shims.shims.push_back(each.shim);
-  if (!shims.shims.empty()) inspection.shims.start(context, shims, shims.timeout + 2s);
+  const Duration timeout = context.settings(checks::tasks).timeout;
+  for (const ProbedShim& each : facts.shims) {
+    const auto [probe, is_new] = shims_.try_emplace(each.shim.process.pid, "explain");
+    if (is_new) probe->second.start(context, {.shims = {each.shim}, .timeout = timeout}, timeout + 2s);
+  }
   inspection.processes.start(context, processes_request(context.node, facts), probe_timeout);
   if (workload.is_pod()) inspection.blocked.start(context, {.uids = {workload.pod_uid}}, probe_timeout);
   inspection.mounts.start(context,
@@ -166,6 +169,11 @@ void Explainer::inspect(Context& context, const Workload& workload) {
                            .read_mappings = !workload.runs(),
                            .every_mount = true},
                           probe_timeout);
+}
+
+bool Explainer::is_inspecting() const {
+  const auto is_asked = [this](const ProbedShim& each) { return shims_.at(each.shim.process.pid).running(); };
+  return inspection_ && (inspection_->running() || std::ranges::any_of(inspection_->facts.shims, is_asked));
 }
 
 Json Explainer::unread_layers(const Context& context) const {
@@ -193,7 +201,8 @@ Json Explainer::unread_layers(const Context& context) const {
   add_probe("bundles", records_);
   add_probe("calls", scan_);
   if (!inspection_) return unread;
-  add_probe("shims", inspection_->shims);
+  for (const ProbedShim& each : inspection_->facts.shims)
+    add_probe("shims", shims_.at(each.shim.process.pid));
   add_probe("processes", inspection_->processes);
   add_probe("mounts", inspection_->mounts);
   for (const CheckInfo& check : all_checks()) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "explain/explanation.h"
 
 namespace watchdog::explanation {
@@ -7,14 +9,13 @@ namespace watchdog::explanation {
 // The probes of one workload.
 struct Inspection {
   Facts facts;
-  Probe<tasks::ShimProbe> shims{"explain"};
   Probe<ProcessesProbe> processes;
   Probe<pods::BlockedProcessProbe> blocked{"explain"};
   Probe<mounts::HolderSearch> mounts{"explain"};
   LockWatch locks{"explain"};
 
   bool running() const {
-    return shims.running() || processes.running() || blocked.running() || mounts.running() || locks.running();
+    return processes.running() || blocked.running() || mounts.running() || locks.running();
   }
 };
 
@@ -35,6 +36,7 @@ class Explainer final : public Check {
  private:
   void read_node(Context& context);
   void inspect(Context& context, const Workload& workload);
+  bool is_inspecting() const;
   Json unread_layers(const Context& context) const;
 
   std::string query_;
@@ -43,7 +45,8 @@ class Explainer final : public Check {
   Probe<RecordsProbe> records_;
   Probe<pods::PodFoldersProbe> folders_{"explain"};
   Probe<tasks::ProcessScanRequest> scan_{"explain"};
-  Time searched_at_{};
+  // By pid. They outlive an inspection, since there is no time to wait twice for a silent shim.
+  std::map<int, Probe<tasks::ShimProbe>> shims_;
   std::optional<Inspection> inspection_;
   Streak settled_;
   Json result_;

@@ -70,10 +70,16 @@ class Explain : public testing::Test {
     Simulation sim({add}, "", true);
     sim.node() = node;
     sim.on<PodObjectsProbe>([&](const auto&) { return answer(sim, std::vector{object}); });
-    sim.on<RecordsProbe>([&](const auto&) { return answer(sim, on_disk); });
+    sim.on<RecordsProbe>([&](const auto&) {
+      sim.reply_after(std::max(delay, disk_delay));
+      return Result<RecordsProbe::Reply>(on_disk);
+    });
     sim.on<pods::PodFoldersProbe>([&](const auto&) { return answer(sim, pods::PodFoldersProbe::Reply{}); });
     sim.on<tasks::ProcessScanRequest>([&](const auto&) { return answer(sim, scan); });
-    sim.on<tasks::ShimProbe>([&](const auto&) { return answer(sim, tasks::ShimProbe::Reply(1)); });
+    sim.on<tasks::ShimProbe>([&](const auto&) {
+      ++shim_requests;
+      return answer(sim, tasks::ShimProbe::Reply(1));
+    });
     sim.on<ProcessesProbe>([&](const auto&) { return answer(sim, processes); });
     sim.on<pods::BlockedProcessProbe>([&](const auto&) { return answer(sim, blocked); });
     sim.on<mounts::HolderSearch>([&](const auto&) { return answer(sim, busy); });
@@ -124,6 +130,8 @@ class Explain : public testing::Test {
   mounts::HolderSearch::Reply busy;
   std::vector<Finding> findings;
   Duration delay = 1ms;
+  Duration disk_delay{};
+  int shim_requests = 0;
 };
 
 std::vector<std::string> values(const Json& array, std::string_view key) {
@@ -159,6 +167,25 @@ TEST_F(Explain, ConcludesInTimeWhenEveryProbeTimesOut) {
   EXPECT_EQ(result["id"].text(), uid);
   EXPECT_THAT(values(result["unread"], "layer"),
               ElementsAre("api", "volumes", "bundles", "calls", "processes", "mounts"));
+}
+
+TEST_F(Explain, ContainersThatAreFoundAfterTheirPodAreInspected) {
+  node.runtimes[0].inventory = {};
+  on_disk = {{.id = sandbox, .sandbox = true, .pod = "default/web", .pod_uid = uid}};
+  disk_delay = 3s;
+  const Json result = explain("web");
+  ASSERT_EQ(result["shims"].items().size(), 1U);
+  EXPECT_EQ(result["shims"].items()[0]["pid"].integer(), shim_pid);
+  EXPECT_THAT(values(result["unread"], "layer"), ElementsAre());
+}
+
+TEST_F(Explain, ALateContainerAddsItsCallsAndTheShimIsAskedOnce) {
+  node.runtimes[0].inventory.containers.clear();
+  on_disk = {{.id = app, .name = "app", .pod = "default/web", .pod_uid = uid}};
+  scan.oci_calls.emplace_back().container = app;
+  disk_delay = 3s;
+  EXPECT_EQ(explain("web")["oci_calls"].items().size(), 1U);
+  EXPECT_EQ(shim_requests, 1);
 }
 
 TEST_F(Explain, EndsAtTheDeepestFault) {
