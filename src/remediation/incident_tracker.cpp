@@ -33,6 +33,14 @@ bool lists_victim(const Incident& incident, const Finding& finding) {
   return std::ranges::count(incident.victims, finding.subject, &Victim::subject) > 0;
 }
 
+// A fault may outlast its pod, whose name neither the API server nor the runtime knows any more.
+void update_diagnosis(Diagnosis& diagnosis, const Finding& finding) {
+  Diagnosis latest = diagnosis_of(finding);
+  if (latest.pod.empty() && !latest.pod_uid.empty() && latest.pod_uid == diagnosis.pod_uid)
+    latest.pod = diagnosis.pod;
+  diagnosis = std::move(latest);
+}
+
 std::string describe_check(const CheckInfo& check, const CheckStatus* status) {
   if (status != nullptr && !status->idle) {
     return cat("the ", name_of(check), " check passes again",
@@ -76,7 +84,7 @@ void IncidentTracker::advance(Context& context, const Report& report) {
     Incident& incident = open(context, subject, *finding);
     if (!cause.empty()) track(incident).cause_subject = cause;
     // After a repair, the diagnosis stays what the repair was based on.
-    if (!incident.attempt && !was_repaired(incident)) incident.diagnosis = diagnosis_of(*finding);
+    if (!incident.attempt && !was_repaired(incident)) update_diagnosis(incident.diagnosis, *finding);
   }
 
   for (Incident& incident : incidents) {

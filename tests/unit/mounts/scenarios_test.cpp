@@ -457,6 +457,19 @@ TEST(MountHung, ASlowServerIsWaitedForAndADeadOneIsNot) {
   EXPECT_THAT(node.repairs(), ElementsAre("unmount"));
 }
 
+TEST(MountHung, TheIncidentKeepsTheNameOfAPodThatIsGone) {
+  Node node;
+  node.mounts += host_share;
+  node.share_is_dead = true;
+  node.run_for(2min);
+  node.node().pods.erase(web_uid);
+  node.node().runtimes[0].inventory = {};
+  node.run_for(2min);
+  EXPECT_EQ(node.finding(reasons::MountHung).pod, "");
+  ASSERT_EQ(node.incidents().size(), 1U);
+  EXPECT_EQ(node.incidents()[0].diagnosis.pod, "default/web");
+}
+
 TEST(MountHung, AFuseVolumeMayWaitForItsSidecar) {
   Node node;
   node.mounts +=
