@@ -24,6 +24,8 @@ namespace {
 
 constexpr int exec_failed = 127;
 constexpr std::size_t max_quoted_bytes = 400;
+// What a transient unit's ExecStopPost= adds to the output of a command that has succeeded.
+constexpr std::string_view unit_success = "exited\n0\n";
 
 std::vector<char*> pointers_to(std::vector<std::string>& words) {
   std::vector<char*> pointers(words.size() + 1);
@@ -74,6 +76,9 @@ Result<Fd> wrap_in_unit(Program& program, Deadline deadline) {
     command[index] = escape(command[index], "$", '$');
   command.insert(command.begin(), "--");
   if (!text.empty()) command.insert(command.begin(), "--property=EnvironmentFile=" + path_of(*file));
+  // systemd-run also exits with 0 if it loses the bus, as in a shutdown, or if the command dies of SIGTERM.
+  command.insert(command.begin(),
+                 cat("--property=ExecStopPost=", find_program("printenv"), " EXIT_CODE EXIT_STATUS"));
   // Without the default dependencies, it also runs while the node boots or shuts down.
   command.insert(command.begin(), {find_program("systemd-run"), "--quiet", "--pipe", "--wait", "--collect",
                                    "--description=" + program.unit_description,
@@ -161,7 +166,9 @@ Result<std::string> run(Program program, const Fd& errors, Deadline deadline) {
   if (end->si_code != CLD_EXITED) return Error{ErrorKind::failed, cat("it died of signal ", end->si_status)};
   if (end->si_status == exec_failed) return Error{ErrorKind::not_found, "it could not be run"};
   if (end->si_status != 0) return Error{ErrorKind::failed, cat("it exited with ", end->si_status)};
-  return output;
+  if (program.unit_description.empty()) return output;
+  if (!output->ends_with(unit_success)) return Error{ErrorKind::failed, "it failed or was killed"};
+  return output->substr(0, output->size() - unit_success.size());
 }
 
 // Long, or of letters and digits mixed, and not a path.

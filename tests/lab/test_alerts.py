@@ -186,6 +186,20 @@ Command=sh -c 'echo "cannot post to $0" >&2; exit 3' https://hooks.invalid/{TOKE
     assert not node.ok("test -e /root/ran")
 
 
+@pytest.mark.takes(15)
+@pytest.mark.both_profiles
+def test_a_command_that_is_killed_or_fails_while_the_bus_goes_down_has_not_delivered(node):
+    """Both happen in a shutdown, and systemd-run exits with 0 after either."""
+    node.write("/root/killed", "#!/bin/sh\nkill $$\n", mode=0o755)
+    node.write("/root/no-bus", "#!/bin/sh\nsleep 2\nsystemctl stop dbus.socket dbus.service\nexit 7\n", mode=0o755)
+    node.watchdog.set_policy("[Alert killed]\nCommand=/root/killed\n[Alert no-bus]\nCommand=/root/no-bus\n")
+    errors = [
+        node.watchdog.cli("alert-test", name, "--json", check=False).json()["alerts"][0].get("error", "delivered")
+        for name in ("killed", "no-bus")
+    ]
+    assert [error.partition(";")[0] for error in errors] == ["it failed or was killed"] * 2
+
+
 @pytest.mark.takes(70)
 def test_alertmanager_fires_stays_so_and_resolves(node, pace):
     node.write("/root/alertmanager.yml", "global: {resolve_timeout: 3s}\nroute: {receiver: a}\nreceivers: [{name: a}]\n")
