@@ -36,7 +36,7 @@ inline constexpr Key start_allowance =
                  "How long a starting daemon may take to give its first answer.", 1s);
 inline constexpr Key term_grace = duration_key(
     "Watchdog", "TermGraceSec", 2s,
-    "The time between TERM and KILL in a restart. Unless it is set, a stopped process gets only 750 ms.");
+    "The time between TERM and KILL in a restart. Unless it is raised, a stopped process gets only 750 ms.");
 
 struct CheckKeys {
   Key enabled, period, timeout, failure_threshold;

@@ -21,7 +21,8 @@ ProposedAction propose_kill(ProcessId process) {
 ProposedAction propose_restart(const Policy& policy, const std::string& unit, ProcessId main,
                                std::vector<ProcessId> kill_first, ContainerdFolders containerd) {
   const Duration grace = std::min<Duration>(policy.duration(keys::term_grace), 10min);
-  const Duration stopped_grace = policy.is_set(keys::term_grace) ? grace : 750ms;
+  const Duration stopped_grace =
+      grace > Duration(keys::term_grace.number) ? grace : std::min<Duration>(grace, 750ms);
   const RestartRequest request{unit,         main, grace, std::move(kill_first), std::move(containerd),
                                stopped_grace};
   return {.action = Action::restart, .job = make_job(request, unit, grace + 20s), .unit = unit};
