@@ -40,6 +40,7 @@ subdir('daemon')
 subdir('cli')
 
 source_root = include_directories('.')
+standard_headers = 'base/pch/standard.h'
 
 protoc = find_program('protoc')
 generated = []
@@ -50,8 +51,9 @@ foreach proto : protos
 endforeach
 
 # The code that decides is a library of its own, with no dependencies, so that it cannot come to need any.
-pure = static_library('pure', pure_sources, include_directories: source_root)
+pure = static_library('pure', pure_sources, include_directories: source_root, cpp_pch: standard_headers)
 library = static_library('watchdog', sources, generated,
+  cpp_pch: standard_headers,
   include_directories: source_root,
   dependencies: dependencies,
 )
