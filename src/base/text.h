@@ -39,6 +39,8 @@ bool equal_ignoring_case(std::string_view a, std::string_view b);
 bool contains(std::string_view text, std::string_view part);
 bool matches_glob(std::string_view pattern, std::string_view text);  // `*` and `?`
 std::string_view base_name(std::string_view path);
+// What follows the first `marker`; empty if there is none.
+std::string_view text_after(std::string_view text, std::string_view marker);
 
 // The views point into `text`. Empty pieces are dropped.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators = " \t\n");

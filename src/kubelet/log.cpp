@@ -12,13 +12,8 @@ namespace {
 
 constexpr std::size_t max_text_size = 800;
 
-std::string_view after(std::string_view text, std::string_view marker) {
-  const std::size_t at = text.find(marker);
-  return at == std::string_view::npos ? "" : text.substr(at + marker.size());
-}
-
 std::string between(std::string_view text, std::string_view open, char close) {
-  const std::string_view rest = after(text, open);
+  const std::string_view rest = text_after(text, open);
   return std::string(rest.substr(0, rest.find(close)));
 }
 
@@ -71,22 +66,22 @@ void read_sync_error(std::string_view text, PodError& error) {
   if (!text.starts_with("failed to \"") && !text.starts_with("[failed to \"")) return;
   // A container in back-off must not hide the failure of the next one.
   do {
-    text = after(text, "failed to ");
+    text = text_after(text, "failed to ");
     const std::string action = take_value(text);
-    text = after(text, " for ");
+    text = text_after(text, " for ");
     const std::string target = take_value(text);
     error.reason = between(text, " with ", ':');
     error.stage = stage_of_reason(error.reason).value_or(PodStage::start);
     if (action.starts_with("Kill")) error.stage = PodStage::stop;
     error.container = action.ends_with("Container") ? target : "";
-    text = after(text, ": ");
+    text = text_after(text, ": ");
     error.text = take_value(text);
   } while (error.stage == PodStage::back_off && text.starts_with(", failed to \""));
 }
 
 // `Operation for "{volumeName:... podName:UID nodeName:}" failed. No retries ... Error: MountVolume...`
 std::optional<PodError> parse_volume_error(std::string_view message) {
-  const std::string_view text = after(message, "). Error: ");
+  const std::string_view text = text_after(message, "). Error: ");
   PodError error{.uid = between(text, "(UID: \"", '"'),
                  .stage = text.starts_with("Unm") ? PodStage::unmount : PodStage::volumes,
                  .reason = std::string(text.substr(0, text.find(' '))),
@@ -97,8 +92,8 @@ std::optional<PodError> parse_volume_error(std::string_view message) {
 }  // namespace
 
 std::string shorten_error(std::string_view text) {
-  if (const std::string_view inner = after(text, "rpc error: code = "); contains(inner, " desc = "))
-    text = after(inner, " desc = ");
+  if (const std::string_view inner = text_after(text, "rpc error: code = "); contains(inner, " desc = "))
+    text = text_after(inner, " desc = ");
   std::string line(text);
   std::ranges::replace(line, '\n', ' ');
   text = line;
@@ -111,7 +106,7 @@ KubeletLogRecord parse_log_record(std::string_view line) {
   if (line.starts_with('{')) return parse_json_record(line);
   KubeletLogRecord record;
   if (!line.starts_with("time=")) {
-    line = after(line, "] ");
+    line = text_after(line, "] ");
     if (!line.starts_with('"')) return {std::string(line)};
     record.message = take_value(line);
   }

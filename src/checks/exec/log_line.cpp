@@ -23,11 +23,6 @@ constexpr std::array<std::string_view, 9> harmless{
     "is not running",
 };
 
-std::string_view after(std::string_view text, std::string_view marker) {
-  const std::size_t at = text.find(marker);
-  return at == std::string_view::npos ? "" : text.substr(at + marker.size());
-}
-
 bool consume(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
   text.remove_prefix(prefix.size());
@@ -70,7 +65,7 @@ std::optional<ExecError> parse_klog(std::string_view message) {
     return make_error(true, field(message, "containerID"), field(message, "err"));
   }
   // Up to Kubernetes 1.20.
-  const std::string_view text = after(message, " from runtime service failed: ");
+  const std::string_view text = text_after(message, " from runtime service failed: ");
   if (!text.empty() && consume(message, "ExecSync ")) return make_error(true, message, text);
   return std::nullopt;
 }
@@ -84,9 +79,9 @@ std::optional<ExecError> parse_structured(std::string_view line) {
     return make_error(false, message, field(line, "error"));
   }
   if (contains(message, " error: ") && consume(message, "Health check for container ")) {
-    return make_error(false, message, after(message, " error: "));
+    return make_error(false, message, text_after(message, " error: "));
   }
-  if (message.starts_with("Error running exec ")) return make_error(false, "", after(message, ": "));
+  if (message.starts_with("Error running exec ")) return make_error(false, "", text_after(message, ": "));
   return std::nullopt;
 }
 
@@ -108,7 +103,7 @@ std::string_view cause_without_command(std::string_view error) {
 std::optional<ExecError> parse_exec_error(std::string_view line) {
   if (!contains(line, "xec") && !contains(line, "Health check")) return std::nullopt;
   std::optional<ExecError> error;
-  if (line.starts_with('E')) error = parse_klog(after(line, "] "));
+  if (line.starts_with('E')) error = parse_klog(text_after(line, "] "));
   if (line.starts_with("time=") || line.starts_with('{')) error = parse_structured(line);
   if (!error) return std::nullopt;
   const auto mentions = [&](std::string_view phrase) { return contains(error->text, phrase); };

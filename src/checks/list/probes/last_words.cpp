@@ -15,11 +15,6 @@ constexpr std::size_t max_quote_size = 600;
 // Other goroutines log a little between the fatal error and the exit. An error before that was survived.
 constexpr int max_records = 20;
 
-std::string_view after(std::string_view text, std::string_view marker) {
-  const std::size_t at = text.find(marker);
-  return at == std::string_view::npos ? "" : text.substr(at + marker.size());
-}
-
 // "E0131 12:00:00.000000  42 run.go:74] text"
 bool is_klog(std::string_view line) {
   return line.size() > 5 && contains("IWEF", line.substr(0, 1)) && parse_integer(line.substr(1, 4)) &&
@@ -56,7 +51,7 @@ Result<std::optional<Failure>> find_failure(const LastWordsProbe& probe) {
           return false;
         }
         // The oldest entry of the run stays: "Main process exited" says more than "Failed with result".
-        failure->exit = after(entry.field("MESSAGE"), probe.unit + ": ");
+        failure->exit = text_after(entry.field("MESSAGE"), probe.unit + ": ");
         failure->killed = entry.field("EXIT_CODE") == "killed";
         return true;
       });
@@ -97,10 +92,10 @@ bool LastWordsFinder::add_earlier(std::string_view line) {
   bool go_on = true;
   const Json json = line.starts_with('{') ? Json::parse(line).value_or({}) : Json();
   if (is_klog(line)) {
-    go_on = add_record(line.substr(0, 1), after(line, "] "));
+    go_on = add_record(line.substr(0, 1), text_after(line, "] "));
   } else if (line.starts_with("time=") || line.starts_with("level=")) {
-    const std::string_view from_level = after(line, "level=");
-    go_on = add_record(from_level.substr(0, from_level.find(' ')), after(from_level, "msg="));
+    const std::string_view from_level = text_after(line, "level=");
+    go_on = add_record(from_level.substr(0, from_level.find(' ')), text_after(from_level, "msg="));
   } else if (!json["msg"].is_null()) {
     // The kubelet's JSON has no level. It gives a verbosity, "v", to all but its errors.
     const std::string error = json["err"].text() + json["error"].text();
