@@ -85,15 +85,16 @@ def test_stuck_pods_get_the_same_first_decision_in_both_modes(k8s_node, pace):
     node = k8s_node
     mounts.start_pod(node, "cache", "emptyDir: {medium: Memory}", "mountPath: /data")
     node.pods("secret", "shim", "bucket")
+    # Nothing keeps "bucket" in the API server, so a service that starts late can know only its UID.
+    uids = {pod: mounts.pod_folder(node, pod).rpartition("/")[2] for pod in ("cache", "secret", "shim", "bucket")}
     volume = f"{mounts.pod_folder(node, 'cache')}/volumes/kubernetes.io~empty-dir/data"
     token = mounts.token_of(node, "secret")
     mounts.hold(node, "writer", f"file = open('{volume}/file', 'a')")
     mounts.hold(node, "backup", f"os.chdir({token!r})")
     # A dead mount that the policy allows to be detached, while a process is left in a cgroup of its pod.
     folder = mounts.pod_folder(node, "bucket")
-    uid = folder.rpartition("/")[2]
     node.freeze(mounts.mount_fuse(node, "bucket", f"{folder}/bucket/mount"))
-    node.spawn(f"pod{uid}", "exec sleep 3600")
+    node.spawn(f"pod{uids['bucket']}", "exec sleep 3600")
     for pod in ("cache", "secret", "bucket"):
         node.delete_pod(pod)
     for path in (volume, token):
@@ -101,14 +102,14 @@ def test_stuck_pods_get_the_same_first_decision_in_both_modes(k8s_node, pace):
     node.freeze(node.shim_pid("shim"))
     policy = pace.policy(mounts.QUICK + QUICK_SWEEP, "[Rule MountHung]\nActions=unmount\nAllowRisky=yes\n")
     expected = {
-        ("MountBusy", "default/cache"): ("unmount", "is held"),
-        ("MountBusy", "default/secret"): ("unmount", "goes"),
-        ("MountHung", "default/bucket"): ("unmount", "is held"),
-        ("ShimUnresponsive", "default/shim"): ("kill", "is held"),
+        ("MountBusy", uids["cache"]): ("unmount", "is held"),
+        ("MountBusy", uids["secret"]): ("unmount", "goes"),
+        ("MountHung", uids["bucket"]): ("unmount", "is held"),
+        ("ShimUnresponsive", uids["shim"]): ("kill", "is held"),
     }
 
     def decisions():
-        found = {(it["reason"], it.get("pod")): first_decision(it) for it in node.watchdog.incidents()}
+        found = {(it["reason"], it.get("pod_uid")): first_decision(it) for it in node.watchdog.incidents()}
         return all(map(found.get, expected)) and {key: found[key] for key in found if found[key]}
 
     node.watchdog.start(policy + OBSERVE)
