@@ -4,10 +4,12 @@
 
 #include "base/redact.h"
 #include "base/text.h"
+#include "checks/common_cause.h"
 #include "checks/pods/causes.h"
 #include "checks/starts/blame.h"
 #include "checks/starts/keys.h"
 #include "checks/starts/reasons.h"
+#include "checks/tasks/reasons.h"
 
 namespace watchdog::starts {
 namespace {
@@ -63,6 +65,23 @@ Time last_error(const std::vector<Start>& fault) {
   Time last{};
   for (const Start& start : fault) last = std::max(last, start.error ? start.error->last : Time{});
   return last;
+}
+
+// An OCI hook may belong to one container's device, so it takes several waiting starts to point at the node.
+void excuse_waits_for_hooks(const Context& context, std::vector<Start>& starts) {
+  constexpr std::int64_t min_victims = 3;
+  std::vector<Start*> waiting;
+  for (Start& start : starts) {
+    const auto is_its_hook = [&start](const Finding& finding) {
+      return finding.reason == reasons::OciRuntimeHung && finding.severity == Severity::warning &&
+             contains(finding.message, "OCI hook") &&
+             (finding.container == start.id || finding.pod_uid == start.id);
+    };
+    if (!start.error && std::ranges::any_of(context.previous.findings, is_its_hook))
+      waiting.push_back(&start);
+  }
+  if (is_common_cause(waiting.size(), min_victims)) return;
+  for (Start* start : waiting) start->own_fault = "an OCI hook takes time";
 }
 
 }  // namespace
@@ -140,6 +159,7 @@ void Monitor::judge(Context& context, std::vector<Start> starts, std::vector<std
                         counted.since > able_since_;
   }
   std::ranges::stable_sort(current, {}, &Start::since);
+  excuse_waits_for_hooks(context, current);
   const std::vector<std::vector<Start>> faults = find_node_faults(current, {specs_, std::move(node_folders)});
   for (const Start& start : current)
     std::ranges::find(starts_, start.id, &Start::id)->own_fault = start.own_fault;
