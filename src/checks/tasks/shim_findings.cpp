@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "checks/common_cause.h"
+#include "checks/resources/reasons.h"
 #include "checks/tasks/keys.h"
 #include "checks/tasks/reasons.h"
 #include "checks/tasks/shim_monitor.h"
@@ -341,6 +342,21 @@ std::optional<Finding> common_cause(const Context& context, const ShimMonitor& s
   return finding;
 }
 
+// Shims and runc share their daemon's cgroup. When many starts at once leave it short of CPU, they are all
+// late.
+void excuse_burst(const Context& context, Finding& finding) {
+  constexpr std::size_t min_starts = 10;
+  if (context.node.starting.size() < min_starts || finding.severity != Severity::critical) return;
+  const auto starved = std::ranges::find_if(context.previous.findings, [&finding](const Finding& other) {
+    return other.reason == reasons::DaemonStarved && other.runtime == finding.runtime;
+  });
+  if (starved == context.previous.findings.end()) return;
+  finding.cause = cat(starved->message, ", while ", context.node.starting.size(), " starts are under way");
+  finding.remedy = "let the starts finish; if this is frequent, see `runtime-watchdog reserve`";
+  finding.escalate_now.clear();
+  mark_as_waiting(context, finding);
+}
+
 }  // namespace
 
 void report_stuck_tasks(const Context& context, const ShimMonitor& shims, Report& report) {
@@ -357,13 +373,16 @@ void report_stuck_tasks(const Context& context, const ShimMonitor& shims, Report
       if (!is_most_of(context.policy, victims.size(), population(runtime, shims))) continue;
       std::optional<Finding> finding = common_cause(context, shims, runtime, victims);
       if (!finding) continue;
-      report.findings.push_back(std::move(*finding));
+      excuse_burst(context, report.findings.emplace_back(std::move(*finding)));
       std::erase_if(tasks, belongs);
     }
   }
   for (const StuckTask& stuck : tasks) {
-    if (auto finding = diagnose(context, shims, stuck))
-      name_lock_holder(context, shims.locks(), report.findings.emplace_back(std::move(*finding)));
+    std::optional<Finding> finding = diagnose(context, shims, stuck);
+    if (!finding) continue;
+    if (stuck.tracked == nullptr || stuck.tracked->status.process.state != 'T')
+      excuse_burst(context, *finding);
+    name_lock_holder(context, shims.locks(), report.findings.emplace_back(std::move(*finding)));
   }
 }
 

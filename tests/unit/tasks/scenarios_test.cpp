@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "busy_node.h"
+#include "checks/resources/reasons.h"
 #include "checks/tasks/reasons.h"
 
 namespace watchdog::tasks {
@@ -368,6 +369,31 @@ TEST(CommonCause, MostShimsFrozenAreOneFindingAndNoneIsKilledEvenAtTheFirstMiss)
   EXPECT_TRUE(node.runtime().most_shims_stuck);
   EXPECT_THAT(node.killed, IsEmpty());
   EXPECT_EQ(node.incidents().back().outcome, Outcome::escalated);
+}
+
+class StarvedDaemon final : public Check {
+ public:
+  CheckInfo info() const override { return checks::resources; }
+  void advance(Context&) override {}
+  void report(const Context&, Report& report) const override {
+    Finding& finding = report.findings.emplace_back(make_finding(reasons::DaemonStarved, "starved", "", ""));
+    finding.severity = Severity::warning;
+    finding.runtime = "containerd";
+  }
+  bool settled(const Context&) const override { return true; }
+};
+
+TEST(CommonCause, CallsThatAreLateInABurstOnAStarvedDaemonAreLeftToEnd) {
+  for (const int starts : {0, 20}) {
+    BusyNode node(20, "", false, RuntimeKind::containerd,
+                  [](Modules& modules) { modules.checks.push_back(std::make_unique<StarvedDaemon>()); });
+    node.run_for(1min);
+    for (int start = 0; start < starts; ++start) node.node().starting[cat("new-", start)] = {};
+    for (FakePod& pod : node.pods) pod.runc_since = node.now();
+    node.run_for(4min);
+    EXPECT_THAT(node.reasons(), testing::Contains(reasons::OciRuntimeHung));
+    EXPECT_EQ(node.incidents().empty(), starts > 0);
+  }
 }
 
 TEST(CommonCause, RuncHungForEveryContainerKillsNothingAndEscalates) {
