@@ -90,7 +90,8 @@ def test_a_failing_runc_is_quoted_for_sandboxes_and_for_containers(k8s_node, pac
     assert "errno 524" in report.findings(CANNOT)[0]["cause"]
 
     node.sh("touch /run/spare-sandboxes")
-    assert "errno 524" in wait_for_cause(node, "waits for the container app to be started")["cause"]
+    # While the first attempt at that stage is under way, there is no error to quote yet.
+    assert "errno 524" in wait_for_cause(node, "waits for the container app to be started: ")["cause"]
 
     node.sh("rm /run/fail-runc")
     cluster.create_pod(node, "next")
