@@ -124,7 +124,7 @@ class Judge {
     if (auto unkillable = find_unkillable()) return *unkillable;
     if (auto held = find_finalizers()) return *held;
 
-    const Conclusion phase = judge_phase();
+    Conclusion phase = judge_phase();
     if (phase.progress == Progress::finished) return phase;
     if (const std::optional<Finding> outage = find_outage(phase)) return stuck(*outage);
     if (phase.progress == Progress::stuck) return phase;

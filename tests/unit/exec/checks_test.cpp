@@ -132,7 +132,7 @@ struct LeakingNode : ExecNode {
         found.added += start > request.since ? 1 : 0;
       }
       found.processes = found.execs;
-      const auto processes = static_cast<std::size_t>(300 + found.execs);
+      const auto processes = 300 + static_cast<std::size_t>(found.execs);
       if (processes < request.min_processes) return LeftoverScan{processes};
       ++full_scans;
       return LeftoverScan{processes, now(), {{id_of('a'), found}}};

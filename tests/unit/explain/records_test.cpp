@@ -61,7 +61,7 @@ TEST(FrozenCgroups, AreThoseThatWereFrozenThemselves) {
   root.write("v1/pod/app/freezer.self_freezing", "0\n");
   root.write("v2/pod/cgroup.freeze", "0\n");
   root.write("v2/pod/app/cgroup.freeze", "1\n");
-  const std::string top = root.path();
+  const std::string& top = root.path();
   EXPECT_THAT(find_frozen_cgroups({top + "/v1/pod/app/freezer.state", top + "/v2/pod/app/cgroup.events"}),
               ElementsAre(top + "/v1/pod/freezer.state", top + "/v2/pod/app/cgroup.freeze"));
 }

@@ -42,7 +42,7 @@ TEST(NoProxy, IsReadAsGoReadsIt) {
 
 TEST(CniConfig, IsTheFirstFileAndOnlyIfTheRuntimeCouldUseIt) {
   const Scratch scratch;
-  const std::string root = scratch.path();
+  const std::string& root = scratch.path();
   const auto find = [&root] {
     const Result<std::string> found = network::find_cni_config({root + "/net.d", {root + "/bin"}});
     return found ? "found " + *found : found.error().message;

@@ -55,8 +55,9 @@ TEST(Render, CountsFindingsWithoutNamingTheirContainers) {
   const State state{.incidents = {{.diagnosis = {.reason = reasons::MountHung}, .escalated = WallTime{}}},
                     .counters = {{"actions/restart/held", 3}}};
 
-  const std::string text = render({report, state, latencies, {{"restart/containerd.service", 2, 3, 1h}}, true},
-                                  {WallTime{1'800'000'000s}, WallTime{1s}, false});
+  const std::string text =
+      render({report, state, latencies, {{"restart/containerd.service", 2, 3, 1h}}, true},
+             {WallTime{1'800'000'000s}, WallTime{1s}, false});
   for (const char* line : {
            "last_update_timestamp_seconds 1800000000",
            "paused 1",
