@@ -93,7 +93,7 @@ void find_holders(std::map<FileId, std::vector<Holder>>& holders, Deadline deadl
   std::set<int> takers;
   for (const std::string_view line : split(table, "\n")) takers.insert(pid_of_lock(line));
   std::vector<int> pids = list_pids();
-  std::ranges::stable_partition(pids, [&takers](int pid) { return takers.contains(pid); });
+  std::stable_partition(pids.begin(), pids.end(), [&takers](int pid) { return takers.contains(pid); });
 
   for_each_open_file(pids, deadline, [&holders](int pid, int fd, const FileStatus& file) {
     const auto found = holders.find(file.id);

@@ -69,7 +69,8 @@ void IncidentTracker::advance(Context& context, const Report& report) {
     if (calls_for_incident(finding, context.policy)) findings.push_back(&finding);
   }
   // Causes come first, so that their victims find an incident to join.
-  std::ranges::stable_partition(findings, [](const Finding* it) { return it->cause_subject.empty(); });
+  std::stable_partition(findings.begin(), findings.end(),
+                        [](const Finding* it) { return it->cause_subject.empty(); });
 
   std::map<std::string, const Finding*> present;  // By the subject of its incident.
   std::map<std::string, Findings> victims;        // The same.

@@ -139,7 +139,8 @@ void Remediation::run_actions(Context& context, Incident& incident, const Findin
 bool Remediation::run_escalation(Context& context, Incident& incident, const Finding& finding,
                                  const Rule& rule) {
   std::vector<Step> steps = rule.escalate;
-  std::ranges::stable_partition(steps, [](const Step& step) { return step.action != Action::notify; });
+  std::stable_partition(steps.begin(), steps.end(),
+                        [](const Step& step) { return step.action != Action::notify; });
   bool finished = true;
   for (const Step& step : steps) {
     if (has_run(incident, step, true, rule.observe)) continue;

@@ -193,12 +193,13 @@ Result<Discovered> Discoverer::discover(const DiscoverRequest& request, Deadline
   }
   add_services(systemd, found);
   // The first of each kind gets the plain name.
-  std::ranges::stable_partition(found.runtimes, [](const Runtime& runtime) {
+  std::stable_partition(found.runtimes.begin(), found.runtimes.end(), [](const Runtime& runtime) {
     return runtime.endpoint.socket == usual_runtime(runtime.endpoint.kind).endpoint.socket;
   });
   note_docker_tasks(found.runtimes);
   for (const ConfiguredRuntime& configured : request.configured) apply(systemd, configured, found.runtimes);
-  std::ranges::stable_partition(found.runtimes, [](const Runtime& runtime) { return !runtime.name.empty(); });
+  std::stable_partition(found.runtimes.begin(), found.runtimes.end(),
+                        [](const Runtime& runtime) { return !runtime.name.empty(); });
   found.shutting_down = systemd.is_stopping();
   return found;
 }
