@@ -20,14 +20,17 @@ SHARED = {"glibc", "linux", "libxcrypt", "openssl", "systemd", "zlib"}
 
 # By Debian source package, without its version.
 LICENSES = {
+    "abseil": "Apache-2.0",
     "boost": "BSL-1.0",
+    "c-ares": "MIT",
     "fmtlib": "MIT",
     "gcc": "GPL-3.0-or-later WITH GCC-exception-3.1",
+    "grpc": "Apache-2.0 AND BSD-3-Clause AND BSD-2-Clause",
     "libarchive": "BSD-2-Clause",
     "libyaml": "MIT",
-    "nghttp": "MIT",
     "nlohmann-json": "MIT",
     "protobuf": "BSD-3-Clause",
+    "re": "BSD-3-Clause",
     "spdlog": "MIT",
 }
 

@@ -1,12 +1,23 @@
+# gRPC and protobuf are linked statically: that takes a third of the memory, and one build serves every
+# distribution. The pkg-config files name shared libraries, so the archives are listed here.
+archive_names = ['grpc_unsecure', 'gpr', 'address_sorting', 'upb', 're2', 'cares', 'protobuf-lite']
+foreach flag : run_command('pkg-config', '--libs-only-l', '--static', 'grpc', check: true).stdout().split()
+  if flag.startswith('-labsl_') and flag.substring(2) not in archive_names
+    archive_names += flag.substring(2)
+  endif
+endforeach
+grpc_archives = []
+foreach name : archive_names
+  grpc_archives += cpp.find_library(name, static: true)
+endforeach
+
 systemd_dep = dependency('libsystemd', version: '>= 249')
 dependencies += [
+  grpc_archives,
   systemd_dep,
   dependency('threads'),
   dependency('zlib'),
-  # Linked statically, which saves memory and lets one build serve every distribution.
   cpp.find_library('boost_program_options', static: true),
-  cpp.find_library('nghttp2', static: true),
-  cpp.find_library('protobuf-lite', static: true),
 ]
 
 # A folder lists its .proto files in `protos`; code includes the result as "NAME.pb.h".

@@ -1,4 +1,4 @@
-# ./dev package builds this in place on Debian 12, whose static nghttp2 and protobuf make one program
+# ./dev package builds this in place on Debian 12, whose static gRPC and protobuf make one program
 # serve every distribution. Debian's rpm has neither systemd's macros nor automatic debug packages.
 %global debug_package %{nil}
 %global __os_install_post %{nil}

@@ -65,8 +65,8 @@ def test_the_program_is_stripped_and_the_sbom_names_what_is_linked_in(packages):
 
     components = json.loads(built.file(".cdx.json").read_text())["components"]
     versions = {component["name"]: component["version"] for component in components}
-    assert versions["nghttp2"] == host("dpkg-query", "-Wf", "${source:Version}", "libnghttp2-dev")
-    assert {"protobuf", "libyaml", "libarchive"} <= set(versions)
+    assert versions["grpc"] == host("dpkg-query", "-Wf", "${source:Version}", "libgrpc-dev")
+    assert {"protobuf", "abseil", "c-ares"} <= set(versions)
     assert "openssl" not in versions
     licenses = (built.folder / "THIRD-PARTY-LICENSES").read_text()
     assert all(f"\n{name} {version}\n" in licenses for name, version in versions.items())
