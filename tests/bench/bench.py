@@ -4,153 +4,75 @@ from __future__ import annotations
 
 import argparse
 import os
-import random
 import re
-import statistics
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "lab"))
 
-from faults.daemons import DEADLOCK  # noqa: E402
 from faults.tasks import put_scripts  # noqa: E402
-from freeze import GIVE_UP, STOP, Recovery, freeze, survives_a_stall  # noqa: E402
 from harness import Node  # noqa: E402
-from harness.peers import Peer, peers  # noqa: E402
-from meters import Window, check_seconds  # noqa: E402
+from stages import STAGES, Bench, Rows  # noqa: E402
 
-Column = dict[str, str]
-
-US = "runtime-watchdog"
-# Start-up work, such as the first sweep of every shim, is no part of the steady cost.
-WARM_UP = 60
-# Only the limits on repeating a repair are lifted.
-MANY_RESTARTS = "[Watchdog]\nBackoffSec=0\n[Rule RuntimeUnresponsive]\nBudget=100/1h\n"
-WE_HAVE_NOTICED = f"systemctl show -p StatusText {US} | grep -q RuntimeUnresponsive"
-# Docker has no container here, so this is the least that a client program can cost.
-IDLE_CLIENT = Peer("idle-client-loop", "while :; do timeout 60 docker ps >/dev/null; sleep 10; done")
 FAKE_SOCKET = "/run/lab/crowded.sock"
+MAX_PODS = 250
+# The kubelet must have room for the pods that come and go.
+MAX_PODS_WITH_CHURN = 240
+AT_EVERY_SIZE = "idle,check,caused,freeze,deadlock,stall"
+DEFAULT_PODS = [f"11:{AT_EVERY_SIZE}", "110", f"250:{AT_EVERY_SIZE}"]
+STARTED = time.monotonic()
 
 
 @contextmanager
-def lab_node(program: Path, *options: str) -> Iterator[Node]:
+def lab_bench(arguments: argparse.Namespace, *options: str) -> Iterator[Bench]:
     node = Node(f"bench-{os.getpid()}", {"LAB_OWNER": str(os.getpid())})
     try:
         node.lab("up", *options)
-        node.lab("install", program.resolve())
+        node.lab("install", arguments.program.resolve())
         put_scripts(node)
-        yield node
+        yield Bench(node, arguments.seconds, arguments.warm_up, arguments.tries)
     finally:
         node.lab("down")
 
 
-def report(stage: str) -> None:
-    print(f"Measuring {stage}.", file=sys.stderr)
+def report(text: str) -> None:
+    print(f"{time.monotonic() - STARTED:5.0f} s  {text}", file=sys.stderr)
 
 
-def spread(values: Sequence[float | None], digits: int = 1) -> str:
-    known = [value for value in values if value is not None]
-    if len(known) < len(values):
-        return f"not in {GIVE_UP} s" + (f", in {len(values) - len(known)} of {len(values)}" if known else "")
-    median = f"{statistics.median(known):.{digits}f}"
-    return median if len(known) == 1 else f"{median} ({max(known):.{digits}f})"
+def measure_pods(arguments: argparse.Namespace, columns: dict[str, Rows]) -> None:
+    """One node grows from each count to the next."""
+    with lab_bench(arguments, "--k8s") as bench:
+        running = 0
+        for count, stages in sorted(dict(arguments.pods).items()):
+            report(f"Starting pods up to {count}")
+            bench.run_only(None)
+            bench.node.pods(*(f"pod-{number}" for number in range(running, count)))
+            running = count
+            for name in stages:
+                report(f"Stage {name}")
+                rows = STAGES[name](bench)
+                columns.setdefault(f"{count} pods", {}).update(rows)
+                for title, value in rows.items():
+                    report(f"  {title}: {value}")
 
 
-def steady_cost(node: Node, others: list[Peer], seconds: int) -> Column:
-    report(f"the steady cost, for {WARM_UP + seconds} s")
-    node.watchdog.wait_until_healthy()
-    time.sleep(WARM_UP)
-    names = {US: US} | {peer.unit: peer.name for peer in others}
-    window = Window(node, list(names), seconds)
-    return {
-        **{f"PSS of {name}, MiB": spread(window.pss_mib[unit]) for unit, name in names.items() if name in (US, "npd")},
-        **{f"CPU of {name}, ms a minute": f"{window.cpu_ms_a_minute[unit]:.0f}" for unit, name in names.items()},
-        "`check`, s": spread([check_seconds(node) for _ in range(10)], digits=2),
-    }
-
-
-def caused_cost(node: Node, seconds: int) -> Column:
-    """The kubelet is stopped meanwhile: its own calls vary by more than all of ours."""
-    report(f"the runtime's CPU with and without us, for {2 * seconds} s")
-    node.sh("systemctl stop kubelet")
-    with_us = Window(node, ["containerd"], seconds).cpu_ms_a_minute["containerd"]
-    node.watchdog.stop()
-    without = Window(node, ["containerd"], seconds).cpu_ms_a_minute["containerd"]
-    node.sh("systemctl start kubelet")
-    return {"CPU that we cause in containerd and its shims, % of a core": f"{(with_us - without) / 600:.2f}"}
-
-
-def recovery_rows(name: str, recoveries: list[Recovery], fault: str = "Freeze") -> Column:
-    return {
-        f"{fault} to detection by {name}, s": spread([recovery.detected for recovery in recoveries]),
-        f"{fault} to answer with {name}, s": spread([recovery.answered for recovery in recoveries]),
-    }
-
-
-def recoveries_from(node: Node, fault: str, tries: int) -> list[Recovery]:
-    phases = random.Random(1)
-    recoveries = []
-    for _ in range(tries):
-        node.watchdog.wait_until_healthy()
-        # Or else each fault would fall at the same point between two probes.
-        time.sleep(5 + phases.uniform(0, 5))
-        recoveries.append(freeze(node, WE_HAVE_NOTICED, fault))
-    return recoveries
-
-
-def our_recovery(node: Node, tries: int) -> Column:
-    report(f"freezes and deadlocks under {US}")
-    node.watchdog.start()
-    rows = recovery_rows(US, recoveries_from(node, STOP, tries))
-    rows |= recovery_rows(US, recoveries_from(node, DEADLOCK.format(pid="$pid"), max(tries // 3, 1)), "Deadlock")
-    node.watchdog.wait_until_healthy()
-    stall = "none" if survives_a_stall(node, 10) else "RESTARTED"
-    node.watchdog.stop()
-    return rows | {f"Restarts by {US} for a 10 s stall": stall}
-
-
-def peer_recovery(node: Node, peer: Peer) -> Column:
-    report(f"a freeze under {peer.name}, for up to {GIVE_UP} s")
-    peer.start(node, npd_checks=("containerd",))
-    time.sleep(5)
-    recovery = freeze(node, f"grep -q detected {peer.log}")
-    peer.stop(node)
-    return recovery_rows(peer.name, [recovery])
-
-
-def measure_pods(pods: int, arguments: argparse.Namespace) -> Column:
-    with lab_node(arguments.program, "--k8s") as node:
-        node.pods(*(f"pod-{number}" for number in range(pods)))
-        others = [*peers(), IDLE_CLIENT]
-        for peer in others:
-            peer.start(node, npd_checks=("containerd",))
-        node.watchdog.start(MANY_RESTARTS)
-        column = steady_cost(node, others, arguments.seconds)
-        for peer in others:
-            peer.stop(node)
-        column |= caused_cost(node, arguments.seconds)
-        if arguments.tries > 0:
-            column |= our_recovery(node, arguments.tries)
-        for peer in peers() if pods in arguments.peers_at else []:
-            column |= peer_recovery(node, peer)
-        return column
-
-
-def measure_fake(containers: int, arguments: argparse.Namespace) -> Column:
-    with lab_node(arguments.program) as node:
+def measure_fake(containers: int, arguments: argparse.Namespace) -> Rows:
+    report(f"Measuring with {containers} fake containers")
+    with lab_bench(arguments) as bench:
+        node = bench.node
         node.sh("systemctl stop docker.socket docker containerd")
         node.put(HERE / "crowded_cri.py", "/run/lab/crowded_cri.py")
         node.spawn("crowded", f"exec python3 /run/lab/crowded_cri.py {FAKE_SOCKET} {containers}")
         node.wait_until(lambda: node.ok(f"test -S {FAKE_SOCKET}"), what="the fake CRI server")
-        node.watchdog.start(f"[Runtime crio]\nEndpoint={FAKE_SOCKET}\nUnit=crowded.service\n[Kubernetes]\nAccess=off\n")
-        return steady_cost(node, [], arguments.seconds)
+        bench.run_warm(f"[Runtime crio]\nEndpoint={FAKE_SOCKET}\nUnit=crowded.service\n[Kubernetes]\nAccess=off\n")
+        return bench.cost("Idle") | bench.check()
 
 
-def print_table(columns: dict[str, Column]) -> None:
+def print_table(columns: dict[str, Rows]) -> None:
     print(f"| measure | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
     for row in dict.fromkeys(row for column in columns.values() for row in column):
         print(f"| {row} | {' | '.join(column.get(row, '') for column in columns.values())} |")
@@ -159,30 +81,43 @@ def print_table(columns: dict[str, Column]) -> None:
     print(f"{os.cpu_count()} cores of {model[1] if model else os.uname().machine}, Linux {os.uname().release}.")
 
 
+def pods_and_stages(text: str) -> tuple[int, list[str]]:
+    count, _, names = text.partition(":")
+    wanted = names.split(",") if names else list(STAGES)
+    if unknown := [name for name in wanted if name not in STAGES]:
+        raise argparse.ArgumentTypeError(f"there is no stage \"{unknown[0]}\"; the stages are {', '.join(STAGES)}")
+    if not count.isdecimal() or not 0 < int(count) <= (MAX_PODS_WITH_CHURN if "churn" in wanted else MAX_PODS):
+        raise argparse.ArgumentTypeError(f"N is from 1 to {MAX_PODS}, or to {MAX_PODS_WITH_CHURN} with the stage churn")
+    return int(count), [name for name in STAGES if name in wanted]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
-        prog="./dev bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-        epilog="The defaults take about an hour. A list with no number skips that part. "
-        "If PEER_NPD names a folder with node-problem-detector and health-checker, that runs too.",
+        prog="./dev bench", description=__doc__,
+        epilog=f"The stages are {', '.join(STAGES)}. One that is named after a peer freezes containerd under that peer. "
+        f"With neither --pods nor --fake, it runs --pods {' '.join(DEFAULT_PODS)} --fake 250 2500, for over an hour. "
+        "If PEER_NPD names a folder with node-problem-detector and health-checker, the peer npd runs too.",
     )
     parser.add_argument("program", type=Path, help=argparse.SUPPRESS)
-    counts = {"type": int, "nargs": "*", "metavar": "N"}
-    parser.add_argument("--pods", **counts, default=[11, 110, 250], help="real pods, up to 250")
-    parser.add_argument("--fake", **counts, default=[250, 2500], help="containers of a fake CRI server")
-    parser.add_argument("--peers-at", **counts, default=[110], help="the pod counts at which peers face a freeze")
-    parser.add_argument("--seconds", type=int, default=150, help="the length of each measurement; under 60 it misses slow probes")
-    parser.add_argument("--tries", type=int, default=10, help="how often the watchdog faces a freeze; a third as often, a deadlock")
+    parser.add_argument(
+        "--pods", type=pods_and_stages, nargs="+", metavar="N[:STAGE,...]", help="real pods, with all stages or these"
+    )
+    parser.add_argument("--fake", type=int, nargs="+", default=[], metavar="N", help="containers of a fake CRI server")
+    parser.add_argument("--seconds", type=int, default=150, help="of each window (150); under 60 it misses slow probes")
+    parser.add_argument("--warm-up", type=int, default=60, help="seconds from a start to the first window (60)")
+    parser.add_argument("--tries", type=int, default=10, help="freezes under the watchdog (10); a third as many deadlocks")
     arguments = parser.parse_args()
-    if arguments.seconds < 1 or not all(0 < pods <= 250 for pods in arguments.pods):
-        parser.error("--seconds is at least 1, and --pods from 1 to 250")
+    if arguments.seconds < 1 or arguments.tries < 1:
+        parser.error("--seconds and --tries are at least 1")
+    if not arguments.pods and not arguments.fake:
+        arguments.pods, arguments.fake = list(map(pods_and_stages, DEFAULT_PODS)), [250, 2500]
 
-    runs = [(f"{count} pods", measure_pods, count) for count in arguments.pods]
-    runs += [(f"{count} fake containers", measure_fake, count) for count in arguments.fake]
-    columns = {}
+    columns: dict[str, Rows] = {}
     try:
-        for title, measure, count in runs:
-            report(f"with {title}")
-            columns[title] = measure(count, arguments)
+        if arguments.pods:
+            measure_pods(arguments, columns)
+        for count in arguments.fake:
+            columns[f"{count} fake containers"] = measure_fake(count, arguments)
     except KeyboardInterrupt:
         sys.exit(130)
     finally:

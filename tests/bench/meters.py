@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 from harness import Node
 
@@ -11,7 +12,7 @@ def _cgroup_file(node: Node, unit: str, name: str) -> str:
     return node.sh(f"cat /sys/fs/cgroup/{{,unified/}}system.slice/{unit}.service/{name}", check=False)
 
 
-def _cpu_ms(node: Node, unit: str) -> float:
+def cpu_ms(node: Node, unit: str) -> float:
     return int(_cgroup_file(node, unit, "cpu.stat").split()[1]) / 1000
 
 
@@ -21,20 +22,20 @@ def pss_mib(node: Node, unit: str) -> float:
 
 
 class Window:
-    """The cost of some units over a stretch of time."""
+    """The CPU of some units over a stretch of time, and the memory of those in `sampled`."""
 
     SAMPLES = 10
 
-    def __init__(self, node: Node, units: list[str], seconds: int) -> None:
-        before = {unit: (_cpu_ms(node, unit), time.monotonic()) for unit in units}
-        self.pss_mib: dict[str, list[float]] = {unit: [] for unit in units}
+    def __init__(self, node: Node, units: list[str], seconds: int, sampled: Sequence[str] = ()) -> None:
+        before = {unit: (cpu_ms(node, unit), time.monotonic()) for unit in units}
+        self.pss_mib: dict[str, list[float]] = {unit: [] for unit in sampled}
         end = time.monotonic() + seconds
         for left in range(self.SAMPLES, 0, -1):
             time.sleep(max(end - time.monotonic(), 0) / left)
-            for unit in units:
+            for unit in sampled:
                 self.pss_mib[unit].append(pss_mib(node, unit))
         self.cpu_ms_a_minute = {
-            unit: (_cpu_ms(node, unit) - cpu) * 60 / (time.monotonic() - at) for unit, (cpu, at) in before.items()
+            unit: (cpu_ms(node, unit) - cpu) * 60 / (time.monotonic() - at) for unit, (cpu, at) in before.items()
         }
 
 
