@@ -192,9 +192,14 @@ std::vector<LoadedUnit> Systemd::loaded_units(const std::vector<std::string>& na
   const char* name = nullptr;
   const char* load_state = nullptr;
   const char* active_state = nullptr;
+  const char* job = nullptr;
   while (sd_bus_message_read(reply.get(), "(ssssssouso)", &name, nullptr, &load_state, &active_state, nullptr,
-                             nullptr, nullptr, nullptr, nullptr, nullptr) > 0) {
-    if (std::string_view(load_state) != "not-found") units.push_back({name, active_state});
+                             nullptr, nullptr, nullptr, &job, nullptr) > 0) {
+    // Between two automatic restarts, a service is inactive for a moment.
+    const bool starting =
+        std::string_view(active_state) == "inactive" && std::string_view(job).ends_with("start");
+    if (std::string_view(load_state) != "not-found")
+      units.push_back({name, starting ? "activating" : active_state});
   }
   return units;
 }

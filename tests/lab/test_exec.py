@@ -223,7 +223,8 @@ def test_timeouts_in_many_containers_are_one_finding_that_escalates(node, pace):
     for name in ("one", "two", "three", "four"):
         node.docker_run(name)
     docker = node.main_pid("docker")
-    policy = pace.policy("[Check exec]\nPeriodSec=2s\nTimeoutSec=1s", "[Exec all]\nContainer=*\nCommand=sleep 1000\n")
+    # On a busy host an exec can take a second to start, and would rightly be put down to a lack of CPU.
+    policy = pace.policy("[Check exec]\nPeriodSec=2s\nTimeoutSec=4s", "[Exec all]\nContainer=*\nCommand=sleep 1000\n")
     node.watchdog.start(policy)
 
     node.watchdog.wait_for_incident("ExecTimeout", "escalated")

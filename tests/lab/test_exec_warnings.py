@@ -51,7 +51,9 @@ def test_what_probes_leave_behind_is_named_and_a_workloads_own_processes_are_not
     health = "--health-interval 2s --health-timeout 30s --health-cmd 'usleep 100000 & exec true'"
     zombies = node.docker_run("zombies", "sleep", "900", options=health)
     node.docker_run("steady")
-    node.sh("for i in $(seq 6); do docker exec -d steady sh -c 'sleep 904 &'; docker exec -d steady sleep 905; done")
+    # All at once: one after another on a busy host, they would be a pile that grows.
+    node.sh("for i in $(seq 6); do docker exec -d steady sh -c 'sleep 904 &' & done; wait")
+    node.sh("for i in $(seq 6); do docker exec -d steady sleep 905; done")
     for pattern in ("sleep 901", "sleep 902", "sleep 903", "sleep 904", "sleep 905"):
         wait_until(lambda: int(node.sh(f"pgrep -cxf '{pattern}'", check=False)) >= 6, 240, f"many of {pattern}")
 

@@ -28,17 +28,7 @@ bool is_proxied(int pid, const std::string& kubeconfig) {
          !kubernetes::bypasses_proxy(config->server.host, config->server.port, variable("NO_PROXY"));
 }
 
-}  // namespace
-
-Result<Lease> parse_lease(const Json& object) {
-  const std::optional<WallTime> renewed = kubernetes::parse_timestamp(object["spec"]["renewTime"].text());
-  const std::int64_t seconds = object["spec"]["leaseDurationSeconds"].integer();
-  if (!renewed || seconds <= 0 || seconds > INT32_MAX) return invalid("the Lease has no time or no duration");
-  return Lease{object["metadata"]["name"].text(), *renewed, std::chrono::seconds(seconds)};
-}
-
-Result<Lease> probe_lease(const LeaseProbe& request, Deadline job_deadline) {
-  const Deadline deadline(job_deadline.left() * 9 / 10);
+Result<Lease> read_and_update(const LeaseProbe& request, Deadline deadline) {
   const auto target = kubernetes::resolve(request.target);
   if (!target) return target.error();
   const std::string path = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/" +
@@ -61,6 +51,25 @@ Result<Lease> probe_lease(const LeaseProbe& request, Deadline job_deadline) {
   lease->write_problem = written ? "" : written.error().message;
   lease->proxied = is_proxied(request.kubelet_pid, target->kubeconfig);
   return lease;
+}
+
+}  // namespace
+
+Result<Lease> parse_lease(const Json& object) {
+  const std::optional<WallTime> renewed = kubernetes::parse_timestamp(object["spec"]["renewTime"].text());
+  const std::int64_t seconds = object["spec"]["leaseDurationSeconds"].integer();
+  if (!renewed || seconds <= 0 || seconds > INT32_MAX) return invalid("the Lease has no time or no duration");
+  return Lease{object["metadata"]["name"].text(), *renewed, std::chrono::seconds(seconds)};
+}
+
+Result<Lease> probe_lease(const LeaseProbe& request, Deadline job_deadline) {
+  const Deadline deadline(job_deadline.left() * 9 / 10);
+  // A conflict is no fault of the server: the kubelet, the service or a `check` wrote after our read.
+  for (int attempts_left = 3;; --attempts_left) {
+    Result<Lease> lease = read_and_update(request, deadline);
+    if (!lease || attempts_left == 1 || !lease->write_problem.value_or("").starts_with("HTTP 409"))
+      return lease;
+  }
 }
 
 }  // namespace watchdog::kubelet

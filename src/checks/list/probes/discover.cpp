@@ -236,7 +236,9 @@ void Discoverer::consider(int pid) {
   if (is_kubelet) {
     // The one that a service runs wins over `kubelet --version` in someone's shell.
     if (kubelet_ && (!kubelet_->unit.empty() || unit.empty())) return;
-    kubelet_ = describe_kubelet(stat->id, std::move(unit), read_arguments(pid).value_or({}), embeds_kubelet);
+    // One that is exiting has lost its arguments, and seems to be in no unit.
+    if (std::vector<std::string> command = read_arguments(pid).value_or({}); !command.empty())
+      kubelet_ = describe_kubelet(stat->id, std::move(unit), std::move(command), embeds_kubelet);
     return;
   }
   if (std::ranges::any_of(daemons_, [pid](const Runtime& known) { return known.process.pid == pid; })) return;
