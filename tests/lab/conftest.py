@@ -45,9 +45,13 @@ def needs_qemu(item: pytest.Item) -> bool:
     return bool(item.get_closest_marker("needs_controllers")) and profile_of(item) == "current" and not HOST_IS_UNIFIED
 
 
+def is_left_out(item: pytest.Item) -> bool:
+    return needs_qemu(item) or (bool(item.get_closest_marker("needs_npd")) and not os.environ.get("PEER_NPD"))
+
+
 def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(items=[item for item in items if needs_qemu(item)])
-    items[:] = [item for item in items if not needs_qemu(item)]
+    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+    items[:] = [item for item in items if not is_left_out(item)]
     if hasattr(config, "workerinput"):
         items.sort(key=expected_seconds, reverse=True)
 

@@ -97,8 +97,7 @@ def parse_notes(text: str) -> list[Note]:
     return [Note(float(at), what, unit) for at, what, unit in map(str.split, text.splitlines())]
 
 
-def _install_npd(node: Node, note: str, checks: tuple[str, ...]) -> str:
-    """Returns the command that runs it."""
+def put_npd_programs(node: Node) -> None:
     folder = Path(os.environ["PEER_NPD"])
     for program in ("node-problem-detector", "health-checker"):
         node.put(folder / program, f"{NPD_FOLDER}/{program}")
@@ -106,6 +105,11 @@ def _install_npd(node: Node, note: str, checks: tuple[str, ...]) -> str:
         node.put(folder / "crictl", f"{NPD_FOLDER}/crictl")
     else:
         node.write(f"{NPD_FOLDER}/crictl", "#!/bin/sh\nexec timeout 10 ctr -n k8s.io containers ls -q\n", mode=0o755)
+
+
+def _install_npd(node: Node, note: str, checks: tuple[str, ...]) -> str:
+    """Returns the command that runs it."""
+    put_npd_programs(node)
     node.write(f"{NPD_FOLDER}/check", f"#!/bin/sh\n{note}{NPD_WRAPPER}", mode=0o755)
     for unit in checks:
         condition = f"{unit.title()}Unhealthy"
