@@ -12,6 +12,8 @@
 namespace watchdog::tasks {
 namespace {
 
+constexpr Duration bundle_timeout = 1s;
+
 std::string read_in(const std::string& folder, std::string_view name) {
   return std::string(trim(read_or_empty(cat(folder, '/', name))));
 }
@@ -47,8 +49,26 @@ Bundle read_bundle_files(const std::string& folder) {
 
 }  // namespace
 
-Bundle read_bundle(const std::string& folder, Duration timeout) {
-  return read_bounded(folder, timeout, read_bundle_files);
+Bundle read_bundle(const std::string& folder) {
+  return read_bounded(folder, bundle_timeout, read_bundle_files);
+}
+
+// A thread for each would wait for a CPU twice for every bundle, so that is done only if one of them blocks.
+std::vector<Bundle> read_bundles(const std::string& parent, const std::vector<std::string>& ids,
+                                 Deadline deadline) {
+  const auto timeout = [deadline] { return std::min(bundle_timeout, deadline.left() / 4); };
+  const auto read_each = [parent, ids](auto read) {
+    std::vector<Bundle> bundles;
+    bundles.reserve(ids.size());
+    for (const std::string& id : ids) bundles.push_back(read(cat(parent, '/', id)));
+    return bundles;
+  };
+  if (ids.size() > 1) {
+    auto all = read_or_abandon(parent, timeout(), [read_each] { return read_each(read_bundle_files); });
+    if (all) return std::move(*all);
+  }
+  return read_each(
+      [&](const std::string& folder) { return read_bounded(folder, timeout(), read_bundle_files); });
 }
 
 void learn_from(const Bundle& bundle, Shim& shim) {

@@ -5,6 +5,7 @@
 
 #include "checks/tasks/jobs.h"
 #include "host/cgroup.h"
+#include "host/deadline.h"
 
 // The folders in which containerd keeps its tasks, and the cgroups that those run in.
 namespace watchdog::tasks {
@@ -16,10 +17,11 @@ struct Bundle {
   bool sandboxed = false;
 };
 
-inline constexpr Duration bundle_timeout = 1s;
-
 // Empty if the folder is not there, or does not answer in time.
-Bundle read_bundle(const std::string& folder, Duration timeout = bundle_timeout);
+Bundle read_bundle(const std::string& folder);
+// The same for several entries of one folder, in their order.
+std::vector<Bundle> read_bundles(const std::string& parent, const std::vector<std::string>& ids,
+                                 Deadline deadline);
 // Adds what one of its bundles says about a shim.
 void learn_from(const Bundle& bundle, Shim& shim);
 

@@ -183,18 +183,26 @@ Result<ProcessScanner::Folder> ProcessScanner::read_folder(const std::string& pa
   if (!entries) return entries.error();
   Folder& before = folders_[path];
   Folder folder;
+  std::vector<std::string> unread;
   for (const auto& [id, inode, is_folder] : *entries) {
     if (id.starts_with('.')) continue;
     if (const auto known = before.find(id); known != before.end() && known->second.inode == inode) {
       folder.insert(before.extract(known));
-      continue;
+    } else {
+      folder[id].inode = inode;
+      unread.push_back(id);
     }
-    const Duration timeout = std::min(bundle_timeout, deadline.left() / 4);
-    KnownBundle& entry = folder[id] = {.bundle = read_bundle(cat(path, '/', id), timeout)};
+  }
+  std::vector<Bundle> bundles = read_bundles(path, unread, deadline);
+  for (std::size_t index = 0; index < unread.size(); ++index) {
+    KnownBundle& entry = folder[unread[index]];
+    entry.bundle = std::move(bundles[index]);
     const int pid = entry.bundle.init_pid;
-    if (entry.bundle.socket.empty() || shim_with(parent_of(pid)) == nullptr) continue;
-    entry.freezers = freezer_files(read_proc(pid, "cgroup"));
-    entry.inode = inode;
+    if (entry.bundle.socket.empty() || shim_with(parent_of(pid)) == nullptr) {
+      entry.inode = 0;
+    } else {
+      entry.freezers = freezer_files(read_proc(pid, "cgroup"));
+    }
   }
   return folder;
 }
