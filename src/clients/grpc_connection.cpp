@@ -1,6 +1,5 @@
 #include "clients/grpc_connection.h"
 
-#include <absl/synchronization/mutex.h>
 #include <grpc/byte_buffer_reader.h>
 #include <grpc/grpc.h>
 #include <grpc/grpc_posix.h>
@@ -11,28 +10,16 @@
 #include <array>
 #include <deque>
 #include <functional>
-#include <mutex>
 
 #include "base/text.h"
+#include "clients/grpc_startup.h"
 #include "host/unix_socket.h"
-
-// Not in gRPC's public headers. Weak, so that a release without it still links.
-__attribute__((weak)) void grpc_timer_manager_set_threading(bool enabled);
 
 namespace watchdog {
 namespace {
 
-// gRPC aborts when it cannot start a thread, as on a node with no pids left, so it must start none later.
-void initialize_grpc() {
-  // Debian's Abseil is a debug build, which would record the order in which every two locks are taken.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  grpc_init();
-  // Each timer that fires would start one. We need none, since call_all() keeps the deadline itself.
-  if (grpc_timer_manager_set_threading != nullptr) grpc_timer_manager_set_threading(false);
-  // Its thread pool goes with the last channel, and would come back with every probe.
-  [[maybe_unused]] static const grpc_channel* const keeper =
-      grpc_lame_client_channel_create("", GRPC_STATUS_UNAVAILABLE, "");
-}
+// For all that one connection has received. It leaves room for two lists of the largest size.
+constexpr std::size_t buffer_limit = 3 * GrpcConnection::reply_limit;
 
 std::string_view view_of(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
@@ -61,6 +48,7 @@ Error to_error(grpc_status_code code, std::string_view details) {
     case GRPC_STATUS_UNAUTHENTICATED:
       return {ErrorKind::denied, message};
     case GRPC_STATUS_RESOURCE_EXHAUSTED:
+      if (details == "Buffers full") return {ErrorKind::too_large, "the reply is over the limit"};
       return {contains(details, "larger than max") ? ErrorKind::too_large : ErrorKind::failed, message};
     default:
       return {ErrorKind::failed, message};
@@ -150,6 +138,8 @@ grpc_arg integer_arg(const char* key, std::size_t value) {
 }  // namespace
 
 struct GrpcConnection::Channel {
+  // gRPC enforces it only for as long as we hold it.
+  std::unique_ptr<grpc_resource_quota, void (*)(grpc_resource_quota*)> quota;
   std::unique_ptr<grpc_channel, void (*)(grpc_channel*)> handle;
 };
 
@@ -157,14 +147,20 @@ Result<GrpcConnection> GrpcConnection::open(const std::string& socket, Deadline 
   // We connect ourselves: gRPC would blur "refused", "denied" and "out of fds" into one status, and retry.
   Result<Fd> fd = connect_unix(socket, deadline);
   if (!fd) return fd.error();
-  static std::once_flag initialized;
-  std::call_once(initialized, initialize_grpc);
+  start_grpc();
+
+  // gRPC looks at a message's size only once it has all of it. The quota ends a call before that.
+  decltype(Channel::quota) quota(grpc_resource_quota_create("replies"), grpc_resource_quota_unref);
+  grpc_resource_quota_resize(quota.get(), buffer_limit);
 
   std::array settings{
       integer_arg(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, limit),
       integer_arg(GRPC_ARG_ENABLE_CHANNELZ, 0),
       integer_arg(GRPC_ARG_HTTP2_BDP_PROBE, 0),
       integer_arg(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, std::size_t{1} << 20U),
+      grpc_arg{GRPC_ARG_POINTER,
+               const_cast<char*>(GRPC_ARG_RESOURCE_QUOTA),
+               {.pointer = {quota.get(), grpc_resource_quota_arg_vtable()}}},
       grpc_arg{GRPC_ARG_STRING,
                const_cast<char*>(GRPC_ARG_DEFAULT_AUTHORITY),
                {.string = const_cast<char*>("localhost")}},
@@ -173,7 +169,8 @@ Result<GrpcConnection> GrpcConnection::open(const std::string& socket, Deadline 
   grpc_channel_credentials* credentials = grpc_insecure_credentials_create();
   grpc_channel* channel = grpc_channel_create_from_fd("localhost", fd->release(), credentials, &args);
   grpc_channel_credentials_release(credentials);
-  return GrpcConnection(std::make_shared<Channel>(Channel{{channel, grpc_channel_destroy}}));
+  return GrpcConnection(
+      std::make_shared<Channel>(Channel{std::move(quota), {channel, grpc_channel_destroy}}));
 }
 
 std::vector<Result<std::string>> GrpcConnection::call_all(const std::vector<GrpcCall>& calls,

@@ -2,6 +2,7 @@ sources += files(
   'docker.cpp',
   'docker_stacks.cpp',
   'grpc_connection.cpp',
+  'grpc_startup.cpp',
   'journal.cpp',
   'systemd.cpp',
   'unit_environment.cpp',
