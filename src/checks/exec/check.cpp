@@ -61,6 +61,7 @@ class CanaryCheck final : public Check {
   CheckInfo info() const override { return checks::exec; }
 
   void advance(Context& context) override {
+    if (context.policy_changed) reloaded_at_ = context.now;
     select(context);
     start_due(context);
     for (const Runtime& runtime : context.node.runtimes) probe_unit(context, runtime);
@@ -148,16 +149,20 @@ class CanaryCheck final : public Check {
     has_canaries_ = !canaries.empty();
     unmatched_.clear();
     unmatched_sections_.clear();
-    const bool all_listed =
-        context.node.discovered && std::ranges::all_of(context.node.runtimes, [](const Runtime& runtime) {
-          return runtime.listed_at || runtime.health == Health::stopped;
-        });
+    // A list keeps only the labels that the policy of its time asked for.
+    const auto all_listed = [&](const Canary& canary) {
+      const std::optional<Time> since = canary.labels.empty() ? std::nullopt : reloaded_at_;
+      return context.node.discovered &&
+             std::ranges::all_of(context.node.runtimes, [since](const Runtime& runtime) {
+               return runtime.listed_at > since || runtime.health == Health::stopped;
+             });
+    };
     std::map<TargetId, Target> targets;
     for (const Canary& canary : canaries) {
       const std::vector<Selected> selected = select_containers(canary, context.node);
       if (selected.empty() && canary.from_command_line) {
         unmatched_ = join(canary.containers, " ");
-      } else if (selected.empty() && all_listed) {
+      } else if (selected.empty() && all_listed(canary)) {
         unmatched_sections_.push_back(canary.name);
       }
       for (const auto& [runtime, container] : selected) {
@@ -259,6 +264,7 @@ class CanaryCheck final : public Check {
   std::map<std::string, Probe<UnitProbe>> units_;  // By runtime.
   ListStates selected_from_;
   std::optional<Time> selected_at_;
+  std::optional<Time> reloaded_at_;
   bool has_canaries_ = false;
   std::string unmatched_;  // The argument of `check --exec`, if it matches no container.
   std::vector<std::string> unmatched_sections_;

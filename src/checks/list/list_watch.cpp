@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "checks/exec/keys.h"
 #include "checks/list/keys.h"
 #include "checks/list/reasons.h"
 #include "checks/list/restart.h"
@@ -162,6 +163,10 @@ void ListWatch::on_new_process(Runtime& runtime, bool is_running) {
 void ListWatch::start_list(Context& context, const Runtime& runtime, bool guarded) {
   ListProbe probe{
       .endpoint = runtime.endpoint, .known_digest = digest_, .skip_status = runtime.runs_cni_plugin};
+  for (const std::string& section : context.policy.instances("Exec")) {
+    for (const std::string& label : context.policy.words(exec::keys::label, section))
+      probe.labels.push_back(label.substr(0, label.find('=')));
+  }
   if (guarded && !runtime.unit.empty()) {
     probe.guard_pid = daemon_.unit ? daemon_.unit->main.pid : runtime.process.pid;
     if (daemon_.unit && daemon_.unit->socket_activated) probe.guard_unit = runtime.unit;

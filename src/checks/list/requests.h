@@ -55,6 +55,7 @@ struct ListProbe {
   std::string guard_unit;
   // CRI's Status waits for CNI plugins, and may start one. A hung plugin must not look like a hung daemon.
   bool skip_status = false;
+  std::vector<std::string> labels;  // The keys of those that the inventory keeps.
 };
 
 // The cheapest call that the daemon has, on a new connection. Any answer will do.

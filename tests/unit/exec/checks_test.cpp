@@ -340,6 +340,19 @@ TEST(Exec, ASectionThatMatchesNothingIsAGap) {
   EXPECT_THAT(node.report().gaps, IsEmpty());
 }
 
+TEST(Exec, ANewLabelIsUnmatchedOnlyAfterTheNextList) {
+  ExecNode node("");
+  node.containerd().listed_at = node.now();
+  node.run_for(1s);
+  node.set_policy("[Exec new]\nCommand=true\nLabel=team");
+  node.run_for(3s);
+  EXPECT_THAT(node.report().gaps, IsEmpty());
+
+  node.containerd().listed_at = node.now();
+  node.run_for(1s);
+  EXPECT_EQ(node.report().gaps.size(), 1U);
+}
+
 TEST(Exec, StaysOutOfAWedgedContainerAndOfARuntimeThatDoesNotAnswer) {
   ExecNode node(everywhere, false, {add_exec_module, add_wedged_shim});
   node.containerd().health = Health::failing;

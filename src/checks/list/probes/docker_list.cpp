@@ -41,7 +41,7 @@ std::string name_in(const Json& listed) {
   return names.empty() ? "" : std::string(base_name(names.front().text()));
 }
 
-Container to_container(const Json& listed) {
+Container to_container(const Json& listed, const ListProbe& probe) {
   constexpr std::int64_t latest = std::int64_t{1} << 40;
   Container container{
       .id = listed["Id"].text(),
@@ -51,7 +51,7 @@ Container to_container(const Json& listed) {
           WallTime(std::chrono::seconds(std::clamp<std::int64_t>(listed["Created"].integer(), 0, latest)))};
   const Json& labels = listed["Labels"];
   for (std::size_t index = 0; index < labels.keys().size(); ++index)
-    add_label(container, labels.keys()[index], labels.items()[index].text());
+    add_label(container, labels.keys()[index], labels.items()[index].text(), probe.labels);
   return container;
 }
 
@@ -63,15 +63,18 @@ Result<ListReply> list_in(const std::string& api, const ListProbe& probe, Deadli
   if (list.failed_with(ErrorKind::too_large)) return list.error();
   if (!list || list->type() != Json::Type::array)
     return Error{ErrorKind::invalid, "the list is not a JSON array"};
+  if (list->items().size() > max_list_entries) return Error{ErrorKind::too_large, "the list is too long"};
 
-  ListReply reply{.docker_api = api, .bytes = std::ssize(response->body)};
+  ListReply reply{.docker_api = api,
+                  .bytes = std::ssize(response->body),
+                  .digest = digest_of(join(probe.labels, " "), 0)};
   for (const Json& listed : list->items()) {
     reply.digest += digest_of(listed["Id"].text() + name_in(listed),
                               static_cast<std::uint64_t>(docker_state(listed["State"].text())));
   }
   if (reply.digest == probe.known_digest) return reply;
   reply.inventory.emplace();
-  for (const Json& listed : list->items()) reply.inventory->containers.push_back(to_container(listed));
+  for (const Json& listed : list->items()) reply.inventory->containers.push_back(to_container(listed, probe));
   return reply;
 }
 

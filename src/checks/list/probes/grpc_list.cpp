@@ -42,7 +42,7 @@ std::string annotation(const Listed& listed, std::string_view key) {
 }
 
 Inventory to_inventory(const cri::ListContainersResponse& containers,
-                       const cri::ListPodSandboxResponse& sandboxes) {
+                       const cri::ListPodSandboxResponse& sandboxes, const ListProbe& probe) {
   Inventory inventory;
   for (const cri::Container& listed : containers.containers()) {
     Container& container =
@@ -51,14 +51,16 @@ Inventory to_inventory(const cri::ListContainersResponse& containers,
                                                     .name = listed.metadata().name(),
                                                     .state = to_state(listed.state()),
                                                     .created = from_nanoseconds(listed.created_at())});
-    for (const cri::Pair& label : listed.labels()) add_label(container, label.key(), label.value());
+    for (const cri::Pair& label : listed.labels())
+      add_label(container, label.key(), label.value(), probe.labels);
     container.image = listed.image_ref();
     const auto grace = parse_integer(annotation(listed, "io.kubernetes.pod.terminationGracePeriod"));
     container.grace_period = std::clamp<std::int64_t>(grace.value_or(0), 0, forever / 1s) * 1s;
   }
   for (const cri::PodSandbox& listed : sandboxes.items()) {
     Container labelled;
-    for (const cri::Pair& label : listed.labels()) add_label(labelled, label.key(), label.value());
+    for (const cri::Pair& label : listed.labels())
+      add_label(labelled, label.key(), label.value(), probe.labels);
     inventory.sandboxes.push_back(
         {.id = listed.id(),
          .pod = cat(listed.metadata().pod_namespace(), "/", listed.metadata().name()),
@@ -70,59 +72,6 @@ Inventory to_inventory(const cri::ListContainersResponse& containers,
          .source = annotation(listed, "kubernetes.io/config.source")});
   }
   return inventory;
-}
-
-Result<ListReply> list_cri(const GrpcConnection& connection, const ListProbe& probe, CriApi api,
-                           Deadline deadline) {
-  std::vector<GrpcCall> calls;
-  for (const char* method : {"Version", "ListContainers", "ListPodSandbox"})
-    calls.push_back({cri_method(api, method), ""});
-  if (!probe.skip_status) calls.push_back({cri_method(api, "Status"), ""});
-  // CRI answers from memory; this reaches containerd's database too.
-  const bool native = probe.endpoint.kind == RuntimeKind::containerd;
-  if (native) calls.push_back({"/containerd.services.namespaces.v1.Namespaces/List", ""});
-  Replies replies = connection.call_all(calls, deadline);
-  if (native && replies.back().failed_with(ErrorKind::unimplemented)) replies.pop_back();
-  if (const std::optional<Error> error = first_error(replies)) return *error;
-
-  const Error malformed{ErrorKind::invalid, "the list is not valid protobuf"};
-  const auto version = GrpcConnection::parse<cri::VersionResponse>(replies[0]);
-  const auto container_digest = digest_of_cri_list(*replies[1], cri::Container::kStateFieldNumber);
-  const auto sandbox_digest = digest_of_cri_list(*replies[2], cri::PodSandbox::kStateFieldNumber);
-  if (!version || !container_digest || !sandbox_digest) return malformed;
-  ListReply reply{.cri = api,
-                  .version = version->runtime_version(),
-                  .bytes = static_cast<std::int64_t>(std::max(replies[1]->size(), replies[2]->size())),
-                  .digest = *container_digest + *sandbox_digest};
-  if (!probe.skip_status) {
-    const auto status = GrpcConnection::parse<cri::StatusResponse>(replies[3]);
-    if (status) reply.network_problem = network_problem_in(*status);
-  }
-  if (reply.digest == probe.known_digest) return reply;
-
-  const auto containers = GrpcConnection::parse<cri::ListContainersResponse>(replies[1]);
-  const auto sandboxes = GrpcConnection::parse<cri::ListPodSandboxResponse>(replies[2]);
-  if (!containers || !sandboxes) return malformed;
-  reply.inventory = to_inventory(*containers, *sandboxes);
-  return reply;
-}
-
-Result<ListReply> list_without_cri(const GrpcConnection& connection, const ListProbe& probe,
-                                   Deadline deadline) {
-  ListReply reply{.cri = CriApi::none, .inventory = Inventory{}};
-  if (probe.endpoint.kind != RuntimeKind::containerd) return reply;
-  // The filter matches nothing: containerd walks its containers, and spares us their specifications.
-  containerd_daemon::ListContainersRequest none;
-  none.add_filters("id==runtime-watchdog");
-  const Replies replies = connection.call_all(
-      {{native_version, ""},
-       {"/containerd.services.containers.v1.Containers/List", none.SerializeAsString(), "moby"}},
-      deadline);
-  if (const std::optional<Error> error = first_error(replies)) return *error;
-  const auto version = GrpcConnection::parse<containerd_daemon::VersionResponse>(replies[0]);
-  if (!version) return version.error();
-  reply.version = version->version();
-  return reply;
 }
 
 using google::protobuf::internal::WireFormatLite;
@@ -156,6 +105,73 @@ bool visit_fields(std::string_view message, Visit visit) {
     if (!visit(field)) return false;
   }
   return input.ConsumedEntireMessage();
+}
+
+bool is_too_long(std::string_view list) {
+  constexpr std::size_t max_fields = 1'000'000;
+  std::size_t entries = 0;
+  std::size_t fields = 0;
+  visit_fields(list, [&](const Field& entry) {
+    visit_fields(entry.bytes.value_or(""),
+                 [&fields](const Field& /*field*/) { return ++fields <= max_fields; });
+    return ++entries <= max_list_entries;
+  });
+  return entries > max_list_entries || fields > max_fields;
+}
+
+Result<ListReply> list_cri(const GrpcConnection& connection, const ListProbe& probe, CriApi api,
+                           Deadline deadline) {
+  std::vector<GrpcCall> calls;
+  for (const char* method : {"Version", "ListContainers", "ListPodSandbox"})
+    calls.push_back({cri_method(api, method), ""});
+  if (!probe.skip_status) calls.push_back({cri_method(api, "Status"), ""});
+  // CRI answers from memory; this reaches containerd's database too.
+  const bool native = probe.endpoint.kind == RuntimeKind::containerd;
+  if (native) calls.push_back({"/containerd.services.namespaces.v1.Namespaces/List", ""});
+  Replies replies = connection.call_all(calls, deadline);
+  if (native && replies.back().failed_with(ErrorKind::unimplemented)) replies.pop_back();
+  if (const std::optional<Error> error = first_error(replies)) return *error;
+
+  const Error malformed{ErrorKind::invalid, "the list is not valid protobuf"};
+  const auto version = GrpcConnection::parse<cri::VersionResponse>(replies[0]);
+  const auto container_digest = digest_of_cri_list(*replies[1], cri::Container::kStateFieldNumber);
+  const auto sandbox_digest = digest_of_cri_list(*replies[2], cri::PodSandbox::kStateFieldNumber);
+  if (!version || !container_digest || !sandbox_digest) return malformed;
+  ListReply reply{.cri = api,
+                  .version = version->runtime_version(),
+                  .bytes = static_cast<std::int64_t>(std::max(replies[1]->size(), replies[2]->size())),
+                  .digest = *container_digest + *sandbox_digest + digest_of(join(probe.labels, " "), 0)};
+  if (!probe.skip_status) {
+    const auto status = GrpcConnection::parse<cri::StatusResponse>(replies[3]);
+    if (status) reply.network_problem = network_problem_in(*status);
+  }
+  if (reply.digest == probe.known_digest) return reply;
+  if (is_too_long(*replies[1]) || is_too_long(*replies[2]))
+    return Error{ErrorKind::too_large, "the list is too long"};
+
+  const auto containers = GrpcConnection::parse<cri::ListContainersResponse>(replies[1]);
+  const auto sandboxes = GrpcConnection::parse<cri::ListPodSandboxResponse>(replies[2]);
+  if (!containers || !sandboxes) return malformed;
+  reply.inventory = to_inventory(*containers, *sandboxes, probe);
+  return reply;
+}
+
+Result<ListReply> list_without_cri(const GrpcConnection& connection, const ListProbe& probe,
+                                   Deadline deadline) {
+  ListReply reply{.cri = CriApi::none, .inventory = Inventory{}};
+  if (probe.endpoint.kind != RuntimeKind::containerd) return reply;
+  // The filter matches nothing: containerd walks its containers, and spares us their specifications.
+  containerd_daemon::ListContainersRequest none;
+  none.add_filters("id==runtime-watchdog");
+  const Replies replies = connection.call_all(
+      {{native_version, ""},
+       {"/containerd.services.containers.v1.Containers/List", none.SerializeAsString(), "moby"}},
+      deadline);
+  if (const std::optional<Error> error = first_error(replies)) return *error;
+  const auto version = GrpcConnection::parse<containerd_daemon::VersionResponse>(replies[0]);
+  if (!version) return version.error();
+  reply.version = version->version();
+  return reply;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "host/handlers.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/text.h"
@@ -31,14 +32,15 @@ Result<ListReply> list_containers(const ListProbe& probe, Deadline deadline) {
 
 }  // namespace
 
-void add_label(Container& container, std::string_view key, std::string_view value) {
+void add_label(Container& container, std::string_view key, std::string_view value,
+               const std::vector<std::string>& wanted) {
   if (key == "io.kubernetes.pod.uid") {
     container.pod_uid = value;
   } else if (key == "io.kubernetes.pod.namespace") {
     container.pod.insert(0, cat(value, "/"));
   } else if (key == "io.kubernetes.pod.name") {
     container.pod += value;
-  } else if (key != "io.kubernetes.container.name") {
+  } else if (key != "io.kubernetes.container.name" && std::ranges::find(wanted, key) != wanted.end()) {
     container.labels.emplace(key, shorten(value, 256));
   }
 }

@@ -31,6 +31,9 @@ Result<list::Activity> read_activity(const list::ActivityProbe& probe, Deadline 
 Result<UnitState> read_unit(Systemd& systemd, const std::string& name);
 Result<std::uint32_t> count_unit_failures(const UnitFailuresProbe& probe, Deadline deadline);
 
+// An entry of two bytes takes hundreds once it is parsed. No real list of 16 MiB has this many.
+inline constexpr std::size_t max_list_entries = 100'000;
+
 // containerd, CRI-O and cri-dockerd.
 Result<ListReply> list_over_grpc(const ListProbe& probe, Deadline deadline);
 Result<Done> ping_over_grpc(const Endpoint& endpoint, Deadline deadline);
@@ -49,7 +52,8 @@ inline std::uint64_t digest_of(std::string_view id, std::uint64_t state) {
 // are most of the bytes, so a list that has not changed is never parsed. Nothing if the encoding is broken.
 std::optional<std::uint64_t> digest_of_cri_list(std::string_view list, int state_field);
 
-// Moves the kubelet's own labels into the container's fields, and keeps the rest.
-void add_label(Container& container, std::string_view key, std::string_view value);
+// Moves the kubelet's own labels into the container's fields, and keeps those of the rest that are wanted.
+void add_label(Container& container, std::string_view key, std::string_view value,
+               const std::vector<std::string>& wanted = {});
 
 }  // namespace watchdog
