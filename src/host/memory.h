@@ -17,6 +17,8 @@ class HeapTrimmer {
  public:
   explicit HeapTrimmer(bool locked) : locked_(locked) {}
   void trim_if_due(Time now);
+  // For work that takes much memory for a moment.
+  void hurry() { next_ = {}; }
 
  private:
   bool locked_;

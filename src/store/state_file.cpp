@@ -1,5 +1,6 @@
 #include "store/state_file.h"
 
+#include <malloc.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -120,7 +121,10 @@ void add_store_handlers(Handlers& handlers) {
   handlers.add<SaveState>([main](const SaveState& request, Deadline) {
     // No backup is better than a stale one.
     if (!write_state(backup_path(), request.snapshot)) unlink(backup_path().c_str());
-    return save_state(main, request.snapshot);
+    Result<Done> saved = save_state(main, request.snapshot);
+    // The JSON of all incidents took many times their own size.
+    malloc_trim(0);
+    return saved;
   });
   handlers.add<SaveSpareState>(
       [spare](const SaveSpareState& request, Deadline) { return save_state(spare, request.snapshot); });
