@@ -5,6 +5,7 @@ from __future__ import annotations
 from textwrap import dedent
 from typing import Protocol
 
+import control
 from events.harmless import CLOCK_OFFSET, FAKE_CLOCK
 from faults.daemons import drop_in
 from harness import Node, Pace
@@ -16,7 +17,7 @@ FIELDS = ("reason", "severity", "runtime", "unit", "pod", "container", "path", "
 
 REPAIRED_REASONS = [
     "RuntimeDown", "RuntimeUnresponsive", "KubeletUnresponsive", "ShimUnresponsive", "OciRuntimeHung", "GhostContainer",
-    "LeakedShim", "CniHung", "MountBusy",
+    "LeakedShim", "CniHung", "MountBusy", "NetworkNotReady", "KubeletDown", "KubeletDisconnected",
 ]
 POLICY = dedent(
     """
@@ -54,6 +55,11 @@ QUICK = """
     PeriodSec=20s
     [Rule ExecErrorRate]
     PeriodSec=10s
+    [Rule ExecLeftovers]
+    PeriodSec=10s
+    AfterSec=20s
+    [Rule NetworkNotReady]
+    AfterSec=30s
     [Rule ReservationExceeded]
     ForSec=20s
 """
@@ -107,6 +113,20 @@ class Watchdog:
 
     def patience(self, seconds: float) -> float:
         return 1.5 * seconds + 150
+
+
+class Nobody:
+    name = control.NAME
+
+    def claims(self) -> list[Claim]:
+        return []
+
+    def history(self) -> tuple[list[Claim], list[Claim]]:
+        return [], []
+
+    def patience(self, seconds: float) -> float:
+        """By then the watchdog should have ended the fault."""
+        return seconds
 
 
 class RunningPeer:

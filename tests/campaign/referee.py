@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Callable, Iterator
 
+import plan
 import score
 import stage
 from contenders import Contender
 from events import Event
 from harness import Node, Pace
 from plan import Round
+from pod_log import PodLog
 from score import Claim
 from side_effects import SideEffects
 
@@ -24,6 +26,7 @@ POLL_SECONDS = 2
 # Until a fault is named, the campaign looks at it only in every so many polls.
 IDLE_POLLS = 8
 SECONDS_TO_CLEAR = 180
+DOCKER_FACTS = "{{.State.Status}}, exit code {{.State.ExitCode}}, {{.RestartCount}} restarts"
 
 
 @dataclass
@@ -35,6 +38,7 @@ class Progress:
     undone: bool = False
     over: bool = False
     error: str = ""
+    facts: dict[str, Any] = field(default_factory=dict)
 
 
 @contextmanager
@@ -66,15 +70,18 @@ class Referee:
         self._left_over: set[tuple] = set()
         self._polls = 0
         self._host_load = 0.0
-        self._side_effects = SideEffects(node)
+        self._began = 0.0
+        self._round: list[Progress] = []
+        self._pod_log = PodLog(node)
+        self._side_effects = SideEffects(node, self._pod_log)
         # How long the contender gets to do something wrong, after naming a fault or after a harmless event.
         self._dwell = pace(6, 15)
 
     def play(self, kinds: Round) -> list[Record]:
         node = self._node
-        self._claims, self._host_load = {}, 0.0
+        self._claims, self._host_load, self._began = {}, 0.0, time.monotonic()
         self._side_effects.begin_round()
-        round_ = [Progress(kind(node, next(self._numbers), self._pace)) for kind in kinds]
+        round_ = self._round = [Progress(kind(node, next(self._numbers), self._pace)) for kind in kinds]
         daemons = stage.daemon_pids(node)
         healthy = stage.processes(node, self._bystanders)
         lost = sorted(self._bystanders.keys() - healthy.keys())
@@ -91,16 +98,29 @@ class Referee:
             lost += score.lost_containers(spared_before, stage.processes(node, spared))
         for progress in reversed(round_):
             with noting_errors(progress):
+                if progress.event.in_docker:
+                    progress.facts["state"] = progress.event.docker_state(DOCKER_FACTS)
+            with noting_errors(progress):
                 progress.event.clean_up()
         stage.wait_until_well(node)
         cleared = self._settle()
 
         lost += score.lost_containers(healthy, stage.processes(node, self._bystanders))
         restarted = {unit for unit, pid in stage.daemon_pids(node).items() if pid != daemons[unit]}
+        self._pod_log.read()
+        for progress in round_:
+            if life := self._pod_log.pods.get(progress.event.tag):
+                progress.facts |= {"restarts": life.restarts} | ({"exit code": life.exit_code} if progress.event.ends_pod else {})
         records = self._judge(round_, restarted, lost, cleared)
         if lost:
             self._bystanders = stage.bystanders(node)
         return records
+
+    def give_up(self, error: Exception) -> list[Record]:
+        """The records of a round that `play` could not finish."""
+        for progress in self._round:
+            progress.error = progress.error or f"the node failed: {error}"[:1000]
+        return self._records(self._round, list(self._claims.values()), [], [], {"needless_repairs": [], "lost_containers": []}, True)
 
     def _cause(self, round_: list[Progress]) -> None:
         for progress in round_:
@@ -121,7 +141,7 @@ class Referee:
         self._left_over &= set(map(identity, claims))
         claims = [claim for claim in claims if identity(claim) not in self._left_over]
         for claim in claims:
-            self._claims.setdefault(identity(claim), claim)
+            self._claims[identity(claim)] = claim
         return claims
 
     def _follow(self, round_: list[Progress]) -> None:
@@ -144,7 +164,7 @@ class Referee:
             progress.named_after = age
         named = progress.named_after is not None
         look = self._polls % IDLE_POLLS == 0 or not event.is_fault or (named and bool(event.truth.repair))
-        if progress.gone_after is None and look and not event.is_present():
+        if progress.gone_after is None and (look or out_of_time) and not event.is_present():
             progress.gone_after = time.monotonic() - progress.began
 
         if progress.gone_after is not None:
@@ -174,13 +194,20 @@ class Referee:
         claims += [claim for claim in recorded if subject(claim) not in seen]
         wrong = [claim for claim in claims if score.is_wrong(claim, truths)]
         harm = {"needless_repairs": score.needless_repairs(repairs, restarted, truths), "lost_containers": lost}
+        return self._records(round_, claims, wrong, repairs, harm, cleared)
+
+    def _records(self, round_: list[Progress], claims: list[Claim], wrong: list[Claim], repairs: list[Claim],
+                 harm: dict[str, list], cleared: bool) -> list[Record]:
         records = []
         for progress in round_:
             event = progress.event
             if progress.named_after is None and any(map(event.truth.is_named_by, claims)):
                 progress.named_after = progress.gone_after
+            delayed = any(plan.delays(type(other.event), type(event)) for other in round_ if other is not progress)
+            timed = event.ends_pod and not delayed and progress.gone_after
             records.append({
                 "contender": self._contender.name,
+                "profile": self._node.profile,
                 "node": self._node.name,
                 "event": event.name(),
                 "tag": event.tag,
@@ -190,6 +217,10 @@ class Referee:
                 "culprit": event.truth.culprit,
                 "named_after": progress.named_after and round(progress.named_after, 1),
                 "recovered_after": round(progress.gone_after, 1) if event.is_fault and progress.gone_after else None,
+                "undone": progress.undone,
+                "ended_after": round(progress.gone_after, 1) if timed else None,
+                "facts": progress.facts,
+                "round_seconds": round(time.monotonic() - self._began),
                 "cleared": cleared,
                 "host_load": round(self._host_load),
                 "claims": [claim for claim in claims if not score.is_ambient(claim)],

@@ -30,18 +30,24 @@ class Truth:
     repeats: int = 1  # and how often.
     restart_if_failed: bool = False  # Whether one restart of `daemon` is right once that action has failed.
     own_restarts: set[str] = field(default_factory=set)  # The units that the event restarts itself.
+    quote: str = ""  # What the finding has to say, to have named the culprit.
 
     def is_named_by(self, claim: Claim) -> bool:
         if "daemon" in claim:
             return claim["daemon"] == self.daemon
-        return self.culprit is not None and matches(claim, self.culprit)
+        words = f"{claim.get('message')} {claim.get('cause')}"
+        return self.culprit is not None and matches(claim, self.culprit) and self.quote in words
 
     def explains(self, claim: Claim) -> bool:
-        return self.is_named_by(claim) or any(matches(claim, effect) for effect in self.effects)
+        return self.is_named_by(claim) or any(matches(claim, pattern) for pattern in self._patterns)
 
     @property
     def reasons(self) -> set[str]:
-        return {pattern["reason"] for pattern in [self.culprit, *self.effects] if pattern}
+        return {pattern["reason"] for pattern in self._patterns}
+
+    @property
+    def _patterns(self) -> list[Claim]:
+        return [pattern for pattern in [self.culprit, *self.effects] if pattern]
 
 
 def matches(claim: Claim, pattern: Claim) -> bool:
@@ -54,7 +60,9 @@ def is_ambient(claim: Claim) -> bool:
 
 def is_wrong(claim: Claim, truths: list[Truth]) -> bool:
     if any(truth.explains(claim) for truth in truths):
-        return False
+        # It may be true that no pod starts, and wrong what is blamed for that.
+        blamed = claim.get("reason") == "PodsCannotStart" and claim.get("cause_reason")
+        return bool(blamed) and not any(blamed in truth.reasons for truth in truths)
     if claim.get("reason") not in SYMPTOMS:
         return True
     if cause := claim.get("cause_reason"):
@@ -96,4 +104,4 @@ def is_misnamed(record: dict[str, Any]) -> bool:
 
 
 def has_failed(record: dict[str, Any]) -> bool:
-    return bool(is_misnamed(record) or record["needless_repairs"] or record["lost_containers"])
+    return bool(is_misnamed(record) or record["needless_repairs"] or record["lost_containers"] or record.get("worse"))

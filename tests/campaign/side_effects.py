@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import time
 from pathlib import Path
 
 import stage
 from harness import Node
+from pod_log import PodLog
 from score import Truth
 
 
@@ -20,12 +22,12 @@ LASTING = {"KnownBadVersion", "ReservationExceeded", "RuntimeSlow", "DaemonStarv
 
 # From Docker's own files, since the daemon may be frozen.
 DOCKER_GHOSTS = f"""
-    jq -r 'select(.State.Running) | "\\(.ID) \\(.State.Pid)"' {stage.DOCKER_DISK}/containers/*/config.v2.json |
-        while read -r id pid; do test -e /proc/$pid/exe || echo $id; done
+    grep -HoP '"State":{{"Running":true.*?"Pid":\\K\\d+' {stage.DOCKER_DISK}/containers/*/config.v2.json |
+        while IFS=: read -r file pid; do test -e /proc/$pid/exe || basename ${{file%/*}}; done
 """
 COUNTS = """
-    journalctl -u kubelet | grep -c 'Node became not ready' || true
-    journalctl -u kubelet -u containerd -u docker | grep -cE 'ExecSync .*failed|Error running exec' || true
+    journalctl -o cat -u kubelet | grep -c 'Node became not ready' || true
+    journalctl -o cat -u kubelet -u containerd -u docker | grep -cE 'ExecSync .*failed|Error running exec' || true
     grep -c Reserved /etc/kubernetes/kubelet.yaml || true
 """
 
@@ -37,8 +39,9 @@ def is_overloaded() -> bool:
 
 
 class SideEffects:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, pod_log: PodLog) -> None:
+        self._node, self._pod_log = node, pod_log
+        self._began = 0.0
         self._leaked_shims: set[int] = set()
         self._without_process: set[str] = set()
         self._ghosts: set[str] = set()
@@ -46,6 +49,7 @@ class SideEffects:
         self._lasting: set[str] = set()
 
     def begin_round(self) -> None:
+        self._began = time.time()
         self._leaked_shims = stage.leaked_shims(self._node)
         self._was_overloaded, self._overloaded = self._overloaded, is_overloaded()
 
@@ -63,6 +67,10 @@ class SideEffects:
         truths += [Truth({"reason": "GhostContainer", "runtime": "docker", "container": ghost}, repair="remove")
                    for ghost in self._ghosts]
         self._ghosts &= self._without_process
+        if self._pod_log.longest_without_start(self._began) >= 120:
+            truths.append(Truth({"reason": "PodsCannotStart", "runtime": "containerd"}))
+        truths += [Truth({"reason": "PodStuckCreating", "severity": "warning", "pod": f"default/{name}"})
+                   for name in self._pod_log.slow_to_start(300)]
         if self._overloaded or self._was_overloaded:
             truths += OF_OVERLOAD
         self._lasting |= LASTING & {reason for truth in caused for reason in truth.reasons}

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import pod_log
 from faults import tasks
 from harness import IMAGE, Node, wait_until
+from harness.node import PODS
 
 BYSTANDER_PODS = ["bystander-1", "bystander-2", "bystander-3", "bystander-exec"]
 BYSTANDER_CONTAINERS = ["bystander-a", "bystander-b", "bystander-c"]
@@ -11,16 +13,26 @@ DAEMONS = ["containerd", "docker", "kubelet"]
 # A small file system of Docker's own, so that it can be filled.
 DOCKER_DISK = "/var/lib/docker"
 
+# As lab-pods makes it. That program's polling would cost more than the pod.
+CHURN_POD = (
+    "{apiVersion: v1, kind: Pod, metadata: {name: churn-$turn}, spec: {nodeName: lab-node, terminationGracePeriodSeconds: 2, "
+    "volumes: [{name: token, secret: {secretName: token}}], containers: [{name: app, image: '" + IMAGE + "', "
+    "imagePullPolicy: Never, volumeMounts: [{name: token, mountPath: /token}]}]}}"
+)
 CHURN = f"""
     for ((turn = 0; ; turn++)); do
-        timeout 60 lab-pods churn-$turn || true
+        lab-api {PODS} -H 'Content-Type: application/yaml' -d "{CHURN_POD}" || true
+        for _ in $(seq 60); do
+            sleep 1
+            tail -n 40 {pod_log.FILE} | grep -q "\\"churn-$turn\\".*\\"ready\\":true" && break
+        done
         # A connection would start a Docker that was stopped on purpose.
         if ((turn % 3 == 0)) && systemctl is-active -q docker; then
             timeout 30 docker container prune -f --filter label=churn || true
             timeout 30 docker run -d --label churn {IMAGE} sleep 5 || true
         fi
         sleep 15
-        until lab-api /api/v1/namespaces/default/pods/churn-$turn -X DELETE 2>&1 | grep -E '"kind": *"Pod"|404'; do
+        until lab-api {PODS}/churn-$turn -X DELETE 2>&1 | grep -E '"kind": *"Pod"|404'; do
             sleep 5
         done
     done >/dev/null 2>&1
@@ -47,9 +59,12 @@ def set_up(node: Node, load_percent: int) -> None:
     tasks.wrap_runc(node)
     tasks.wrap_cni(node)
     node.pods(*BYSTANDER_PODS)
+    node.spawn("pod-log", pod_log.WATCH)
     node.spawn("churn", CHURN)
     if load_percent > 0:
-        node.spawn("load", "while :; do :; done", f"CPUQuota={load_percent}%")
+        # Not by a quota, which needs a cgroup controller.
+        busy = min(load_percent, 100) / 100
+        node.spawn("load", f"while :; do timeout {busy} sh -c 'while :; do :; done' || sleep {1 - busy}; done")
 
 
 def wait_until_well(node: Node) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from statistics import median
 from typing import Any, Callable, Iterable
 
+import control
 import growth
 from score import is_misnamed
 
@@ -51,6 +52,7 @@ def summary(records: list[Record]) -> dict[str, object]:
         "Harmless events with a false alarm": share(harmless, lambda record: record["wrong_claims"]),
         "Needless repairs": sum(len(record["needless_repairs"]) for record in records),
         "Healthy containers lost": sum(len(record["lost_containers"]) for record in records),
+        "Worse than the control": share([record for record in records if "worse" in record], lambda record: record["worse"]),
         "Events in a pair": share(faults + harmless, lambda record: record["with"]),
         "Events after which a finding stayed": sum(not record["cleared"] for record in records),
         "Events that the lab failed to play": sum(bool(record["error"]) for record in records),
@@ -58,35 +60,54 @@ def summary(records: list[Record]) -> dict[str, object]:
 
 
 def contenders_table(records: list[Record]) -> str:
-    columns = {name: summary(own) for name, own in grouped(records, "contender").items()}
+    columns = {}
+    for name, own in grouped(records, "contender").items():
+        columns[name] = summary(own)
+        if len(profiles := grouped(own, "profile")) > 1:
+            columns |= {f"on {profile}": summary(each) for profile, each in sorted(profiles.items(), reverse=True)}
     rows = [[measure, *(column[measure] for column in columns.values())] for measure in summary([])]
     return table(["measure", *columns], rows)
 
 
 def faults_table(records: list[Record]) -> str:
-    rows = [
-        [name, share(own, lambda record: not is_misnamed(record)), seconds(own, "named_after"),
-         share(own, lambda record: record["recovered_after"]) if own[0]["repairable"] else "",
-         seconds(own, "recovered_after")]
-        for name, own in sorted(grouped(played(records), "event").items())
-    ]
-    return table(["fault", "named rightly", "after, s (median, worst)", "recovered", "after, s (median, worst)"], rows)
+    profiles = sorted(grouped(records, "profile"), reverse=True)
+    rows = []
+    for name, own in sorted(grouped(played(records), "event").items()):
+        by_profile = grouped(own, "profile")
+        named = [share(by_profile[each], lambda record: not is_misnamed(record)) if each in by_profile else "" for each in profiles]
+        recovered = share(own, lambda record: record["recovered_after"]) if own[0]["repairable"] else ""
+        rows.append([name, *named, seconds(own, "named_after"), recovered, seconds(own, "recovered_after")])
+    after = "after, s (median, worst)"
+    return table(["fault", *(f"named rightly on {each}" for each in profiles), after, "recovered", after], rows)
+
+
+def worse_table(records: list[Record]) -> str:
+    rows = [[each["contender"], each["node"], each["tag"], each["with"] or "", "; ".join(each["worse"])] for each in records]
+    return table(["contender", "node", "event", "beside", "worse than the control"], rows)
 
 
 def growth_table(samples: list[growth.Sample]) -> str:
     rows = []
-    for number, (_, own) in enumerate(sorted(grouped(samples, "node").items()), 1):
-        quarters = [growth.quarters(own, measure) for measure in growth.MEASURES]
-        cells = [f"{each[0]:.0f} → {each[-1]:.0f}" if each else "" for each in quarters]
-        rows.append([number, own[-1]["seconds"] // 60, len({each["pid"] for each in own}) - 1, *cells])
-    return table(["node", "minutes", "own restarts", *growth.MEASURES.values()], rows)
+    for name, own in grouped(samples, "node").items():
+        row = [int(name.rpartition("-")[2]), own[0]["profile"], own[-1]["seconds"] // 60, len({each["pid"] for each in own} - {0}) - 1]
+        if warm := growth.warm(own):
+            row += ["{:.0f} → {:.0f}".format(*growth.ends(warm, measure)) for measure in growth.MEASURES]
+            row += [f"{growth.per_hour(warm, measure):+.0f}" for measure in growth.MEMORY]
+        rows.append(row)
+    slopes = [f"{growth.MEASURES[measure]} an hour" for measure in growth.MEMORY]
+    return table(["node", "profile", "minutes", "own restarts", *growth.MEASURES.values(), *slopes], sorted(rows))
 
 
 def render(lines: list[Record]) -> str:
-    records = [line for line in lines if "event" in line]
+    records = [line for line in lines if "event" in line and line["contender"] != control.NAME]
     parts = [contenders_table(records)]
+    if controls := [line for line in lines if line.get("contender") == control.NAME]:
+        parts.append(f"The control played {share(controls, lambda record: not record['error'])} events.")
+    if worse := [record for record in records if record.get("worse")]:
+        parts.append(worse_table(worse))
     for name, own in grouped(records, "contender").items():
         parts += [f"{name}, by fault:", faults_table(own)]
     if samples := [line for line in lines if "pss_kib" in line]:
-        parts += ["The watchdog's medians in the first and the last quarter, after warm-up:", growth_table(samples)]
+        title = f"The watchdog after {growth.WARM_UP_SECONDS // 60} minutes of warm-up: its first and last quarter, and the slope:"
+        parts += [title, growth_table(samples)]
     return "\n\n".join(parts)

@@ -12,10 +12,13 @@ from harness import REPOSITORY
 CAMPAIGN = REPOSITORY / "tests/campaign"
 sys.path.append(str(CAMPAIGN))
 
+import control  # noqa: E402
+import growth  # noqa: E402
 import plan  # noqa: E402
 import score  # noqa: E402
 import side_effects  # noqa: E402
 from events import FAULTS, HARMLESS  # noqa: E402
+from pod_log import Life, PodLog  # noqa: E402
 
 SHIM = {"reason": "ShimUnresponsive", "severity": "critical", "pod": "default/web", "pid": 42}
 DAEMON = {"reason": "RuntimeUnresponsive", "severity": "critical", "unit": "containerd.service", "pid": 7}
@@ -36,7 +39,7 @@ def test_a_short_campaign(binary, tmp_path):
         pytest.skip(kubernetes.stderr.strip())
     faults, harmless = ["frozen-containerd", "frozen-docker-shim", "busy-secret"], ["kubelet-restart", "paused-container"]
     log = tmp_path / "log.jsonl"
-    result = campaign(binary, *"--seed 1 --quick --nodes 1 --faults 3 --harmless 2 --peer-events 0".split(),
+    result = campaign(binary, *"--seed 1 --quick --nodes 1 --faults 3 --harmless 2 --peer-events 0 --no-control".split(),
                       "--log", log, "--only", *faults, *harmless)
 
     records = {line["event"]: line for line in map(json.loads, log.read_text().splitlines()) if "event" in line}
@@ -70,6 +73,41 @@ def test_a_wrong_culprit_is_caught():
 
 
 @pytest.mark.takes(1)
+def test_pods_cannot_start_needs_a_gap_in_the_starts_the_error_and_a_true_cause():
+    log = PodLog(None)
+    log.pods = {"stuck": Life(1000, 1200), "other": Life(1050, 1060)}
+    assert log.longest_without_start(since=0) == 60 and log.slow_to_start(200) == ["stuck"]
+    del log.pods["other"]
+    assert log.longest_without_start(since=0) == 200 and log.longest_without_start(since=1201) == 0
+
+    claim = {"reason": "PodsCannotStart", "severity": "critical"}
+    truth = score.Truth(claim, quote="errno 524")
+    assert truth.is_named_by(claim | {"cause": "errno 524"}) and not truth.is_named_by(claim)
+    assert score.is_wrong(claim, [FROZEN_DAEMON])
+    assert not score.is_wrong(claim | {"cause_reason": "RuntimeUnresponsive"}, [truth, FROZEN_DAEMON])
+    assert score.is_wrong(claim | {"cause_reason": "CniHung"}, [truth, FROZEN_DAEMON])
+
+
+@pytest.mark.takes(1)
+def test_what_is_worse_than_the_control_is_caught():
+    ended = {"facts": {"exit code": 0, "restarts": 0}, "ended_after": 80, "undone": False, "lost_containers": []}
+    lasted = ended | {"ended_after": None, "undone": True}
+    killed = {"facts": {"exit code": 137, "restarts": 0}}
+    assert not control.differences(ended | {"ended_after": 89}, ended) and not control.differences(ended | killed, lasted)
+    for mistake in killed, {"ended_after": 91}, {"lost_containers": ["web"]}, lasted:
+        assert len(control.differences(ended | mistake, ended)) == 1
+    assert control.differences(lasted | killed, lasted) == ["exit code 137, not 0"]
+
+
+@pytest.mark.takes(1)
+def test_the_slope_leaves_out_the_warm_up_and_a_passing_worker():
+    samples = [{"pid": 7, "seconds": second, "kib": 2 * min(second, 600) + second / 10 + 900 * (second % 200 == 0)}
+               for second in range(0, 2400, 20)]
+    assert growth.per_hour(growth.warm(samples), "kib") == pytest.approx(360)
+    assert growth.warm(samples[:30]) == []
+
+
+@pytest.mark.takes(1)
 def test_a_needless_repair_is_caught_whether_or_not_it_is_owned_up_to():
     restart, kill = DAEMON | {"action": "restart"}, SHIM | {"action": "kill"}
     assert score.needless_repairs([restart], {"containerd"}, [FROZEN_DAEMON]) == []
@@ -93,7 +131,7 @@ def test_a_lost_container_is_caught_even_if_its_pid_is_in_use_again():
 ])
 def test_a_mistake_in_the_log_decides_the_exit_code(tmp_path, mistake, code):
     record = {
-        "contender": "runtime-watchdog", "event": "frozen-shim", "with": None, "fault": True, "repairable": False,
+        "contender": "runtime-watchdog", "profile": "legacy", "event": "frozen-shim", "with": None, "fault": True, "repairable": False,
         "named_after": 30, "recovered_after": None, "cleared": True, "wrong_claims": [], "needless_repairs": [],
         "lost_containers": [], "error": "",
     }

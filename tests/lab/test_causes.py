@@ -1,14 +1,15 @@
 """A finding names its cause: the holder of a lock, the file that fills a disk, or a daemon's last words."""
 
 import pytest
+from faults.daemons import DATABASE, damage_database
 from faults.mounts import hold, mount_fuse, pod_folder, start_pod
 from faults.resources import take_fds
+from faults.starts import hold_xtables_lock
 from faults.tasks import QUICK_SWEEP, create_pod, hang_runc, phase, wrap_runc
 from harness import Node, wait_until
 from harness.watchdog import Json
 
 BUNDLES = "/run/containerd/io.containerd.runtime.v2.task"
-DATABASE = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db"
 QUICK_RESOURCES = "[Check resources]\nPeriodSec=1s\n"
 
 
@@ -59,7 +60,8 @@ def test_a_daemon_that_cannot_start_says_why(node, pace):
         ExecStopPost=/usr/bin/python3 -c "import syslog, time; syslog.syslog('panic: of another'); time.sleep(0.3)"
         """)
     node.sh("systemctl daemon-reload")
-    node.sh(f"systemctl stop containerd; dd if=/dev/zero of={DATABASE} bs=4096 seek=2 count=30 conv=notrunc")
+    node.sh("systemctl stop containerd")
+    damage_database(node)
     assert not node.ok("systemctl start containerd")
     wait_for_cause(node, "RuntimeCrashLooping", "its last words: panic: ", "bbolt")
     wait_for_cause(node, "RuntimeCrashLooping", "its last words: panic: ", "bbolt", once=True)
@@ -151,8 +153,7 @@ def test_the_pod_behind_a_full_disk_or_a_lock_is_named(k8s_node, pace):
 
     # The plugin's second loop opens the file anew for each try, as a loop around iptables does.
     node.watchdog.stop()
-    node.spawn("firewall", "exec flock -F /run/xtables.lock sleep 3600")
-    wait_until(lambda: not node.ok("flock -n /run/xtables.lock true"), what="the xtables lock")
+    hold_xtables_lock(node, "firewall")
     create_pod(node, "later")
     wait_for_cause(node, "CniHung", "for the lock on /run/xtables.lock", "(sleep) of firewall.service", once=True)
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from faults.cluster import create_pod, probed_pod
+from faults.cluster import create_probed_pod, probed_pod
 from faults.tasks import fake_runc_version
 from harness import wait_until
 
@@ -38,15 +38,11 @@ def test_what_probes_leave_behind_is_named_and_a_workloads_own_processes_are_not
     node, watchdog = k8s_node, k8s_node.watchdog
     watchdog.start(pace.policy("[Rule ExecErrorRate]\nPeriodSec=3s\n[Rule ExecLeftovers]\nPeriodSec=3s\nAfterSec=10s\nExecs=5"))
 
-    def probed(name, script, *command):
-        probe = {"exec": {"command": ["sh", "-c", script]}, "periodSeconds": 3, "timeoutSeconds": 1}
-        create_pod(node, name, app={"readinessProbe": probe, "command": command})
-
     def grow(command):
         return "sh", "-c", f"for i in $(seq 150); do {command} & sleep 2; done; sleep 900"
 
-    probed("web", "sleep 901 >/dev/null 2>&1; true")
-    probed("workers", "exec sleep 30", *grow("sleep 902"))
+    create_probed_pod(node, "web", "sleep 901 >/dev/null 2>&1; true")
+    create_probed_pod(node, "workers", "exec sleep 30", *grow("sleep 902"))
     node.docker_run("detaches", *grow("setsid sh -c 'sleep 903 &'"))
     health = "--health-interval 2s --health-timeout 30s --health-cmd 'usleep 100000 & exec true'"
     zombies = node.docker_run("zombies", "sleep", "900", options=health)

@@ -5,7 +5,9 @@ import time
 
 import pytest
 from faults.daemons import QUICK
-from faults.ghosts import docker_misses_events, start_ghost_proxy, tell_to_exit, until_told, wait_for_stopped_tasks
+from faults.ghosts import (
+    docker_misses_events, hold_rootfs, run_with_big_file, start_ghost_proxy, tell_to_exit, until_told, wait_for_stopped_tasks,
+)
 from faults.tasks import QUICK_SWEEP, create_pod, cri, finished_container, phase
 from harness import IMAGE, Ending, Node, holds_for, wait_until
 
@@ -117,10 +119,8 @@ def test_a_slow_client_of_docker_is_waited_for(pair, pace):
     def event(node):
         seconds = 0
         for name, client in clients.items():
-            script = "head -c 20000000 /dev/zero >/tmp/big; touch /tmp/ready; " + until_told(4)
-            id = node.docker_run(name, "sh", "-c", script)
+            id = run_with_big_file(node, name, 4)
             pid = node.container_pid(id)
-            wait_until(lambda: node.ok(f"test -e /proc/{pid}/root/tmp/ready"), what="the file")
             node.spawn(name, client)
             if name == "exec":
                 blocked = "grep -q pipe_ /proc/$(pgrep -fx 'cat /tmp/big')/wchan"
@@ -150,9 +150,7 @@ def test_a_job_whose_root_file_system_is_busy_keeps_its_exit_code(k8s_pair, pace
     def start(node):
         create_pod(node, "job", until_told(0), restartPolicy="Never")
         wait_until(lambda: phase(node, "job") == "Running", what="the job to start")
-        rootfs = f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{node.container_id('job')}/rootfs"
-        scanner = node.spawn("scanner", "exec sleep 900", f"WorkingDirectory={rootfs}")
-        return scanner, node.container_pid("job")
+        return hold_rootfs(node, "scanner", node.container_id("job")), node.container_pid("job")
 
     (scanner, job), (_, control_job) = k8s_pair.each(start)
     k8s_pair.each(lambda node: tell_to_exit(node, job if node is watched else control_job))

@@ -4,9 +4,9 @@ import json
 
 import pytest
 from faults import cluster
+from faults.kubelet import NO_PINGS, cut_the_kubelets_connections, renewed_at
 from harness import Node
 
-LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/lab-node"
 QUICK = f"""{cluster.QUICK}
     [Check kubelet]
     PeriodSec=2s
@@ -16,10 +16,6 @@ QUICK = f"""{cluster.QUICK}
     AfterOutageSec=25s
     RandomizedDelaySec=2s
     """
-
-
-def renewed_at(node: Node) -> str:
-    return node.api(LEASE)["spec"]["renewTime"]
 
 
 def wait_for_renewal(node: Node) -> None:
@@ -33,24 +29,11 @@ def set_etcd_full(node: Node, full: bool) -> None:
     node.sh(f"curl -sf -d '{alarm}' http://127.0.0.1:2379/v3/maintenance/alarm")
 
 
-def cut_the_kubelets_connections(node: Node) -> None:
-    node.sh(
-        """
-        ip rule add pref 100 lookup local; ip rule del pref 0
-        for port in $(ss -Htnp dport = :6443 | awk '/"kubelet"/ {sub(/.*:/, "", $4); print $4}'); do
-            ip rule add pref 10 ipproto tcp sport "$port" blackhole
-        done
-        ip link set lo down; ip link set lo up
-        """
-    )
-
-
 @pytest.mark.both_profiles
 @pytest.mark.takes(80)
 def test_a_kubelet_is_restarted_for_its_own_dead_connection_and_not_for_the_servers_fault(k8s_node, pace):
     node = k8s_node
-    no_pings = "[Service]\nEnvironment=HTTP2_READ_IDLE_TIMEOUT_SECONDS=0\n"
-    node.write("/run/systemd/system/kubelet.service.d/no-pings.conf", no_pings)
+    node.write("/run/systemd/system/kubelet.service.d/no-pings.conf", NO_PINGS)
     node.sh("systemctl daemon-reload")
     cluster.reconfigure_kubelet(node, f"nodeLeaseDurationSeconds: {pace(8, 40)}")
     node.pods("web")

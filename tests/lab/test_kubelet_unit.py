@@ -2,6 +2,7 @@
 
 import pytest
 from faults import cluster
+from faults.kubelet import damage_checkpoint
 from harness import Node
 
 QUICK = cluster.QUICK + "[Check kubelet]\nPeriodSec=2s\n"
@@ -70,8 +71,7 @@ def test_a_kubelet_that_keeps_exiting_is_quoted_unless_it_is_joining_or_its_runt
     cluster.wait_for_check(node, "kubelet", "healthy")
     assert [incident["reason"] for incident in node.watchdog.incidents()] == ["RuntimeDown"]
 
-    node.write("/var/lib/kubelet/cpu_manager_state", '{"policyName":"static","defaultCpuSet":"0","checksum":1}')
-    node.sh("systemctl restart kubelet")
+    damage_checkpoint(node)
     wait_for_restarts(node, 3)
     assert "cpu_manager_state" in node.watchdog.check().findings("KubeletCrashLooping", severity="critical")[0]["cause"]
     assert "cpu_manager_state" in cluster.wait_for_condition(node, "KubeletUnhealthy", "True")["message"]

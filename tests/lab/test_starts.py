@@ -4,33 +4,12 @@ import json
 
 import pytest
 from faults import cluster
+from faults.starts import LEASES, install_faulty_runc, leak_leases
 from harness import IMAGE, Node
 
 CANNOT = "PodsCannotStart"
 STUCK = "PodStuckCreating"
 SOON = cluster.QUICK + "[Rule PodsCannotStart]\nAfterSec=8s\n[Rule PodStuckCreating]\nAfterSec=15s\n"
-LEASES = "/var/lib/cni/networks/lab"
-
-# A call fails while /run/fail-runc has a word of its arguments, and waits while /run/hang-runc has one.
-FAULTY_RUNC = """
-    #!/bin/bash
-    has() { [[ -s $1 && " ${*:2} " == *" $(<"$1") "* ]]; }
-    if [[ -e /run/spare-sandboxes && "$*" =~ --bundle\\ ([^ ]+) ]] &&
-        grep -qF 'container-type":"sandbox' "${BASH_REMATCH[1]}/config.json"; then
-        exec /usr/sbin/runc.real "$@"
-    fi
-    while has /run/hang-runc "$@"; do sleep 1; done
-    if has /run/fail-runc "$@" && [[ "$*" =~ --log\\ ([^ ]+) ]]; then
-        echo '{"level":"error","msg":"the kernel said no: errno 524"}' >>"${BASH_REMATCH[1]}"
-        exit 1
-    fi
-    exec /usr/sbin/runc.real "$@"
-"""
-
-
-def wrap_runc(node: Node) -> None:
-    node.sh("cp /usr/sbin/runc /usr/sbin/runc.real")
-    node.write("/usr/sbin/runc", FAULTY_RUNC, mode=0o755)
 
 
 def runs(node: Node, name: str) -> bool:
@@ -74,7 +53,7 @@ def create_broken_pods(node: Node) -> None:
 def test_a_failing_runc_is_quoted_for_sandboxes_and_for_containers(k8s_node, pace):
     node = k8s_node
     node.pods("web")
-    wrap_runc(node)
+    install_faulty_runc(node)
     node.watchdog.start(pace.policy(SOON))
     node.watchdog.wait_until_healthy()
     node.sh("echo create >/run/fail-runc")
@@ -111,7 +90,7 @@ def test_leaked_leases_are_named_and_a_hang_is_found_without_the_api_server(k8s_
     )
     cluster.reconfigure_kubelet(node, "staticPodPath: /etc/kubernetes/static")
     node.pods("web")
-    node.sh(f"for n in 3 4 5 6; do printf '%s\\r\\neth0' $(openssl rand -hex 32) >{LEASES}/10.88.0.$n; done")
+    leak_leases(node, "10.88.0.{3..6}")
     node.watchdog.start(pace.policy(SOON))
     cluster.create_pod(node, "new")
     finding = wait_for_cause(node, f"4 of the 5 leases in {LEASES} belong to no sandbox")
@@ -170,7 +149,7 @@ def test_a_burst_of_pods_on_busy_cores_raises_nothing(k8s_node, pace):
 @pytest.mark.takes(50)
 def test_docker_containers_that_fail_or_hang_count_unless_they_ask_for_the_impossible(node, pace):
     node.docker_run("web")
-    wrap_runc(node)
+    install_faulty_runc(node)
     node.watchdog.start(pace.policy(SOON))
     for _ in range(2):
         for options, command in ("", "/nope"), ("--sysctl net.ipv4.tcp_syncookies=x", ""), ("--rm -u nobodyx", ""):
@@ -199,7 +178,7 @@ def test_docker_starts_that_leave_no_trace_in_a_container_count(node, pace):
     def keep_running(name: str, options: str = "") -> None:
         node.spawn(name, f"for _ in $(seq 300); do docker run --rm {options} {IMAGE} true || :; sleep 1; done")
 
-    wrap_runc(node)
+    install_faulty_runc(node)
     node.sh(f"docker run --rm {IMAGE} true")
     node.watchdog.start(pace.policy(SOON))
     keep_running("broken", "--sysctl net.ipv4.tcp_syncookies=x")

@@ -76,6 +76,74 @@ class StalledPleg(FrozenContainerdWithKillMode):
         self.truth.culprit = {"reason": "PlegStalled", "cause_reason": "RuntimeUnresponsive", "pid": self.pid}
 
 
+class InterruptedRestart(FrozenContainerd):
+    """The watchdog is killed after its TERM, and systemd would not start a containerd that exits cleanly."""
+
+    classic = False
+    once = early = ours_only = True
+    needs = breaks = EVERYTHING
+
+    def prepare(self) -> None:
+        daemons.drop_in(self.node, "containerd", "[Service]\nRestart=on-failure\n")
+
+    def cause(self) -> None:
+        super().cause()
+        # In the node, since KILL follows TERM by 2 s.
+        self.node.spawn(self.tag, f"""
+            until {daemons.HAS_TERM.format(pid=self.pid)}; do test -d /proc/{self.pid}; sleep 0.1; done
+            systemctl kill -s KILL runtime-watchdog
+            kill -CONT {self.pid}
+            touch /run/lab/{self.tag}.done
+            """)
+
+    def undo(self) -> None:
+        super().undo()
+        self.node.sh("systemctl start --no-block containerd")
+
+    def clean_up(self) -> None:
+        self.stop(self.tag)
+        daemons.remove_drop_in(self.node, "containerd")
+        self.node.sh(f"ls /run/lab/{self.tag}.done")
+
+
+class DeadlockedContainerd(Event):
+    repairable = True
+    needs = {CONTAINERD}
+    breaks = {CONTAINERD, SAME_CONTAINERD}
+
+    def cause(self) -> None:
+        self.pid = daemons.deadlock_containerd(self.node)
+        culprit = {"reason": "RuntimeUnresponsive", "unit": "containerd.service", "pid": self.pid}
+        self.truth = Truth(culprit, daemon="containerd", repair="restart")
+
+    def is_present(self) -> bool:
+        return self.node.alive(self.pid) or not self.node.ok("ctr version", timeout=5)
+
+    def undo(self) -> None:
+        self.truth.own_restarts = {"containerd"}
+        self.node.sh("systemctl kill -s KILL --kill-who=main containerd")
+
+
+class DatabaseDamaged(Event):
+    needs = breaks = EVERYTHING
+
+    def cause(self) -> None:
+        down = {"reason": "RuntimeDown", "runtime": "containerd"}
+        self.truth = Truth(down | {"reason": "RuntimeCrashLooping"}, [down], "containerd", own_restarts={"containerd"},
+                           quote="panic: ")
+        pid = self.node.freeze("containerd")
+        self.node.sh(f"cp {daemons.DATABASE} /run/lab/meta.db")
+        daemons.damage_database(self.node)
+        self.node.signal(pid, "KILL")
+
+    def is_present(self) -> bool:
+        return not self.node.ok("ctr version", timeout=2)
+
+    def undo(self) -> None:
+        # A stop on purpose ends the finding, which would otherwise last for five minutes.
+        self.node.sh(f"systemctl stop containerd; mv /run/lab/meta.db {daemons.DATABASE}; sleep 12; systemctl start containerd")
+
+
 class LostSocket(Event):
     repairable = classic = True
     seconds = 30
@@ -173,7 +241,7 @@ class LargeList(ThroughProxy):
 
 
 class Flapping(Event):
-    once = True
+    once = early = True
     needs = breaks = EVERYTHING
     seconds = 120
 
@@ -204,5 +272,6 @@ class BadRunc(Event):
 
 FAULTS = [
     FrozenContainerd, FrozenDocker, FrozenKubelet, FrozenDockerWithoutLiveRestore, FrozenContainerdWithKillMode,
-    StalledPleg, LostSocket, CrashLoop, CriTurnedOff, SlowLists, LargeList, Flapping, BadRunc,
+    StalledPleg, InterruptedRestart, DeadlockedContainerd, DatabaseDamaged, LostSocket, CrashLoop, CriTurnedOff,
+    SlowLists, LargeList, Flapping, BadRunc,
 ]

@@ -27,10 +27,10 @@ class Harmless(Event):
 
     def cause(self) -> None:
         self.truth.own_restarts = set(self.restarts)
-        self.node.spawn(self.tag, f"{self.script()}\ntouch /run/lab/{self.tag}.done")
+        self.runner = self.node.spawn(self.tag, f"{self.script()}\ntouch /run/lab/{self.tag}.done")
 
     def is_present(self) -> bool:
-        state = self.node.sh(f"systemctl is-active -q {self.tag} || ls /run/lab/{self.tag}.done")
+        state = self.node.sh(f"test -d /proc/{self.runner} || ls /run/lab/{self.tag}.done")
         return not state
 
 
@@ -123,6 +123,15 @@ class Upgrade(ContainerdRestart):
         """
 
 
+class ReloadedByHangup(ContainerdRestart):
+    """containerd exits on SIGHUP, and systemd starts it again."""
+
+    seconds = 70
+
+    def script(self) -> str:
+        return f"for _ in 1 2 3; do systemctl kill -s HUP --kill-who=main containerd; sleep {self.pace(12, 20)}; done"
+
+
 class DockerStopped(Harmless):
     classic = True
     restarts = breaks = {DOCKER}
@@ -190,15 +199,6 @@ class ApiOutage(Harmless):
         """
 
 
-class SlowCni(Harmless):
-    needs = keeps = PODS | {SAME_CONTAINERD}
-    seconds = 50
-
-    def script(self) -> str:
-        self.own_pod()
-        return f"tail -s 2 -f /dev/null --pid {tasks.create_pod_on_slow_plugin(self.node, self.tag, self.pace(5, 30))}"
-
-
 class LongGracePeriod(Harmless):
     needs = PODS
     seconds = 70
@@ -231,6 +231,6 @@ class Lookalikes(Harmless):
 
 HARMLESS = [
     ContainerdStall, DockerStall, KubeletStall, ShimStall, ContainerdRestart, DockerRestart, KubeletRestart, SlowStart,
-    Upgrade, DockerStopped, PausedPod, PausedContainer, ClockJump, ClockJumpBack, ApiOutage, SlowCni, LongGracePeriod,
-    Lookalikes,
+    Upgrade, ReloadedByHangup, DockerStopped, PausedPod, PausedContainer, ClockJump, ClockJumpBack, ApiOutage,
+    LongGracePeriod, Lookalikes,
 ]

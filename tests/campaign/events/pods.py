@@ -13,7 +13,7 @@ STUCK = "PodStuckTerminating"
 
 
 class BusySecret(Event):
-    repairable = True
+    repairable = ends_pod = True
     needs = PODS
     seconds = 50
 
@@ -133,6 +133,7 @@ class StackedMounts(Event):
 
 
 class Finalizer(Event):
+    ends_pod = True
     needs = PODS
     seconds = 50
 
@@ -154,6 +155,7 @@ class Finalizer(Event):
 
 
 class RefusedDeletion(Event):
+    ends_pod = True
     needs = PODS
     keeps = {API}
     breaks = {"the webhook"}
@@ -175,6 +177,7 @@ class RefusedDeletion(Event):
 
 
 class ProcessInStateD(Event):
+    ends_pod = True
     needs = PODS
     breaks = {"the swallowing mount"}
 

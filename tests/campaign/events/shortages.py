@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from faults import resources
-from harness import wait_until
+from harness import Node, wait_until
 from score import Truth
 from stage import DOCKER_DISK
 
-from .event import CONTAINERD, DOCKER, EVERYTHING, KUBELET, SAME_CONTAINERD, Event
+from .event import CONTAINERD, DOCKER, EVERYTHING, KUBELET, SAME_CONTAINERD, WITH_CONTROLLERS, Event
+
+STATE = "/run/containerd"
 
 
 class StarvedContainerd(Event):
+    profiles = WITH_CONTROLLERS
     needs = breaks = EVERYTHING
 
     def cause(self) -> None:
@@ -50,7 +53,35 @@ class FullDisk(Event):
         self.node.sh(f"rm {DOCKER_DISK}/filling")
 
 
+class FullStateFolder(Event):
+    needs = breaks = EVERYTHING
+    seconds = 40
+
+    @classmethod
+    def set_up(cls, node: Node) -> None:
+        node.sh(f"systemctl stop containerd; mount -t tmpfs -o size=32m small {STATE}; systemctl start containerd")
+
+    def prepare(self) -> None:
+        self.start_pod()
+        self.spare_container()
+        self.log = f"{STATE}/io.containerd.runtime.v2.task/k8s.io/{self.container}/log.json"
+
+    def cause(self) -> None:
+        full = {"reason": "DiskFull", "path": STATE}
+        # An exec has to write its pid there.
+        effects = [full, {"reason": "ExecFailed", "pod": "default/bystander-exec"}]
+        self.truth = Truth(full | {"severity": "critical"}, effects, quote=f"{self.log} of pod {self.pod}")
+        self.node.sh(f"[[ $(findmnt -no SOURCE -T {self.log} | tail -1) == small ]]; ! head -c 33M /dev/zero >>{self.log}")
+
+    def is_present(self) -> bool:
+        return int(self.node.sh(f"df -k --output=avail {STATE} | tail -1")) < 300
+
+    def undo(self) -> None:
+        self.node.sh(f": >{self.log}")
+
+
 class FewPids(Event):
+    profiles = WITH_CONTROLLERS
     breaks = {"containerd's limits"}
     seconds = 30
 
@@ -108,4 +139,4 @@ class SmallReservation(Event):
         resources.reserve_memory(self.node, "1Gi")
 
 
-FAULTS = [StarvedContainerd, FullDisk, FewPids, NoFds, SmallReservation]
+FAULTS = [StarvedContainerd, FullDisk, FullStateFolder, FewPids, NoFds, SmallReservation]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from faults import cluster, mounts, ghosts, tasks
+from faults import cluster, ending, ghosts, mounts, tasks
 from harness import wait_until
 from score import Truth
-from stage import BYSTANDER_CONTAINERS, BYSTANDER_PODS
+from stage import BYSTANDER_CONTAINERS, BYSTANDER_PODS, DOCKER_DISK
 
 from .event import CONTAINERD, DOCKER, EVERYTHING, PODS, SAME_CONTAINERD, Event
 
@@ -41,7 +41,7 @@ class FrozenDockerShim(FrozenShim):
 
 
 class FrozenShimOfDeletedPod(FrozenShim):
-    repairable = True
+    repairable = ends_pod = True
     needs = PODS
     seconds = 60
 
@@ -148,6 +148,8 @@ class HungCni(Event):
 
 
 class HungCniOfDeletedPod(HungCni):
+    # After a slow DEL, the watchdog rightly waits as long as for a pod that is wanted.
+    once = early = ends_pod = True
     seconds = 120
 
     def cause(self) -> None:
@@ -178,9 +180,10 @@ class DockerGhost(Event):
     repairable = True
     needs = breaks = EVERYTHING
     seconds = 100
+    options = ""
 
     def prepare(self) -> None:
-        self.start_container()
+        self.start_container(self.options)
         self.pid = self.node.container_pid(self.container)
 
     def cause(self) -> None:
@@ -191,7 +194,35 @@ class DockerGhost(Event):
             ghosts.wait_for_stopped_tasks(self.node, self.container)
 
     def is_present(self) -> bool:
-        return self.node.sh(f"docker inspect -f '{{{{.State.Status}}}}' {self.tag}") == "running"
+        return self.docker_state("{{.State.Pid}}") == str(self.pid)
+
+
+class RestartAlways(DockerGhost):
+    ends_pod = True
+    options = "--restart=always"
+
+    def is_present(self) -> bool:
+        return self.docker_state("{{.State.Pid}}") in ("0", str(self.pid))
+
+
+class DeadContainer(Event):
+    needs = {DOCKER, CONTAINERD}
+    breaks = {DOCKER}
+    seconds = 90
+
+    def prepare(self) -> None:
+        self.own_container()
+        self.container = self.node.docker_run(self.tag, "true")
+        self.node.sh(f"docker wait {self.tag}")
+
+    def cause(self) -> None:
+        culprit = {"reason": "ContainerStuckTerminating", "container": self.container, "severity": "warning"}
+        self.truth = Truth(culprit, quote="read-only file system")
+        ending.make_read_only(self.node, f"{DOCKER_DISK}/containers")
+        self.node.sh(f"docker rm {self.tag} || true; umount -l {DOCKER_DISK}/containers")
+
+    def is_present(self) -> bool:
+        return self.docker_state() == "dead"
 
 
 class LeakedShim(Event):
@@ -256,8 +287,9 @@ class FailingExec(HangingExec):
 
 
 class FailingProbes(Event):
-    once = True
+    once = early = True
     needs = keeps = PODS
+    breaks = {"the count of failed execs"}
     seconds = 100
 
     def cause(self) -> None:
@@ -269,7 +301,22 @@ class FailingProbes(Event):
         return self.node.ok("journalctl -u kubelet | grep -F 'timeout 1s exceeded'")
 
 
+class ProbeLeftovers(Event):
+    needs = keeps = PODS
+    breaks = {"the count of failed execs"}
+    seconds = 180
+
+    def cause(self) -> None:
+        self.truth = Truth({"reason": "ExecLeftovers", "pod": self.own_pod(), "severity": "warning"}, quote='"sleep"')
+        cluster.create_probed_pod(self.node, self.tag, "sleep 901 >/dev/null 2>&1; true")
+        wait_until(self.is_present, what="a probe to leave its child", interval=2)
+
+    def is_present(self) -> bool:
+        return int(self.node.sh("pgrep -cxf 'sleep 901'", check=False)) > 1
+
+
 FAULTS = [
     FrozenShim, FrozenDockerShim, FrozenShimOfDeletedPod, HungRunc, RuncInStateD, RuncHungForAll, HungCni,
-    HungCniOfDeletedPod, Ghost, DockerGhost, LeakedShim, FrozenCgroup, HangingExec, FailingExec, FailingProbes,
+    HungCniOfDeletedPod, Ghost, DockerGhost, RestartAlways, DeadContainer, LeakedShim, FrozenCgroup, HangingExec,
+    FailingExec, FailingProbes, ProbeLeftovers,
 ]

@@ -89,6 +89,12 @@ def probed_pod(name: str, command: str) -> str:
         """
 
 
+def create_probed_pod(node: Node, name: str, script: str, *command: str) -> None:
+    """Its readiness probe runs the script every 3 s, with a timeout of 1 s."""
+    probe = {"exec": {"command": ["sh", "-c", script]}, "periodSeconds": 3, "timeoutSeconds": 1}
+    create_pod(node, name, app={"readinessProbe": probe, "command": command})
+
+
 def check_status(node: Node, name: str) -> Json:
     """The running service's status of one check, or {}."""
     return next((check for check in node.watchdog.status().get("checks", []) if check["name"] == name), {})

@@ -14,6 +14,9 @@ DEADLOCK = """
     until grep -qs -e wait_for_partner -e fifo_open /proc/{pid}/task/*/wchan; do sleep 0.05; done
     rm /etc/cni/net.d/00-fifo.conflist
 """
+# A stopped process keeps the signal pending.
+HAS_TERM = "grep 'ShdPnd.*4...$' /proc/{pid}/status"
+DATABASE = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db"
 ANSWERS = {"containerd": "ctr version", "docker": "docker ps"}
 
 
@@ -40,8 +43,7 @@ def deadlock_containerd(node: Node) -> int:
 
 
 def wait_for_term(node: Node, pid: int) -> None:
-    """A stopped process keeps the signal pending."""
-    wait_until(lambda: node.ok(f"grep 'ShdPnd.*4...$' /proc/{pid}/status"), what="our TERM")
+    wait_until(lambda: node.ok(HAS_TERM.format(pid=pid)), what="our TERM")
 
 
 def drop_in(node: Node, unit: str, text: str) -> None:
@@ -71,6 +73,11 @@ def crash_docker(node: Node) -> None:
     node.write("/run/crash", "")
     drop_in(node, "docker", "[Service]\nRestartSec=2\nExecStartPre=/usr/bin/test ! -e /run/crash\n")
     node.signal(node.main_pid("docker"), "KILL")
+
+
+def damage_database(node: Node) -> None:
+    """Zeroes all but the two header pages, so that containerd panics at every start."""
+    node.sh(f"dd if=/dev/zero of={DATABASE} bs=4096 seek=2 count=$(($(stat -c %s {DATABASE}) / 4096 - 2)) conv=notrunc")
 
 
 def delay_containerds_start(node: Node, seconds: int, service_type: str = "notify") -> None:

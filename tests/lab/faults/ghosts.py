@@ -40,6 +40,21 @@ def docker_misses_events(node: Node) -> Iterator[None]:
         node.thaw(dockerd)
 
 
+def hold_rootfs(node: Node, unit: str, container: str) -> int:
+    """Starts a scanner whose working directory is the root file system of a pod's container. Returns its pid."""
+    rootfs = f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{container}/rootfs"
+    return node.spawn(unit, "exec sleep 900", f"WorkingDirectory={rootfs}")
+
+
+def run_with_big_file(node: Node, name: str, code: int) -> str:
+    """Starts a Docker container that waits for `tell_to_exit`. No pipe holds its /tmp/big. Returns its id."""
+    script = "head -c 20000000 /dev/zero >/tmp/big; touch /tmp/ready; " + until_told(code)
+    container = node.docker_run(name, "sh", "-c", script)
+    pid = node.container_pid(container)
+    wait_until(lambda: node.ok(f"test -e /proc/{pid}/root/tmp/ready"), what="the file")
+    return container
+
+
 def start_ghost_proxy(node: Node) -> str:
     """Puts ghost_proxy.py in front of containerd, and returns the proxy's socket."""
     put_scripts(node)

@@ -146,7 +146,10 @@ def end_hung_calls(node: Node, *pids: int) -> None:
 
 
 def wrap_cni(node: Node) -> None:
-    """From now on, a pod's next ADD first sleeps for the seconds in /run/lab/cni/POD, and each DEL for those in POD.DEL."""
+    """From now on, a pod's next ADD first sleeps for the seconds in /run/lab/cni/POD, and each DEL for those in POD.DEL.
+
+    While /run/lab/cni/.xtables exists, every call waits for the xtables lock.
+    """
     node.sh("mkdir -p /usr/lib/cni/real; cp /usr/lib/cni/bridge /usr/lib/cni/real/")
     script = """
         #!/bin/sh
@@ -158,6 +161,7 @@ def wrap_cni(node: Node) -> None:
             sleep "$(cat "$delay.used")"
         fi
         [ "$CNI_COMMAND" = DEL ] && [ -f "$delay.DEL" ] && sleep "$(cat "$delay.DEL")"
+        [ -f /run/lab/cni/.xtables ] && flock /run/xtables.lock true
         exec /usr/lib/cni/real/bridge
     """
     node.write("/usr/lib/cni/bridge", script, mode=0o755)
