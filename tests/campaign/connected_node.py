@@ -36,7 +36,7 @@ class ConnectedNode(Node):
             return super().lab(*arguments, stdin=stdin, check=check, timeout=timeout)
         if not self._server or self._server.poll() is not None:
             self._server = subprocess.Popen([LAB / "node", "sh", "python3", "-c", SERVER], env=self._environment,
-                                            stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+                                            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         start = time.monotonic()
         print(json.dumps([arguments[1:], stdin.decode("latin-1")]), file=self._server.stdin, flush=True)
         if not select.select([self._server.stdout], [], [], timeout)[0]:
