@@ -46,6 +46,7 @@ class SideEffects:
         self._without_process: set[str] = set()
         self._ghosts: set[str] = set()
         self._overloaded = self._was_overloaded = False
+        self._had_reservations = False
         self._lasting: set[str] = set()
 
     def begin_round(self) -> None:
@@ -76,5 +77,7 @@ class SideEffects:
         self._lasting |= LASTING & {reason for truth in caused for reason in truth.reasons}
         not_ready, exec_errors, reservations = map(int, self._node.sh(COUNTS).split())
         # ExecErrorRate stays until its count is below half of the 10 that raise it.
-        measured = {"NodeFlapping": not_ready >= 3, "ExecErrorRate": exec_errors >= 5, "ReservationMissing": not reservations}
+        measured = {"NodeFlapping": not_ready >= 3, "ExecErrorRate": exec_errors >= 5,
+                    "ReservationMissing": not (reservations and self._had_reservations)}
+        self._had_reservations = bool(reservations)
         return truths + [warning(reason) for reason in self._lasting | {reason for reason in measured if measured[reason]}]
