@@ -74,8 +74,8 @@ class Contender(Protocol):
     def history(self) -> tuple[list[Claim], list[Claim]]:
         """The claims on its record, and its repairs, since the last call."""
 
-    def patience(self, seconds: float) -> float:
-        """How long it gets for a round that should take so long."""
+    def patience(self, seconds: list[int]) -> float:
+        """How long it gets for a round whose events should each take so long."""
 
 
 def _essence(finding: Claim) -> Claim:
@@ -111,8 +111,9 @@ class Watchdog:
             self._actions_seen[incident["id"]] = len(taken)
         return claims, repairs
 
-    def patience(self, seconds: float) -> float:
-        return 1.5 * seconds + 150
+    def patience(self, seconds: list[int]) -> float:
+        # One fault may hold up the repair of the other, so each gets the time of both.
+        return 1.5 * sum(seconds) + 150
 
 
 class Nobody:
@@ -124,9 +125,9 @@ class Nobody:
     def history(self) -> tuple[list[Claim], list[Claim]]:
         return [], []
 
-    def patience(self, seconds: float) -> float:
+    def patience(self, seconds: list[int]) -> float:
         """By then the watchdog should have ended the fault."""
-        return seconds
+        return max(seconds)
 
 
 class RunningPeer:
@@ -151,5 +152,5 @@ class RunningPeer:
         units = sorted({note.unit for note in new if note.what == "restarted"})
         return [], [{"action": "restart", "daemon": unit} for unit in units]
 
-    def patience(self, seconds: float) -> float:
+    def patience(self, seconds: list[int]) -> float:
         return self.PATIENCE

@@ -145,8 +145,7 @@ class Referee:
         return claims
 
     def _follow(self, round_: list[Progress]) -> None:
-        # One fault may hold up the repair of the other, so each gets the time of both.
-        deadline = time.monotonic() + self._contender.patience(sum(each.event.seconds for each in round_))
+        deadline = time.monotonic() + self._contender.patience([each.event.seconds for each in round_])
         while not all(progress.over for progress in round_):
             claims = self._poll()
             for progress in round_:
