@@ -47,7 +47,9 @@ class Truth:
 
     @property
     def _patterns(self) -> list[Claim]:
-        return [pattern for pattern in [self.culprit, *self.effects] if pattern]
+        patterns = [pattern for pattern in [self.culprit, *self.effects] if pattern]
+        # In the middle of its restart, a daemon has no process to name.
+        return patterns + [pattern | {"pid": None} for pattern in patterns if self.repair == "restart"]
 
 
 def matches(claim: Claim, pattern: Claim) -> bool:

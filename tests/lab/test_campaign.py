@@ -66,6 +66,8 @@ def test_a_wrong_culprit_is_caught():
     for claim in (SHIM | {"pid": 43}, SHIM | {"pod": "default/other"}, DAEMON, {"daemon": "containerd"}):
         assert not FROZEN_SHIM.is_named_by(claim) and score.is_wrong(claim, [FROZEN_SHIM])
     assert not score.is_wrong(DAEMON, [FROZEN_SHIM, FROZEN_DAEMON])
+    restarting = DAEMON | {"pid": None}
+    assert not score.is_wrong(restarting, [FROZEN_DAEMON]) and not FROZEN_DAEMON.is_named_by(restarting)
 
     stuck = {"reason": "PodStuckTerminating", "severity": "critical", "pod": "default/churn-1"}
     assert not score.is_wrong(stuck | {"cause_reason": "RuntimeUnresponsive"}, [FROZEN_DAEMON])

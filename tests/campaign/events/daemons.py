@@ -151,8 +151,7 @@ class LostSocket(Event):
 
     def cause(self) -> None:
         culprit = {"reason": "RuntimeDown", "runtime": "containerd", "pid": self.node.main_pid("containerd")}
-        # In the middle of its restart there is no process to name.
-        self.truth = Truth(culprit, [culprit | {"pid": None}], "containerd", "restart")
+        self.truth = Truth(culprit, daemon="containerd", repair="restart")
         self.node.sh("rm /run/containerd/containerd.sock")
 
     def is_present(self) -> bool:
