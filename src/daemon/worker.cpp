@@ -1,12 +1,12 @@
 #include <fcntl.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
-#include <condition_variable>
 #include <csignal>
-#include <deque>
+#include <mutex>
 #include <thread>
 
 #include "base/text.h"
@@ -27,6 +27,17 @@ constexpr int worker_socket = 3;
 constexpr std::size_t spare_threads = 6;
 constexpr std::size_t max_threads = 300;
 
+std::string receive(std::size_t size) {
+  std::string bytes(size, '\0');
+  for (std::size_t done = 0; done < size;) {
+    const ssize_t more = recv(worker_socket, &bytes[done], size - done, 0);
+    if (more < 0 && errno == EINTR) continue;
+    if (more <= 0) _exit(0);
+    done += static_cast<std::size_t>(more);
+  }
+  return bytes;
+}
+
 class Worker {
  public:
   explicit Worker(bool locked) : heap_(locked) {
@@ -41,26 +52,34 @@ class Worker {
         [](const LoadPolicyRequest& request, Deadline) { return load_policy(request.source); });
   }
 
-  void start_spare_threads() {
-    const std::lock_guard lock(mutex_);
-    while (threads_ < spare_threads && start_thread()) {
-    }
-  }
-
-  void accept(WorkOrder order) {
+  // The calling thread serves too.
+  [[noreturn]] void run(bool with_spares) {
+    if (!watch_socket(EPOLL_CTL_ADD)) _exit(1);
     std::unique_lock lock(mutex_);
-    if (queue_.size() >= idle_ && !start_thread()) {
-      lock.unlock();
-      return reply(order.id, Error{ErrorKind::local, "the worker cannot start another thread"});
+    while (with_spares && threads_ <= spare_threads && start_thread()) {
     }
-    queue_.push_back(std::move(order));
-    lock.unlock();
-    work_.notify_one();
+    for (;;) serve_one(lock);
   }
 
  private:
+  // The kernel wakes one idle thread for an order, so no job is handed from one thread to another.
+  bool watch_socket(int operation) const {
+    epoll_event event{.events = EPOLLIN | EPOLLONESHOT};
+    return epoll_ctl(epoll_.get(), operation, worker_socket, &event) == 0;
+  }
+
+  WorkOrder take_order() const {
+    for (epoll_event event{}; epoll_wait(epoll_.get(), &event, 1, -1) != 1;) {
+      if (errno != EINTR) _exit(1);
+    }
+    const Result<std::uint32_t> size = wire::decode<std::uint32_t>(receive(sizeof(std::uint32_t)));
+    Result<WorkOrder> order = wire::decode<WorkOrder>(receive(size.value_or(0)));
+    if (!order || !watch_socket(EPOLL_CTL_MOD)) _exit(1);
+    return std::move(*order);
+  }
+
   bool start_thread() {
-    if (threads_ == max_threads) return false;
+    if (threads_ > max_threads) return false;
     try {
       std::thread([this] { serve(); }).detach();
     } catch (const std::system_error&) {
@@ -73,18 +92,23 @@ class Worker {
 
   void serve() {
     std::unique_lock lock(mutex_);
-    while (idle_ <= spare_threads + queue_.size()) {
-      work_.wait(lock, [this] { return !queue_.empty(); });
-      const WorkOrder order = std::move(queue_.front());
-      queue_.pop_front();
-      --idle_;
-      lock.unlock();
-      reply(order.id, handlers_.run(order.job));
-      lock.lock();
-      if (++idle_ == threads_) heap_.trim_if_due(boot_time_now());
-    }
+    while (idle_ <= spare_threads + 1) serve_one(lock);
     --idle_;
     --threads_;
+  }
+
+  void serve_one(std::unique_lock<std::mutex>& lock) {
+    lock.unlock();
+    const WorkOrder order = take_order();
+    lock.lock();
+    // One thread always stays idle, to take the next order.
+    const bool can_run = idle_ > 1 || start_thread();
+    if (can_run) --idle_;
+    lock.unlock();
+    reply(order.id, can_run ? handlers_.run(order.job)
+                            : Error{ErrorKind::local, "the worker cannot start another thread"});
+    lock.lock();
+    if (can_run && ++idle_ == threads_) heap_.trim_if_due(boot_time_now());
   }
 
   void reply(std::uint64_t id, Result<std::string> result) {
@@ -98,10 +122,9 @@ class Worker {
   HeapTrimmer heap_;
   std::mutex mutex_;
   std::mutex sending_;
-  std::condition_variable work_;
-  std::deque<WorkOrder> queue_;
-  std::size_t threads_ = 0;
-  std::size_t idle_ = 0;
+  Fd epoll_{epoll_create1(EPOLL_CLOEXEC)};
+  std::size_t threads_ = 1;
+  std::size_t idle_ = 1;
 };
 
 // Standard output goes too, or a stuck worker would hold the pipe of a command's caller open for ever.
@@ -133,24 +156,8 @@ void rename_process(const std::string& name) {
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
   keep_heap_small();
   static Worker worker(lock_memory);
-  if (lock_memory) {
-    lock_used_memory();
-    worker.start_spare_threads();
-  }
-
-  std::string received;
-  std::array<char, 16384> buffer;
-  for (;;) {
-    const ssize_t size = recv(worker_socket, buffer.data(), buffer.size(), 0);
-    if (size < 0 && errno == EINTR) continue;
-    if (size <= 0) _exit(0);
-    received.append(buffer.data(), static_cast<std::size_t>(size));
-    while (const std::optional<std::string> message = take_frame(received)) {
-      Result<WorkOrder> order = wire::decode<WorkOrder>(*message);
-      if (!order) _exit(1);
-      worker.accept(std::move(*order));
-    }
-  }
+  if (lock_memory) lock_used_memory();
+  worker.run(lock_memory);
 }
 
 }  // namespace

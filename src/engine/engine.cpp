@@ -8,6 +8,12 @@
 #include "remediation/budgets.h"
 
 namespace watchdog {
+namespace {
+
+// By this long after its grace period, an ordinary pod has ended and we have heard of it.
+constexpr Duration usual_deletion = 15s;
+
+}  // namespace
 
 Engine::Engine(Modules modules, Policy first_policy, EngineOptions options)
     : Context(policy_, view_, report_),
@@ -65,11 +71,14 @@ Effects Engine::step(Time time, WallTime wall_time) {
 }
 
 bool Engine::all_is_well() const {
+  const auto lingers = [this](const auto& pod) {
+    return pod.second.deleted_at && now >= *pod.second.deleted_at + usual_deletion;
+  };
   return !options_.once && !stopping_ && loaded() && at_rest() &&
          overall_verdict(report_) == Verdict::healthy && view_.suspects.empty() && pause_reason().empty() &&
          std::ranges::all_of(report_.checks, [](const CheckStatus& status) { return status.streak == 0; }) &&
          std::ranges::all_of(state().incidents, [](const Incident& it) { return it.ended.has_value(); }) &&
-         std::ranges::none_of(view_.pods, [](const auto& pod) { return pod.second.deleted_at.has_value(); });
+         std::ranges::none_of(view_.pods, lingers);
 }
 
 void Engine::gather_report() {

@@ -74,18 +74,16 @@ Finding diagnose_mount(const BusyMount& busy, const NodeView& node, const PodDir
 
 void BusyMounts::note_mounted_pods(const Context& context, const std::set<std::string>& mounted_pods) {
   const NodeView& node = context.node;
-  std::optional<PodDirectory> pods;
+  const PodDirectory pods(node);
   orphans_.clear();
   for (const std::string& uid : mounted_pods) {
     if (node.pods_current && node.pods.contains(uid)) continue;
-    if (!pods) pods.emplace(node);
-    if (pods->pod(uid).state != PodState::live) orphans_.insert(uid);
+    if (pods.pod(uid).state != PodState::live) orphans_.insert(uid);
   }
-  next_update_ = {};
 }
 
 void BusyMounts::update_suspects(const Context& context) {
-  next_update_ = context.now + 2s;
+  const Time last_update = std::max(std::exchange(updated_at_, context.now), context.now - calm_tick);
   std::map<std::string, Time> deadlines;
   for (const std::string& uid : orphans_) deadlines[uid] = context.now;
   for (const auto& [uid, pod] : context.node.pods) {
@@ -93,13 +91,14 @@ void BusyMounts::update_suspects(const Context& context) {
   }
 
   std::map<std::string, Time> before = std::exchange(suspects_, {});
-  if (deadlines.empty()) return;
   const PodDirectory pods(context.node);
   for (const auto& [uid, deadline] : deadlines) {
     // A container whose rootfs is busy stays listed as running, so the end of the grace period counts too.
     const PodFacts pod = pods.pod(uid);
     if (pod.state == PodState::live || (pod.running && context.now < deadline)) continue;
-    suspects_[uid] = before.try_emplace(uid, context.now).first->second;
+    // The grace period may have ended between two steps.
+    const Time since = deadline > last_update ? std::min(deadline, context.now) : context.now;
+    suspects_[uid] = before.try_emplace(uid, since).first->second;
   }
 }
 
@@ -117,13 +116,13 @@ bool BusyMounts::may_be_new(const std::string& uid, const Context& context) cons
 }
 
 void BusyMounts::advance(Context& context) {
-  if (context.now >= next_update_) update_suspects(context);
+  update_suspects(context);
   // Most pods are gone within moments, and are not worth a search.
-  const auto is_recent = [&](const auto& suspect) {
-    return context.now - suspect.second < context.policy.duration(keys::recheck);
-  };
+  const Duration recheck = context.policy.duration(keys::recheck);
+  const auto is_recent = [&](const auto& suspect) { return context.now < suspect.second + recheck; };
   if (suspects_.empty() ||
       (watch.informed() && progress_.empty() && std::ranges::all_of(suspects_, is_recent))) {
+    for (const auto& [uid, since] : suspects_) context.wake_at(since + recheck + alert_tick);
     progress_.clear();
     return watch.skip();
   }

@@ -1,5 +1,7 @@
 #include "checks/mounts/pod_directory.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace watchdog::mounts {
@@ -10,36 +12,33 @@ bool is_static(const std::string& uid) {
   return !contains(uid, "-");
 }
 
-}  // namespace
-
-PodDirectory::PodDirectory(const NodeView& node) : node_(node) {
-  const auto add = [this](const std::string& id, ContainerFacts container) {
-    if (!container.pod_uid.empty()) {
-      PodFacts& pod = pods_[container.pod_uid];
-      pod.name = container.pod;
-      pod.running = pod.running || container.running;
-      pod.containers.push_back(id);
-    }
-    containers_.emplace(id, std::move(container));
-  };
-  for (const Runtime& runtime : node.runtimes) {
-    // Docker's list says nothing of the pods of a containerd that has not answered.
-    const bool has_pods = runtime.endpoint.cri == CriApi::v1 || runtime.endpoint.cri == CriApi::v1alpha2;
-    listed_ = listed_ || (runtime.listed_at && (has_pods || !node.kubelet));
-    for (const Container& item : runtime.inventory.containers) {
-      const bool running = item.state == ContainerState::running || item.state == ContainerState::paused;
-      add(item.id, {item.name, item.pod, item.pod_uid, running});
-      if (!item.pod_uid.empty()) pods_[item.pod_uid].started = true;
-    }
-    for (const Sandbox& item : runtime.inventory.sandboxes) {
-      add(item.id, {"sandbox", item.pod, item.pod_uid, item.ready});
-    }
-  }
+bool is_running(const Container& container) {
+  return container.state == ContainerState::running || container.state == ContainerState::paused;
 }
 
+// Docker's list says nothing of the pods of a containerd that has not answered.
+bool pods_are_listed(const NodeView& node) {
+  return std::ranges::any_of(node.runtimes, [&node](const Runtime& runtime) {
+    const bool has_pods = runtime.endpoint.cri == CriApi::v1 || runtime.endpoint.cri == CriApi::v1alpha2;
+    return runtime.listed_at && (has_pods || !node.kubelet);
+  });
+}
+
+}  // namespace
+
 PodFacts PodDirectory::pod(const std::string& uid) const {
-  const auto listed = pods_.find(uid);
-  PodFacts facts = listed == pods_.end() ? PodFacts{} : listed->second;
+  PodFacts facts;
+  const auto add = [&](const auto& item, bool running) {
+    if (uid.empty() || item.pod_uid != uid) return false;
+    facts.name = item.pod;
+    facts.running = facts.running || running;
+    facts.containers.push_back(item.id);
+    return true;
+  };
+  for (const Runtime& runtime : node_.runtimes) {
+    for (const Container& item : runtime.inventory.containers) facts.started |= add(item, is_running(item));
+    for (const Sandbox& item : runtime.inventory.sandboxes) add(item, item.ready);
+  }
   const auto known = node_.pods.find(uid);
   const bool in_api = known != node_.pods.end();
   if (in_api) facts.name = known->second.name;
@@ -48,15 +47,22 @@ PodFacts PodDirectory::pod(const std::string& uid) const {
     facts.state = PodState::deleted;
   } else if (node_.pods_current && !is_static(uid)) {
     facts.state = in_api ? PodState::live : PodState::deleted;
-  } else if (listed_ && !facts.running) {
+  } else if (!facts.running && pods_are_listed(node_)) {
     facts.state = PodState::stopped;
   }
   return facts;
 }
 
 ContainerFacts PodDirectory::container(const std::string& id) const {
-  const auto found = containers_.find(id);
-  return found == containers_.end() ? ContainerFacts{} : found->second;
+  for (const Runtime& runtime : node_.runtimes) {
+    for (const Container& item : runtime.inventory.containers) {
+      if (item.id == id) return {item.name, item.pod, item.pod_uid, is_running(item)};
+    }
+    for (const Sandbox& item : runtime.inventory.sandboxes) {
+      if (item.id == id) return {"sandbox", item.pod, item.pod_uid, item.ready};
+    }
+  }
+  return {};
 }
 
 std::string PodDirectory::owner_of(const Purpose& purpose) const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -30,10 +29,10 @@ struct ContainerFacts {
   bool running = false;
 };
 
-// What the API server and the runtimes together know of the node's pods, at one moment.
+// What the API server and the runtimes together know of the node's pods.
 class PodDirectory {
  public:
-  explicit PodDirectory(const NodeView& node);
+  explicit PodDirectory(const NodeView& node) : node_(node) {}
 
   PodFacts pod(const std::string& uid) const;
   ContainerFacts container(const std::string& id) const;
@@ -42,9 +41,6 @@ class PodDirectory {
 
  private:
   const NodeView& node_;
-  bool listed_ = false;
-  std::map<std::string, PodFacts> pods_;
-  std::map<std::string, ContainerFacts> containers_;
 };
 
 Folders folders_of(const NodeView& node);

@@ -39,7 +39,7 @@ class BusyMounts {
 
   std::set<std::string> orphans_;
   std::map<std::string, Time> suspects_;  // Pods whose mounts should be gone, and since when.
-  Time next_update_;
+  Time updated_at_;
   Time skip_mappings_until_;
   std::map<int, Progress> progress_;  // By mount id.
 };

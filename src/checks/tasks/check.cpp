@@ -132,8 +132,11 @@ class TasksCheck : public Check {
   }
 
   // A deleted pod is probed at once, and then again and again once it should have gone.
-  void add_deleted_pods(const Context& context, Duration interval, std::set<std::string>& suspects) {
-    std::erase_if(deleted_, [&](const auto& entry) { return !context.node.pods.contains(entry.first); });
+  void add_deleted_pods(Context& context, Duration interval, std::set<std::string>& suspects) {
+    std::erase_if(deleted_, [&](const auto& entry) {
+      const auto pod = context.node.pods.find(entry.first);
+      return pod == context.node.pods.end() || !pod->second.deleted_at;
+    });
     for (const auto& [uid, pod] : context.node.pods) {
       if (!pod.deleted_at || context.now < deleted_[uid]) continue;
       deleted_[uid] = std::max(*pod.deleted_at, context.now) + interval;
@@ -152,6 +155,8 @@ class TasksCheck : public Check {
       }
       if (!listed && shims_.scanned_at() <= *pod.deleted_at) shims_.rescan_soon();
     }
+    // Most pods have gone by then, and cost no step.
+    for (const auto& [uid, due] : deleted_) context.wake_at(due + alert_tick);
   }
 
   bool undecided(const Context& context) const {

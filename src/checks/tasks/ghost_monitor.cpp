@@ -83,7 +83,7 @@ void GhostMonitor::advance(Context& context, const Runtime& runtime) {
   }
 
   if (statuses_.running() || runtime.health != Health::answering) return;
-  if (!candidates_.empty() || !suspects_.empty() || quick_rounds_ > 0) context.keep_pace(settings.timeout);
+  if (!candidates_.empty() || quick_rounds_ > 0) context.keep_pace(settings.timeout);
   const Duration period = quick_rounds_ > 0 ? std::min(settings.timeout, settings.period) : settings.period;
   if (!round_started_ || context.now >= *round_started_ + context.period(period))
     start_round(context, runtime);
@@ -224,7 +224,7 @@ void GhostMonitor::probe(Context& context, const Runtime& runtime) {
     for (const auto& [id, ghost] : candidates_) {
       if (awaits_its_shim(ghost)) shims_.probe_soon(later, {id});
     }
-    later.wake_at(later.now);
+    if (!later.calm) later.wake_at(later.now);
   };
   statuses_.start(context, request, 4 * timeout + 2s, on_reply);
 }

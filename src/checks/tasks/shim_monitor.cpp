@@ -87,19 +87,26 @@ void ShimMonitor::advance(Context& context) {
   }
   if (scan_.due(context, scan_interval(context))) start_scan(context);
 
-  bool following_up = !oci_calls_.empty() || !cni_calls_.empty();
+  // Young calls and empty shims come with every pod that starts or ends.
+  const auto is_slow = [&settings](const auto& call) { return call.process.age >= settings.timeout; };
+  bool following_up = std::ranges::any_of(oci_calls_, is_slow) || std::ranges::any_of(cni_calls_, is_slow);
   std::vector<TrackedShim*> urgent;
   std::vector<TrackedShim*> batch;
   for (auto& [pid, tracked] : shims_) {
-    following_up = following_up || is_suspect(tracked);
-    if (tracked.in_flight || tracked.due > context.now) continue;
+    following_up = following_up || (is_suspect(tracked) && tracked.empty.count != 1);
+    if (tracked.in_flight) continue;
+    if (tracked.due > context.now) {
+      const bool out_of_turn = tracked.asked_at >= tracked.due - settings.timeout;
+      if (out_of_turn) context.wake_at(tracked.due + alert_tick);
+      continue;
+    }
     (is_urgent(context, tracked) ? urgent : batch).push_back(&tracked);
     if (batch.size() == shims_per_job) probe(context, settings.timeout, std::exchange(batch, {}));
     if (urgent.size() == shims_per_job) probe(context, settings.timeout / 2, std::exchange(urgent, {}));
   }
   if (!urgent.empty()) probe(context, settings.timeout / 2, urgent);
   if (!batch.empty()) probe(context, settings.timeout, batch);
-  context.keep_pace(following_up || rescan_wanted_ ? settings.timeout : settings.period);
+  context.keep_pace(following_up ? settings.timeout : settings.period);
   watch_locks(context);
 }
 
@@ -174,7 +181,7 @@ void ShimMonitor::start_scan(Context& context) {
   scan_.start(context, scan_request(context.node), context.settings(checks::tasks).timeout + job_margin,
               [this](Context& later, Result<ProcessScan>& scan) {
                 if (scan) adopt(later, std::move(*scan));
-                later.wake_at(later.now);
+                if (!later.calm) later.wake_at(later.now);
               });
 }
 

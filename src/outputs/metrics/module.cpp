@@ -50,7 +50,6 @@ class Exporter : public Reporter {
     if (!started_) started_ = context.wall;
     if (job_.running()) return;
     const std::string wanted = context.policy.text(key_);
-    if (!wanted.empty()) context.keep_pace(context.policy.duration(period_key));
     if (!destination_.empty() && destination_ != wanted) {
       send(context, {std::exchange(destination_, ""), ""});
     } else if (!wanted.empty() && (destination_.empty() || is_stale(context, overview))) {
@@ -61,10 +60,13 @@ class Exporter : public Reporter {
   }
 
  private:
-  bool is_stale(const Context& context, const Overview& overview) const {
-    const Duration age = context.now - job_.started_at().value_or(Time{});
-    return age >= context.policy.duration(period_key) ||
-           (age >= min_period && fingerprint_of(overview) != fingerprint_);
+  bool is_stale(Context& context, const Overview& overview) const {
+    const bool changed = fingerprint_of(overview) != fingerprint_;
+    const Duration period = changed ? min_period : context.policy.duration(period_key);
+    const Time due = job_.started_at().value_or(Time{}) + period;
+    // A little late, so that a step which comes anyway can do it.
+    if (context.now < due) context.wake_at(due + period / 10);
+    return context.now >= due;
   }
 
   void send(Context& context, const Request& request) {

@@ -80,10 +80,30 @@ TEST(Render, CountsFindingsWithoutNamingTheirContainers) {
   EXPECT_THAT(text, Not(HasSubstr("c0ffee")));
 }
 
+struct Healthy : Check {
+  CheckInfo info() const override { return checks::list; }
+  void advance(Context& /*context*/) override {}
+  void report(const Context& /*context*/, Report& report) const override {
+    report.checks.push_back({.check = info(), .verdict = Verdict::healthy});
+  }
+  bool settled(const Context& /*context*/) const override { return true; }
+};
+
 TEST(Publishing, StartsNoJobWhileBothExportersAreOff) {
   Simulation node({add_metrics_module});
   node.run_for(10min);
   EXPECT_EQ(node.count(ServeRequest::kind) + node.count(TextfileRequest::kind), 0);
+}
+
+TEST(Publishing, WakesTheEngineOnlyWhenTheFiguresAreDue) {
+  const auto add_healthy_check = [](Modules& modules) {
+    modules.checks.push_back(std::make_unique<Healthy>());
+  };
+  Simulation node({add_metrics_module, add_healthy_check}, "[Metrics]\nTextfile=/a.prom");
+  node.on<TextfileRequest>([](const TextfileRequest&) { return Done{}; });
+  node.run_for(10min);
+  EXPECT_NEAR(static_cast<double>(node.count(TextfileRequest::kind)), 60, 2);
+  EXPECT_LE(node.steps(), 200U);
 }
 
 TEST(Publishing, FollowsThePolicyAndRemovesTheFileThatItLeaves) {

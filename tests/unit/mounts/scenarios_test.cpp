@@ -134,6 +134,16 @@ TEST(Healthy, CostsOneSurveyAPeriodAndNothingElse) {
   EXPECT_EQ(node.count(HolderSearch::kind) + node.count(MountProbe::kind), 0);
 }
 
+TEST(MountBusy, TheSearchFollowsAGracePeriodThatEndsBetweenTwoTicks) {
+  Node node("[Check mounts]\nPeriodSec=1h");
+  node.run_for(1min);
+  node.delete_web(31s);
+  node.run_for(35s);
+  EXPECT_EQ(node.count(HolderSearch::kind), 0);
+  node.run_for(2s);
+  EXPECT_EQ(node.count(HolderSearch::kind), 1);
+}
+
 TEST(MountBusy, ASecretHeldByACwdIsDetachedPromptlyWhateverThePeriod) {
   Node node("[Check mounts]\nPeriodSec=1h");
   node.holders[30] = backup;

@@ -45,6 +45,43 @@ TEST(ShimMonitor, ProbesASuspectAtOnce) {
   EXPECT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
 }
 
+TEST(ShimMonitor, AnOrdinaryDeletionCostsFewSteps) {
+  BusyNode node(1, "[Check tasks]\nPeriodSec=10h");
+  node.run_for(1min);
+  const std::size_t before = node.steps();
+  node.delete_pod(node.pods[0], 1min);
+  node.run_for(1min);
+  EXPECT_LE(node.steps() - before, 16U);
+}
+
+TEST(ShimMonitor, APodThatOutlastsItsGracePeriodIsAskedAgainBetweenTwoTicks) {
+  BusyNode node(1, "[Check tasks]\nPeriodSec=10h");
+  node.run_for(1min);
+  const Time end = node.now() + 31s;
+  node.delete_pod(node.pods[0], 31s);
+  node.run_for(38s);
+  EXPECT_GT(node.pods[0].asked.back(), end);
+  EXPECT_LE(node.pods[0].asked.back(), end + 6s);
+
+  node.run_for(10s);
+  const std::size_t before = node.steps();
+  node.run_for(1min);
+  EXPECT_GE(node.steps() - before, 60U);
+}
+
+TEST(ShimMonitor, AYoungCallOfRuncCostsFewSteps) {
+  BusyNode node(1);
+  node.pods[0].runc_since = node.now();
+  node.pods[0].runc_verb = "create";
+  node.pods[0].runc_holds_lock = false;
+  node.run_for(1s);
+  const std::size_t before = node.steps();
+  node.run_for(25s);
+  EXPECT_LE(node.steps() - before, 10U);
+  node.run_for(6s);
+  EXPECT_THAT(node.reasons(), ElementsAre(reasons::OciRuntimeHung));
+}
+
 TEST(ShimMonitor, IsUnknownAndRepairsNothingWhileItCannotReadProc) {
   BusyNode node(5, may_kill_shims);
   node.proc_is_readable = false;

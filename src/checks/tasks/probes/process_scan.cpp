@@ -43,6 +43,15 @@ std::set<std::string> folders_of(const Shim& shim, const std::vector<std::string
   return folders;
 }
 
+Shim* find_owner(std::vector<Shim>& shims, const std::string& bundle) {
+  for (Shim& shim : shims) {
+    // A bundle of the same name may have been made since, for another shim.
+    if (shim.bundle == bundle && read_link(proc_path(shim.process.pid, "cwd")).value_or("") == bundle)
+      return &shim;
+  }
+  return nullptr;
+}
+
 // The daemon waits for the end of a plugin's output, whichever process holds that open.
 bool writes_to(int pid, int daemon) {
   const std::set<std::string> outputs{read_fd_link(pid, 1), read_fd_link(pid, 2)};
@@ -222,20 +231,13 @@ Result<Done> ProcessScanner::find_tasks(const ProcessScanRequest& probe, std::ve
   folders_ = std::move(folders);
 
   std::map<int, Shim*> by_pid;
-  std::map<std::string, Shim*> by_bundle;
-  for (Shim& shim : shims) {
-    by_pid[shim.process.pid] = &shim;
-    // A bundle of the same name may have been made since, for another shim.
-    if (read_link(proc_path(shim.process.pid, "cwd")).value_or("") == shim.bundle)
-      by_bundle[shim.bundle] = &shim;
-  }
+  for (Shim& shim : shims) by_pid[shim.process.pid] = &shim;
   std::map<std::string, Shim*> by_socket;
   std::vector<std::tuple<const std::string*, const KnownBundle*, Shim*>> bundles;
   for (const auto& [path, folder] : folders_) {
     for (const auto& [id, known] : folder) {
       const auto parent = by_pid.find(parent_of(known.bundle.init_pid));
-      const auto own = by_bundle.find(cat(path, '/', id));
-      Shim* shim = parent != by_pid.end() ? parent->second : own != by_bundle.end() ? own->second : nullptr;
+      Shim* shim = parent != by_pid.end() ? parent->second : find_owner(shims, cat(path, '/', id));
       if (shim != nullptr && !known.bundle.socket.empty()) by_socket[known.bundle.socket] = shim;
       bundles.emplace_back(&id, &known, shim);
     }
