@@ -10,42 +10,6 @@
 // Not in gRPC's public headers. Weak, so that a release without it still links.
 __attribute__((weak)) void grpc_timer_manager_set_threading(bool enabled);
 
-// A channel on a socket that is already connected resolves no name, balances no load and dials nothing.
-// With these empty, the linker leaves out the parts of gRPC that they would register. They are weak, so that
-// gRPC's own win wherever it needs such a part for another reason.
-// NOLINTBEGIN(readability-identifier-naming)
-__attribute__((weak)) void grpc_resolver_dns_ares_init() {}
-__attribute__((weak)) void grpc_resolver_dns_ares_shutdown() {}
-
-namespace grpc_core {
-
-class CoreConfiguration {
- public:
-  class Builder;
-};
-
-__attribute__((weak)) void BuildClientChannelConfiguration(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void FaultInjectionFilterRegister(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterAresDnsResolver(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterChannelIdleFilters(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterFakeResolver(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterGrpcLbPolicy(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterHttpConnectHandshaker(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterHttpProxyMapper(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterNativeDnsResolver(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterOutlierDetectionLbPolicy(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterPickFirstLbPolicy(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterPriorityLbPolicy(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterRingHashLbPolicy(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterRlsLbPolicy(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterRoundRobinLbPolicy(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterSockaddrResolver(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterTCPConnectHandshaker(CoreConfiguration::Builder* /*unused*/) {}
-__attribute__((weak)) void RegisterWeightedTargetLbPolicy(CoreConfiguration::Builder* /*unused*/) {}
-
-}  // namespace grpc_core
-// NOLINTEND(readability-identifier-naming)
-
 namespace watchdog {
 namespace {
 
