@@ -50,13 +50,7 @@ std::vector<int> family_in_cgroup(int pid) {
 std::set<std::int64_t> find_blocked_fds(int pid) {
   std::set<std::int64_t> fds;
   for (const int thread : list_threads(pid)) {
-    const std::string call = read_proc(pid, thread, "syscall");  // "72 0x3 0x7 ..."
-    const std::vector<std::string_view> words = split(call, " x");
-    if (words.size() < 5) continue;
-    const auto number = parse_integer(words[0]);
-    const auto command = parse_integer(words[4], 16);
-    if (number == SYS_flock || (number == SYS_fcntl && (command == F_SETLKW || command == F_OFD_SETLKW)))
-      fds.insert(parse_integer(words[2], 16).value_or(-1));
+    if (const auto fd = fd_of_lock_call(read_proc(pid, thread, "syscall"))) fds.insert(*fd);
   }
   return fds;
 }
@@ -79,12 +73,6 @@ std::vector<Wanted> find_wanted(const std::vector<int>& family, const std::strin
   std::ranges::stable_sort(wanted, {},
                            [](const Wanted& each) { return std::pair(!each.blocked, !each.guess.empty()); });
   return wanted;
-}
-
-// The pid in "1: FLOCK  ADVISORY  WRITE 42 00:19:7 0 EOF".
-int pid_of_lock(std::string_view line) {
-  const std::vector<std::string_view> words = split(line);
-  return words.size() < 5 ? 0 : static_cast<int>(parse_integer(words[4]).value_or(0));
 }
 
 void find_holders(std::map<FileId, std::vector<Holder>>& holders, Deadline deadline) {
@@ -148,6 +136,21 @@ std::map<int, LockWait> find_direct_waits(const std::vector<int>& pids, Deadline
 }
 
 }  // namespace
+
+int pid_of_lock(std::string_view line) {
+  const std::vector<std::string_view> words = split(line);
+  return words.size() < 5 ? 0 : static_cast<int>(parse_integer(words[4]).value_or(0));
+}
+
+std::optional<std::int64_t> fd_of_lock_call(std::string_view call) {
+  const std::vector<std::string_view> words = split(call, " x");
+  if (words.size() < 5) return std::nullopt;
+  const auto number = parse_integer(words[0]);
+  const auto command = parse_integer(words[4], 16);
+  const bool waits =
+      number == SYS_flock || (number == SYS_fcntl && (command == F_SETLKW || command == F_OFD_SETLKW));
+  return waits ? parse_integer(words[2], 16) : std::nullopt;
+}
 
 std::map<int, LockWait> find_lock_waits(const std::vector<int>& pids, Deadline deadline,
                                         const std::map<int, std::string>& guesses) {

@@ -180,9 +180,9 @@ bool may_be_token(std::string_view word) {
   return !word.starts_with('/') && has_letter && word.size() >= (digits > 0 ? 16U : 32U);
 }
 
-// Any user may read our status, so what may be a secret is withheld.
-std::string quote_errors(const Fd& errors, const Program& program) {
-  std::string text = read_or_empty(path_of(errors));
+}  // namespace
+
+std::string quote_errors(std::string text, const Program& program) {
   text.resize(std::min(text.size(), text.find('\0')));
   text = redact(text);
   std::vector<std::string> secrets = program.secrets;
@@ -204,8 +204,6 @@ std::string quote_errors(const Fd& errors, const Program& program) {
   return "..." + printable(std::string_view(line).substr(line.size() - max_quoted_bytes));
 }
 
-}  // namespace
-
 // Not execvp(), which hands a file without "#!" to a shell.
 std::string find_program(const std::string& name, const std::vector<std::string>& environment) {
   if (contains(name, "/")) return access(name.c_str(), X_OK) == 0 ? name : "";
@@ -224,7 +222,7 @@ ProgramResult run_program(const Program& program, Deadline deadline) {
   const Result<Fd> errors = make_buffer("", mebibyte / 2);
   if (!errors) return {errors.error(), ""};
   Result<std::string> output = run(program, *errors, deadline);
-  return {std::move(output), quote_errors(*errors, program)};
+  return {std::move(output), quote_errors(read_or_empty(path_of(*errors)), program)};
 }
 
 }  // namespace watchdog

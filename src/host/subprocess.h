@@ -26,6 +26,9 @@ struct ProgramResult {
 // No shell is involved. At the deadline, the program and its children are killed.
 ProgramResult run_program(const Program& program, Deadline deadline);
 
+// Makes ProgramResult::errors. Any user may read our status, so what may be a secret is withheld.
+std::string quote_errors(std::string text, const Program& program);
+
 // The path of an executable, by the environment's PATH or else the usual one. Empty if there is none.
 std::string find_program(const std::string& name, const std::vector<std::string>& environment = {});
 

@@ -65,6 +65,8 @@ struct VersionsRequest {
 
 // The built-in list, and then each of these files that exists.
 BadVersionList load_bad_versions(const std::vector<std::string>& files);
+// "runc version 1.1.5", which a wrapper such as NVIDIA's prints after lines of its own.
+std::optional<InstalledProgram> parse_banner(std::string_view banner);
 
 void add_version_check(Modules& modules);
 void add_version_handler(Handlers& handlers);

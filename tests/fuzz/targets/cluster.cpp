@@ -83,11 +83,19 @@ void encodings(std::string_view input) {
           "a name cannot leave its place");
 }
 
+void no_proxy(std::string_view input) {
+  const bool direct = bypasses_proxy("10.0.0.1", 6443, input);
+  require(!direct || bypasses_proxy("10.0.0.1", 6443, cat("other.invalid,", input)),
+          "an entry takes none away");
+  require(bypasses_proxy("api.invalid", 443, cat(input, ",.invalid")), "no entry hides the next");
+}
+
 }  // namespace
 
 Target cluster_target() {
   return {{"objects", object_stream}, {"node", node_object}, {"pod", pod_object},
-          {"kubeconfig", kubeconfig}, {"time", timestamp},   {"encodings", encodings}};
+          {"kubeconfig", kubeconfig}, {"time", timestamp},   {"encodings", encodings},
+          {"no-proxy", no_proxy}};
 }
 
 }  // namespace watchdog::fuzz

@@ -1,16 +1,22 @@
 // Instruments: checks/mounts/{mount_table,host_mounts} host/{cgroup,proc,process}
 // Instruments: checks/resources/probes/cgroups checks/tasks/probes/{bundles,command_lines}
 // Instruments: explain/probes/records
+// Instruments: host/locks checks/resources/probes/{holders,large_files}
+#include <sys/syscall.h>
+
 #include <algorithm>
 
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/mounts/host_mounts.h"
 #include "checks/resources/probes/cgroups.h"
+#include "checks/resources/probes/holders.h"
 #include "checks/tasks/probes/bundles.h"
 #include "checks/tasks/probes/command_lines.h"
 #include "explain/probes/probes.h"
 #include "host/cgroup.h"
+#include "host/locks.h"
+#include "host/proc.h"
 #include "host/process.h"
 
 namespace watchdog::fuzz {
@@ -18,6 +24,7 @@ namespace {
 
 // The host's table, an empty line, and another namespace's.
 void mountinfo(std::string_view input) {
+  require(contains(input, resources::find_upper_folder(input)), "an upper folder is one that is named");
   const std::size_t gap = std::min(input.find("\n\n"), input.size());
   const auto table = mounts::MountTable::parse(input.substr(0, gap));
   if (!table) return require(table.error().message.starts_with("line "), "an error names its line");
@@ -118,12 +125,39 @@ void container_record(std::string_view input) {
   }
 }
 
+// A line of /proc/locks or fdinfo, or a thread's syscall file.
+void lock_line(std::string_view input) {
+  pid_of_lock(input);
+  require(pid_of_lock(cat("1: FLOCK ADVISORY WRITE 42 ", input)) == 42, "nothing after a pid changes it");
+  fd_of_lock_call(input);
+  require(!fd_of_lock_call(cat(SYS_getpid, ' ', input)), "no argument makes another call wait for a lock");
+}
+
+// As io, schedstat, statm, limits, fdinfo, cmdline and environ are read.
+void proc_file(std::string_view input) {
+  constexpr std::int64_t safe_to_add = std::int64_t{1} << 60;
+  for (const auto number : {number_at(input, 1), number_after(input, "read_bytes:")})
+    require(!number || (*number >= 0 && *number < safe_to_add), "counters can be added up");
+  const std::string joined = join(split_at_nul(input), {"\0", 1});
+  require(input.starts_with(joined) && input.size() - joined.size() <= 1, "no argument is lost");
+}
+
+// A workload chooses the names below its own folder.
+void file_owner(std::string_view input) {
+  const Attribution owner = resources::owner_of_path(input);
+  require(input.starts_with(owner.name), "an owner's folder holds the path");
+  const std::string uid = "0a1b2c3d-0000-4000-8000-0123456789ab";
+  const Attribution below = resources::owner_of_path(cat("/var/lib/kubelet/pods/", uid, '/', input));
+  require(below.pod_uid == uid && below.container.empty(), "a pod's file is blamed on no other");
+}
+
 }  // namespace
 
 Target host_target() {
-  return {{"mountinfo", mountinfo},    {"stat", process_stat},    {"cgroup", cgroup_membership},
-          {"counters", counters},      {"cmdline", command_line}, {"bundle", task_bundle},
-          {"record", container_record}};
+  return {{"mountinfo", mountinfo},     {"stat", process_stat},    {"cgroup", cgroup_membership},
+          {"counters", counters},       {"cmdline", command_line}, {"bundle", task_bundle},
+          {"record", container_record}, {"lock", lock_line},       {"proc", proc_file},
+          {"owner", file_owner}};
 }
 
 }  // namespace watchdog::fuzz

@@ -1,10 +1,13 @@
 // Instruments: kubelet/{config,flags,log,quantity,reservations,settings,yaml}
 // Instruments: checks/kubelet/probes/lease checks/network/probes/cni_config clients/unit_environment
 // Instruments: checks/starts/probes/{docker,pod_spec}
+// Instruments: checks/kubelet/probes/healthz checks/starts/blame checks/starts/probes/node_files
 #include "../fuzz.h"
 #include "base/text.h"
+#include "checks/kubelet/probes/metrics_scanner.h"
 #include "checks/kubelet/probes/probes.h"
 #include "checks/network/probes/cni_config.h"
+#include "checks/starts/blame.h"
 #include "checks/starts/probes/probes.h"
 #include "clients/kubernetes/formats.h"
 #include "clients/unit_environment.h"
@@ -105,13 +108,86 @@ void workload(std::string_view input) {
   require(starts::parse_docker_container(object, object).containers.size() == 1, "it is one container");
 }
 
+// A line of the kubelet's or of dockerd's log, then the object that it is about.
+void failed_start(std::string_view input) {
+  const std::string_view line = input.substr(0, input.find('\n'));
+  const std::optional<PodError> error =
+      line.starts_with('E') ? parse_pod_error(line) : starts::parse_docker_error(line);
+  if (!error) return;
+  const Json object = parse_yaml(input.substr(line.size())).value_or({});
+  const std::map<std::string, starts::Spec> specs{{"a", starts::parse_pod(object, {}).specs.begin()->second},
+                                                  {"b", starts::parse_docker_container(object, object)}};
+  std::vector<starts::Start> failed;
+  for (const auto& [id, spec] : specs) {
+    failed.push_back({.id = id, .name = spec.name, .stage = error->stage, .error = error});
+    if (!spec.containers.empty()) failed.back().image = spec.containers.front().image;
+  }
+  for (const auto& group : starts::find_node_faults(failed, {specs, {"/var/lib/kubelet"}})) {
+    for (const starts::Start& start : group)
+      require(start.own_fault.empty(), "a workload's own fault is never the node's");
+  }
+}
+
+void docker_events(std::string_view input) {
+  starts::Scan scan{.errors = {{.uid = "c"}}};
+  starts::add_docker_events(input, WallTime{1'800'000'000s}, Time{1h}, scan);
+  require(scan.last_start <= Time{1h}, "no start lies in the future");
+  require(scan.specs.size() == scan.specs.count("c"), "only a container that failed gets a spec");
+}
+
+// The input stands in for the network's configuration, and for one of its leases.
+void address_lease(std::string_view input) {
+  scratch_file("net.d/a.conflist", input);
+  require(!starts::find_lease_folder(scratch_folder() + "/net.d").empty(), "a network has a folder");
+  scratch_file("leases/10.0.0.2", input);
+  scratch_file("leases/10.0.0.3", cat("sandbox\r\n", input));
+  scratch_file("leases/last_reserved_ip.0", input);
+  bool is_in_use = false;
+  const starts::Leases leases =
+      starts::count_leases(scratch_folder() + "/leases", {{"sandbox"}, Time::max()}, Deadline(1h), is_in_use);
+  require(is_in_use && leases.total == 2 && leases.leaked < 2, "a sandbox's lease is never leaked");
+}
+
+// The reply to the CRI's Status.
+void runtime_status(std::string_view input) {
+  cri::StatusResponse status;
+  if (!status.ParseFromString(std::string(input))) return;
+  require(network_problem_in(status).size() <= 500, "a network's problem is bounded");
+  const std::optional<network::CniFolders> folders = network::find_unloaded_folders(status);
+  require(!folders || folders->plugins.empty() || !folders->configs.empty(), "plugins come with a folder");
+}
+
+// What the kubelet serves as /healthz or /metrics.
+void page(std::string_view input) {
+  require(kubelet::failed_parts(input).size() <= 200, "what is quoted of /healthz is bounded");
+  kubelet::MetricsScanner whole;
+  whole.feed(input);
+  kubelet::MetricsScanner in_pieces;
+  for (std::size_t at = 0; at < input.size() && in_pieces.feed(input.substr(at, 1));) ++at;
+  require(
+      whole.evented == in_pieces.evented && whole.last_seen.has_value() == in_pieces.last_seen.has_value(),
+      "how a page is cut makes no difference");
+}
+
 }  // namespace
 
 Target kubelet_target() {
-  return {{"config", config_file},  {"drop-in", drop_in},         {"flags", flags},
-          {"yaml", yaml},           {"environment", environment}, {"network", network_config},
-          {"lease", lease},         {"certificate", certificate}, {"quantity", quantity},
-          {"pod-error", pod_error}, {"workload", workload}};
+  return {{"config", config_file},
+          {"drop-in", drop_in},
+          {"flags", flags},
+          {"yaml", yaml},
+          {"environment", environment},
+          {"network", network_config},
+          {"lease", lease},
+          {"certificate", certificate},
+          {"quantity", quantity},
+          {"pod-error", pod_error},
+          {"workload", workload},
+          {"failed-start", failed_start},
+          {"events", docker_events},
+          {"address", address_lease},
+          {"status", runtime_status},
+          {"page", page}};
 }
 
 }  // namespace watchdog::fuzz

@@ -2,15 +2,19 @@
 // Instruments: checks/exec/log_line checks/exec/probes/docker_runner
 // Instruments: checks/list/probes/last_words
 // Instruments: checks/pods/probes/stop_errors clients/docker_stacks
+// Instruments: checks/list/probes/{grpc_list,versions}
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/exec/log_line.h"
 #include "checks/exec/probes/docker_output.h"
 #include "checks/list/probes/last_words.h"
+#include "checks/list/probes/probes.h"
+#include "checks/list/versions.h"
 #include "checks/pods/probes/probes.h"
 #include "checks/tasks/probes/ttrpc.h"
 #include "clients/docker_stacks.h"
 #include "clients/http/stream.h"
+#include "cri.pb.h"
 
 namespace watchdog::fuzz {
 namespace {
@@ -91,11 +95,28 @@ void log_line(std::string_view input) {
           "a container is named by its full id");
 }
 
+void cri_list(std::string_view input) {
+  constexpr int state = cri::Container::kStateFieldNumber;
+  const std::optional<std::uint64_t> digest = digest_of_cri_list(input, state);
+  cri::ListContainersResponse list;
+  if (!list.ParseFromString(std::string(input))) return;
+  require(digest.has_value(), "a list that protobuf reads has a digest");
+  const std::optional<std::uint64_t> in_order = digest_of_cri_list(list.SerializeAsString(), state);
+  std::reverse(list.mutable_containers()->begin(), list.mutable_containers()->end());
+  require(digest_of_cri_list(list.SerializeAsString(), state) == in_order, "its order makes no difference");
+}
+
+void version_banner(std::string_view input) {
+  const std::optional<list::InstalledProgram> program = list::parse_banner(input);
+  require(!program || (!program->version.empty() && program->version.size() <= 64), "a version is bounded");
+}
+
 }  // namespace
 
 Target runtime_target() {
-  return {{"http", http_reply},       {"exec", exec_stream}, {"ttrpc", ttrpc_frames},
-          {"last-words", last_words}, {"log", log_line},     {"goroutines", goroutines}};
+  return {{"http", http_reply},       {"exec", exec_stream},     {"ttrpc", ttrpc_frames},
+          {"last-words", last_words}, {"log", log_line},         {"goroutines", goroutines},
+          {"list", cri_list},         {"banner", version_banner}};
 }
 
 }  // namespace watchdog::fuzz

@@ -1,7 +1,10 @@
 // Instruments: store/state_codec checks/resources/history checks/pods/probes/handlers
 // Instruments: outputs/{json_view,summary,text_view}
+// Instruments: remediation/{alert_queue,approval,budgets,remediation,state_keeper}
+// Instruments: ../tests/unit/sim/simulation ../tests/unit/service/fake_node
 #include <algorithm>
 
+#include "../../unit/service/fake_node.h"
 #include "../fuzz.h"
 #include "base/text.h"
 #include "checks/pods/probes/probes.h"
@@ -49,10 +52,23 @@ void usage_history(std::string_view input) {
   require(static_cast<bool>(parse_history(format_history(*history))), "what is written can be read");
 }
 
+// The engine starts from the state, with its open incidents, approvals and waiting alerts.
+void resumed_state(std::string_view input) {
+  const Result<Snapshot> snapshot = decode_state(input, "b");
+  if (!snapshot) return;
+  FakeNode node("[Alert pager]\nCommand=/bin/true");
+  node.disk = snapshot->state;
+  node.run_for(15s);
+  require(node.repairs().empty(), "nothing stored gets a healthy node repaired");
+}
+
 }  // namespace
 
 Target stored_target() {
-  return {{"state", state_file}, {"cluster", cluster_file}, {"history", usage_history}};
+  return {{"state", state_file},
+          {"cluster", cluster_file},
+          {"history", usage_history},
+          {"resumed", resumed_state}};
 }
 
 }  // namespace watchdog::fuzz

@@ -1,10 +1,15 @@
 // Instruments: base/redact bundle/redact outputs/text_view
+// Instruments: daemon/repair_request host/subprocess
+// Instruments: ../tests/unit/sim/simulation ../tests/unit/service/fake_node
 #include "base/text.h"
 
+#include "../../unit/service/fake_node.h"
 #include "../fuzz.h"
 #include "bundle/redact.h"
+#include "daemon/repair_request.h"
 #include "daemon/worker_protocol.h"
 #include "engine/inventory.h"
+#include "host/subprocess.h"
 #include "outputs/text_view.h"
 
 namespace watchdog::fuzz {
@@ -60,10 +65,35 @@ void name(std::string_view input) {
   require(matches_glob(input, input) || contains(input, "*"), "a plain name matches itself");
 }
 
+void repair_request(std::string_view input) {
+  // Docker is frozen, and its restart is held because it would stop a container.
+  static FakeNode node;
+  if (node.incidents().empty()) {
+    node.docker.live_restore = false;
+    node.run_for(1min);
+    node.freeze(node.docker);
+    node.run_for(2min);
+  }
+  static const Json shown = answer_repair(node.engine(), Json::object().set("incident", "1")).value_or({});
+  require(!shown["token"].text().empty(), "a repair is held");
+  const Json request = Json::parse(input).value_or({});
+  if (request["token"].text() == shown["token"].text()) return;
+  const Result<Json> reply = answer_repair(node.engine(), request);
+  require(!reply || reply->dump() == shown.dump(), "the only reply is the description");
+  require(!node.incidents().at(0).approval, "nothing is allowed without its token");
+}
+
+// What an alert's command or a credential plugin has printed.
+void program_errors(std::string_view input) {
+  const std::string quoted = quote_errors(std::string(input), {.environment = {"TOKEN=HUNTER"}});
+  require(!contains(quoted, "HUNTER") && !contains(quoted, "\n"), "errors are one line without a secret");
+}
+
 }  // namespace
 
 Target text_target() {
-  return {{"control", control_message}, {"worker", worker_messages}, {"redact", redaction}, {"name", name}};
+  return {{"control", control_message}, {"worker", worker_messages}, {"redact", redaction}, {"name", name},
+          {"repair", repair_request},   {"errors", program_errors}};
 }
 
 }  // namespace watchdog::fuzz

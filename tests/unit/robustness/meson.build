@@ -3,6 +3,7 @@ test_sources = files(
   'bad_runtime_test.cpp',
   'killed_writer_test.cpp',
   'seeds_test.cpp',
+  '../service/fake_node.cpp',
   '../../fuzz/fuzz.cpp',
 )
 foreach target : ['cluster', 'host', 'kubelet', 'policy', 'runtime', 'stored', 'text']

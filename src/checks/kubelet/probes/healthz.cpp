@@ -18,7 +18,8 @@ Result<HttpResponse> get(const HealthzProbe& probe, Deadline deadline) {
   return second || second.failed_with(ErrorKind::timeout) ? second : response;
 }
 
-// The lines of the form "[-]syncloop failed: reason withheld".
+}  // namespace
+
 std::string failed_parts(std::string_view body) {
   std::vector<std::string> parts;
   for (const std::string_view line : split(body, "\n")) {
@@ -26,8 +27,6 @@ std::string failed_parts(std::string_view body) {
   }
   return shorten(parts.empty() ? std::string(trim(body)) : join(parts, "; "), 200);
 }
-
-}  // namespace
 
 Result<HealthzReply> probe_healthz(const HealthzProbe& request, Deadline deadline) {
   const Time started = boot_time_now();

@@ -14,5 +14,7 @@ Result<Duration> probe_relist(const RelistProbe& request, Deadline deadline);
 Result<UnitHistory> read_history(const HistoryProbe& request, Deadline deadline);
 Result<Lease> probe_lease(const LeaseProbe& request, Deadline deadline);
 Result<Lease> parse_lease(const Json& object);
+// The lines of /healthz that have the form "[-]syncloop failed: reason withheld".
+std::string failed_parts(std::string_view body);
 
 }  // namespace watchdog::kubelet

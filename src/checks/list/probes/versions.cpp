@@ -55,17 +55,6 @@ std::string locate(const std::string& name, const std::string& search_path) {
   return "";
 }
 
-// "runc version 1.1.5", which a wrapper such as NVIDIA's prints after lines of its own.
-std::optional<InstalledProgram> parse_banner(std::string_view banner) {
-  for (const std::string_view line : split(banner, "\r\n")) {
-    const std::vector<std::string_view> words = split(line);
-    if (words.size() >= 3 && (words[0] == "runc" || words[0] == "crun") && words[1] == "version") {
-      return InstalledProgram{.component = std::string(words[0]), .version = shorten(words[2], 64)};
-    }
-  }
-  return std::nullopt;
-}
-
 // Asks each OCI runtime that the daemons use for its version. One that does not tell is left out.
 std::vector<InstalledProgram> find_oci_runtimes(const std::vector<VersionedDaemon>& daemons,
                                                 Deadline deadline) {
@@ -89,6 +78,16 @@ std::vector<InstalledProgram> find_oci_runtimes(const std::vector<VersionedDaemo
 }
 
 }  // namespace
+
+std::optional<InstalledProgram> parse_banner(std::string_view banner) {
+  for (const std::string_view line : split(banner, "\r\n")) {
+    const std::vector<std::string_view> words = split(line);
+    if (words.size() >= 3 && (words[0] == "runc" || words[0] == "crun") && words[1] == "version") {
+      return InstalledProgram{.component = std::string(words[0]), .version = shorten(words[2], 64)};
+    }
+  }
+  return std::nullopt;
+}
 
 BadVersionList load_bad_versions(const std::vector<std::string>& files) {
   BadVersionList list;

@@ -27,6 +27,31 @@ Result<Done> check_file(const std::string& path, const std::vector<std::string>&
 
 }  // namespace
 
+std::optional<CniFolders> find_unloaded_folders(const cri::StatusResponse& status) {
+  for (const cri::Pair& entry : status.info()) {
+    if (entry.key() != "cniconfig") continue;
+    const Json config = Json::parse(entry.value()).value_or({});
+    const auto is_loopback = [](const Json& network) {
+      return network["Config"]["Name"].text() == "cni-loopback";
+    };
+    if (config["PluginConfDir"].text().empty() ||
+        !std::ranges::all_of(config["Networks"].items(), is_loopback))
+      return std::nullopt;
+    CniFolders folders{config["PluginConfDir"].text(), {}, config["PluginMaxConfNum"].integer()};
+    for (const Json& folder : config["PluginDirs"].items()) folders.plugins.push_back(folder.text());
+    return folders;
+  }
+  // CRI-O has only its message: "no CNI configuration file in /etc/cni/net.d/. Has your network provider ..."
+  const std::string problem = network_problem_in(status);
+  constexpr std::string_view before = "CNI configuration file in ";
+  const std::size_t start = problem.find(before);
+  if (start == std::string::npos) return std::nullopt;
+  std::string folder = problem.substr(start + before.size());
+  folder = folder.substr(0, folder.find(". "));
+  if (folder.ends_with('/')) folder.pop_back();
+  return CniFolders{folder};
+}
+
 Result<std::vector<std::string>> parse_cni_config(std::string_view text, bool is_list) {
   const Result<Json> config = Json::parse(text);
   if (!config) return config.error();

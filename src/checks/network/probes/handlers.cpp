@@ -17,32 +17,6 @@ std::string marker_path() {
   return cat(run_folder, "/network-was-ready");
 }
 
-// Nothing if the runtime has loaded a network, whose plugin then says itself that it is not ready.
-std::optional<CniFolders> find_unloaded_folders(const cri::StatusResponse& status) {
-  for (const cri::Pair& entry : status.info()) {
-    if (entry.key() != "cniconfig") continue;
-    const Json config = Json::parse(entry.value()).value_or({});
-    const auto is_loopback = [](const Json& network) {
-      return network["Config"]["Name"].text() == "cni-loopback";
-    };
-    if (config["PluginConfDir"].text().empty() ||
-        !std::ranges::all_of(config["Networks"].items(), is_loopback))
-      return std::nullopt;
-    CniFolders folders{config["PluginConfDir"].text(), {}, config["PluginMaxConfNum"].integer()};
-    for (const Json& folder : config["PluginDirs"].items()) folders.plugins.push_back(folder.text());
-    return folders;
-  }
-  // CRI-O has only its message: "no CNI configuration file in /etc/cni/net.d/. Has your network provider ..."
-  const std::string problem = network_problem_in(status);
-  constexpr std::string_view before = "CNI configuration file in ";
-  const std::size_t start = problem.find(before);
-  if (start == std::string::npos) return std::nullopt;
-  std::string folder = problem.substr(start + before.size());
-  folder = folder.substr(0, folder.find(". "));
-  if (folder.ends_with('/')) folder.pop_back();
-  return CniFolders{folder};
-}
-
 bool any_has_address(const GrpcConnection& connection, const NetworkProbe& probe, Deadline deadline) {
   return std::ranges::any_of(probe.sandboxes, [&](const std::string& id) {
     cri::StatusOfRequest request;

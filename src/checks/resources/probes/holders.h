@@ -25,5 +25,7 @@ class HolderCounts {
 // The pod or container that a runtime or the kubelet keeps this path for. The name is the path of its folder,
 // and is empty if there is none.
 Attribution owner_of_path(std::string_view path);
+// The folder that takes what a process writes to its root file system, if that is an overlay.
+std::string find_upper_folder(std::string_view mountinfo);
 
 }  // namespace watchdog::resources

@@ -29,19 +29,6 @@ bool holds_images(std::string_view name) {
   return name == "snapshots" || name == "overlay" || name == "overlay2" || name == "vfs" || name == "image";
 }
 
-// The folder that takes what the process writes to its root file system, if that is an overlay.
-std::string read_upper_folder(int pid) {
-  const std::string mounts = read_proc(pid, "mountinfo");
-  for (const std::string_view line : split(mounts, "\n")) {
-    const std::vector<std::string_view> words = split(line, " ");
-    if (words.size() < 5 || words[4] != "/") continue;
-    for (const std::string_view option : split(words.back(), ",")) {
-      if (option.starts_with("upperdir=")) return std::string(option.substr(option.find('=') + 1));
-    }
-  }
-  return "";
-}
-
 void keep_if_large(std::vector<Holder>& largest, const Holder& file) {
   largest.insert(std::ranges::upper_bound(largest, file.amount, std::greater{}, &Holder::amount), file);
   if (largest.size() > files_kept) largest.pop_back();
@@ -69,7 +56,7 @@ class FileSearch {
     for (const int pid : pids) {
       if (deadline.passed() || !namespaces.insert(read_proc_link(pid, "ns/mnt")).second) continue;
       const Attribution owner = read_owner(pid);
-      const std::string upper = owner.container.empty() ? "" : read_upper_folder(pid);
+      const std::string upper = owner.container.empty() ? "" : find_upper_folder(read_proc(pid, "mountinfo"));
       if (upper.empty() || id_of(on_host(upper)).first != device_) continue;
       add_root(upper, owner);
       devices.insert(id_of(proc_path(pid, "root")).first);
@@ -176,6 +163,17 @@ class FileSearch {
 };
 
 }  // namespace
+
+std::string find_upper_folder(std::string_view mountinfo) {
+  for (const std::string_view line : split(mountinfo, "\n")) {
+    const std::vector<std::string_view> words = split(line, " ");
+    if (words.size() < 5 || words[4] != "/") continue;
+    for (const std::string_view option : split(words.back(), ",")) {
+      if (option.starts_with("upperdir=")) return std::string(option.substr(option.find('=') + 1));
+    }
+  }
+  return "";
+}
 
 Result<Holders> find_large_files(const HoldersRequest& request, Deadline deadline) {
   const std::optional<FileStatus> place = read_cached_status(on_host(request.place));

@@ -78,21 +78,7 @@ void add_events(const DockerScan& request, Deadline deadline, Scan& scan) {
   const std::string target =
       cat("/events?since=1&until=", format_decimal(to_seconds(wall.time_since_epoch()), 6),
           "&filters=", kubernetes::escape_url(R"({"type":["container"],"event":["create","start"]})"));
-  const std::string events = ask_docker(request.endpoint, {.target = target}, deadline).value_or("");
-  for (const std::string_view line : split(events, "\n")) {
-    const Json event = Json::parse(line).value_or({});
-    const Json& about = event["Actor"]["Attributes"];
-    const std::string& id = event["Actor"]["ID"].text();
-    const std::string image = shorten(about["image"].text(), 200);
-    if (event["Action"].text() == "start") {
-      const Time time = now - std::max(wall - WallTime(Duration(event["timeNano"].integer() / 1000)), 0us);
-      scan.last_start = std::max(scan.last_start, std::optional(time));
-      scan.images_run.insert(image);
-    } else if (std::ranges::count(scan.errors, id, &PodError::uid) > 0) {
-      scan.specs.try_emplace(
-          id, Spec{.name = about["name"].text(), .settings_lost = true, .containers = {{.image = image}}});
-    }
-  }
+  add_docker_events(ask_docker(request.endpoint, {.target = target}, deadline).value_or(""), wall, now, scan);
 }
 
 // This profile counts equal stacks, so it is small. It does not say which container is being started.
@@ -206,6 +192,23 @@ std::optional<PodError> parse_docker_error(std::string_view line) {
       path[path.size() - 3] != "containers")
     return std::nullopt;
   return PodError{.uid = std::string(parent), .stage = PodStage::start, .text = text};
+}
+
+void add_docker_events(std::string_view events, WallTime wall, Time now, Scan& scan) {
+  for (const std::string_view line : split(events, "\n")) {
+    const Json event = Json::parse(line).value_or({});
+    const Json& about = event["Actor"]["Attributes"];
+    const std::string& id = event["Actor"]["ID"].text();
+    const std::string image = shorten(about["image"].text(), 200);
+    if (event["Action"].text() == "start") {
+      const Time time = now - std::max(wall - WallTime(Duration(event["timeNano"].integer() / 1000)), 0us);
+      scan.last_start = std::max(scan.last_start, std::optional(time));
+      scan.images_run.insert(image);
+    } else if (std::ranges::count(scan.errors, id, &PodError::uid) > 0) {
+      scan.specs.try_emplace(
+          id, Spec{.name = about["name"].text(), .settings_lost = true, .containers = {{.image = image}}});
+    }
+  }
 }
 
 Result<Scan> scan_docker(const DockerScan& request, Deadline job_deadline) {

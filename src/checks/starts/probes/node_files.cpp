@@ -44,9 +44,9 @@ std::map<std::string, Spec> read_manifests(const std::string& path) {
   return specs;
 }
 
-// The runtime uses the first configuration. Other networks may be those of Podman or nerdctl.
-std::string find_lease_folder() {
-  const std::string configs = "/etc/cni/net.d";
+}  // namespace
+
+std::string find_lease_folder(const std::string& configs) {
   for (const std::string& name : list_folder(configs).value_or({})) {
     if (!name.ends_with(".conf") && !name.ends_with(".conflist") && !name.ends_with(".json")) continue;
     const Json config = Json::parse(read_or_empty(cat(configs, '/', name))).value_or({});
@@ -73,8 +73,6 @@ Leases count_leases(const std::string& folder, const LeaseScan& request, Deadlin
   }
   return leases;
 }
-
-}  // namespace
 
 std::optional<Time> modified_at(const std::string& path) {
   struct stat status {};
@@ -111,7 +109,7 @@ Result<Scan> scan_pods(const PodScan& request, Deadline deadline) {
 
 Result<Leases> scan_leases(const LeaseScan& request, Deadline job_deadline) {
   const Deadline deadline = job_deadline.at_most(job_deadline.left() / 2);
-  const std::string configured = find_lease_folder();
+  const std::string configured = find_lease_folder("/etc/cni/net.d");
   std::set<std::string> folders{configured};
   for (const std::string& name : list_folder("/var/lib/cni/networks").value_or({}))
     folders.insert("/var/lib/cni/networks/" + name);

@@ -21,6 +21,12 @@ Scan parse_pod(const Json& pod, Duration clock_offset);
 Spec parse_docker_container(const Json& config, const Json& host);
 // From a line of dockerd's log. Leaves the times unset.
 std::optional<PodError> parse_docker_error(std::string_view line);
+// From a reply to /events that was asked for at `wall`, which is `now` on our own clock.
+void add_docker_events(std::string_view events, WallTime wall, Time now, Scan& scan);
+// That of the first CNI configuration, which the runtime uses. Other networks may be Podman's or nerdctl's.
+std::string find_lease_folder(const std::string& configs);
+// Sets `is_in_use` if a lease belongs to a sandbox.
+Leases count_leases(const std::string& folder, const LeaseScan& request, Deadline deadline, bool& is_in_use);
 
 Result<Scan> list_specs(const SpecList& request, Deadline deadline);
 Result<Scan> scan_pods(const PodScan& request, Deadline deadline);
