@@ -1,5 +1,5 @@
 project('runtime-watchdog', 'cpp',
-  version: '0.1.0',
+  version: run_command('sed', '-En', '1s/.*[(](.*)-1[)].*/\\1/p', 'packaging/debian/changelog', check: true).stdout().strip(),
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
   default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],

@@ -6,7 +6,7 @@ write_files:
   - path: /run/runtime-watchdog-install/install.env
     content: |
       BASE_URL=https://packages.example.com/runtime-watchdog
-      PACKAGE=runtime-watchdog-0.1.0-1.x86_64.rpm
+      PACKAGE=runtime-watchdog-VERSION-1.x86_64.rpm
       SUMS_SHA256=REPLACE_ME
   - path: /run/runtime-watchdog-install/policy.conf
     permissions: "0600"

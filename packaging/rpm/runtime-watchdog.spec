@@ -9,7 +9,7 @@
 %global unit %{name}.service
 
 Name:           runtime-watchdog
-Version:        0.1.0
+Version:        %{package_version}
 Release:        %{?package_release}%{!?package_release:1}
 Summary:        Finds and repairs what is wedged in a container runtime
 License:        Apache-2.0
@@ -91,5 +91,5 @@ fi
 /usr/lib/debug%{_bindir}/%{name}.debug
 
 %changelog
-* Fri Dec 25 2026 runtime-watchdog maintainers <maintainers@runtime-watchdog.example> - 0.1.0-1
-- First release.
+* %{package_date} runtime-watchdog maintainers <maintainers@runtime-watchdog.example> - %{version}-%{release}
+- See CHANGELOG.md in the source.

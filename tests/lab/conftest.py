@@ -46,7 +46,8 @@ def needs_qemu(item: pytest.Item) -> bool:
 
 
 def is_left_out(item: pytest.Item) -> bool:
-    return needs_qemu(item) or (bool(item.get_closest_marker("needs_npd")) and not os.environ.get("PEER_NPD"))
+    variables = {"needs_npd": "PEER_NPD", "needs_old_rpm": "OLD_RPM"}
+    return needs_qemu(item) or any(item.get_closest_marker(mark) and not os.environ.get(name) for mark, name in variables.items())
 
 
 def pytest_collection_modifyitems(config, items):

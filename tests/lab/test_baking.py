@@ -5,6 +5,7 @@ import re
 
 import pytest
 from harness import REPOSITORY, wait_until
+from harness.packages import CLOUD_TOOLS, pretend_rpm_knows_the_libraries
 
 UNIT = "runtime-watchdog.service"
 BAKED_POLICY = "/etc/runtime-watchdog/policy.conf.d/50-image.conf"
@@ -16,22 +17,6 @@ def builder(boot, packages, **options):
     node.put(packages.folder, "/root/dist")
     node.write("/root/observe.conf", OBSERVE)
     return node
-
-
-def pretend_rpm_knows_the_libraries(node):
-    """They are there, but came as DEBs."""
-    node.sh(
-        r"""
-        cd /root
-        {
-            printf 'Name: base\nVersion: 1\nRelease: 1\nSummary: base\nLicense: none\n'
-            rpm -qp --requires dist/*.rpm | grep -v -e ^rpmlib -e ^config | sed 's/^/Provides: /'
-            printf '%%description\n%%files\n'
-        } >base.spec
-        rpmbuild -bb --quiet base.spec
-        rpm --install rpmbuild/RPMS/*/base-*.rpm
-        """
-    )
 
 
 @pytest.mark.parametrize("suffix", ["deb", "rpm"])
@@ -95,9 +80,6 @@ def test_a_chroot_is_provisioned_and_its_builder_is_not(boot, packages):
     assert node.sh(f"cat /mnt/image{BAKED_POLICY}").stdout == OBSERVE
     assert node.sh("cat /mnt/image/etc/machine-id; ls -d /mnt/image/var/{lib,tmp}/runtime-watchdog*", check=False) == ""
     assert not node.ok("test -e /usr/bin/runtime-watchdog")
-
-
-CLOUD_TOOLS = {"SUITE": "bookworm", "LAB_PACKAGES": "cloud-init"}
 
 
 @pytest.mark.takes(150)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import pytest
 from faults.daemons import wedge
-from faults.tasks import task_pids
+from faults.tasks import daemon_pids, task_pids
 from harness import REPOSITORY, Packages, wait_until
+from harness.packages import CLOUD_TOOLS, pretend_rpm_knows_the_libraries
 
 UNIT = "runtime-watchdog.service"
 STATE = "/var/lib/runtime-watchdog"
@@ -147,6 +148,43 @@ def test_install_upgrade_and_removal_disturb_no_container(boot, packages, pace, 
     assert node.sh(f"find /etc/systemd/system -name {UNIT}") == ""
     assert bystanders() == before
     assert node.sh("docker exec web echo alive") == "alive"
+
+
+@pytest.mark.takes(60)
+@pytest.mark.parametrize("old", ["this build", pytest.param("OLD_RPM", marks=pytest.mark.needs_old_rpm)])
+def test_dnf_installs_upgrades_and_removes_the_rpm(boot, packages, pace, old):
+    first = os.environ[old] if old == "OLD_RPM" else packages(1).file(".rpm")
+    second = packages(1 if old == "OLD_RPM" else 2)
+    node = boot(**CLOUD_TOOLS)
+    node.put(first, "/root/dist/old.rpm")
+    node.put(second.file(".rpm"), "/root/dist/new.rpm")
+    pretend_rpm_knows_the_libraries(node)
+    node.docker_run("web")
+    container = node.container_pid("web")
+
+    node.sh("dnf -y install /root/dist/old.rpm", timeout=300)
+    node.sh(f"systemctl is-enabled {UNIT}; systemctl is-active {UNIT}")
+    policy = pace.policy(QUICK, always="[Rule RuntimeUnresponsive]\nBudget=1/1h\n")
+    node.watchdog.start(policy)
+    incident = recover_frozen_containerd(node)
+    old_watchdog, daemons = node.watchdog.pid(), daemon_pids(node)
+
+    node.sh("dnf -y upgrade /root/dist/new.rpm", timeout=300)
+    assert node.sh("rpm -q runtime-watchdog") == second.file(".rpm").stem
+    assert node.watchdog.pid() not in (0, old_watchdog)
+    node.sh(f"systemctl is-enabled {UNIT}; cmp /proc/{node.watchdog.pid()}/exe /usr/bin/runtime-watchdog")
+    assert node.sh("cat /etc/runtime-watchdog/policy.conf") == policy.strip()
+    node.watchdog.wait_until_healthy()
+    assert node.watchdog.incidents(id=incident["id"], outcome="recovered")
+    assert [(b["used"], b["limit"]) for b in node.watchdog.status()["budgets"] if b["used"]] == [(1, 1)]
+
+    watchdog = node.watchdog.pid()
+    node.sh("dnf -y remove runtime-watchdog", timeout=300)
+    assert not node.alive(watchdog)
+    assert node.sh(f"find /usr/bin/runtime-watchdog {SHARE} /etc/systemd/system -path '*runtime-watchdog*'", check=False) == ""
+    assert node.sh("cat /etc/runtime-watchdog/policy.conf.rpmsave") == policy.strip()
+    assert node.sh(f"ls {STATE}")
+    assert daemon_pids(node) == daemons and node.alive(container)
 
 
 @pytest.mark.takes(120)

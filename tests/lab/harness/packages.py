@@ -8,7 +8,10 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .node import REPOSITORY
+from .node import REPOSITORY, Node
+
+# Settings for a node that has these too. One image serves the tests of both.
+CLOUD_TOOLS = {"SUITE": "bookworm", "LAB_PACKAGES": "cloud-init dnf"}
 
 
 @dataclass(frozen=True)
@@ -35,3 +38,19 @@ class Packages:
     @property
     def program(self) -> Path:
         return self.file(os.uname().machine)
+
+
+def pretend_rpm_knows_the_libraries(node: Node) -> None:
+    """Those that the RPMs in /root/dist need are there, but came as DEBs."""
+    node.sh(
+        r"""
+        cd /root
+        {
+            printf 'Name: base\nVersion: 1\nRelease: 1\nSummary: base\nLicense: none\n'
+            rpm -qp --requires dist/*.rpm | grep -v -e ^rpmlib -e ^config | sort -u | sed 's/^/Provides: /'
+            printf '%%description\n%%files\n'
+        } >base.spec
+        rpmbuild -bb --quiet base.spec
+        rpm --install rpmbuild/RPMS/*/base-*.rpm
+        """
+    )
