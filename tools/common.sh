@@ -15,7 +15,7 @@ as_root() {
         exit 1
     fi
     for name in BUILD_DIR CI CONTAINERD_BIN GUEST_{CPUS,MEMORY,TIMEOUT} LAB_CACHE NO_COLOR PEER_NPD PROFILE \
-        RUNTIME_WATCHDOG SUITE {http,https,no}_proxy; do
+        OCI_RUNTIME OLD_RPM RUNTIME_WATCHDOG SUITE {http,https,no}_proxy; do
         [[ ! -v $name ]] || settings+=("$name=${!name}")
     done
     sudo env "${settings[@]}" "$@"

@@ -80,10 +80,8 @@ std::string describe_runtimes(const NodeView& node) {
 
 void add_versions(Collection& collection, const NodeView& node) {
   std::vector<std::string> lines{cat("runtime-watchdog ", WATCHDOG_VERSION)};
-  list::VersionsRequest request;
-  request.daemons.reserve(node.runtimes.size());
+  const list::VersionsRequest request{list::versioned_daemons(node.runtimes)};
   for (const Runtime& runtime : node.runtimes) {
-    request.daemons.push_back({runtime.name, runtime.endpoint.kind, runtime.process, runtime.state_dir});
     lines.push_back(cat(runtime.name, " ", runtime.version.empty() ? "did not tell" : runtime.version));
   }
   std::vector<Job> jobs{make_job(request, "", version_timeout)};

@@ -52,7 +52,8 @@ def test_a_bundle_from_a_wedged_node_shows_the_fault_and_keeps_the_secrets(node,
     assert container in before["runtimes.txt"]
     assert "ExecFailed" in before["check.json"]
     assert "the alert leaky fails" in before["status.json"]
-    assert f"\nrunc {node.sh('runc --version').split()[2]}, " in before["versions.txt"]
+    program, version = node.sh(f"command -v {node.oci_runtime}"), node.sh(f"{node.oci_runtime} --version").split()[2]
+    assert f"\n{node.oci_runtime} {version}, {program}, for docker" in before["versions.txt"]
 
     frozen = node.freeze("containerd")
     node.wait_until(lambda: "dump" in node.watchdog.actions(), what="a dump")

@@ -203,7 +203,7 @@ def test_docker_containers_a_lock_holder_and_the_incident_of_the_service(node, p
     holder = node.spawn("firewall", "exec flock -F /run/lab.lock sleep 1000")
     node.wait_until(lambda: not node.ok("flock -n /run/lab.lock true"), what="the lock to be taken")
     runc = tasks.hang_runc(node, locked, wait="flock /run/lab.lock true")
-    answer = wait_for(node, "locked", "stuck", "runc kill", "/run/lab.lock", f"pid {holder}")
+    answer = wait_for(node, "locked", "stuck", f"{node.oci_runtime} kill", "/run/lab.lock", f"pid {holder}")
     assert (answer["pid"], answer["command"]) == (runc, f"kill {holder}")
     assert "firewall.service" in answer["caution"]
     node.sh(answer["command"])

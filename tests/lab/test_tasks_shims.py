@@ -187,7 +187,8 @@ def test_a_hung_runc_and_a_leaked_shim_are_killed_and_slow_hooks_are_waited_for(
         container = add_hook(node, stage, stage, delay)
         node.spawn(stage, f"docker start {stage}")
         start = time.monotonic()
-        if node is pair.watched:
+        # `crun start` returns without waiting for its hook, so no call is slow.
+        if node is pair.watched and (node.oci_runtime, stage) != ("crun", "startContainer"):
             finding = watchdog.wait_for_finding("OciRuntimeHung", container=container, severity="warning")
             assert "OCI hook" in finding["message"]
         wait_until(lambda: not node.main_pid(stage), 400, "the start to end")

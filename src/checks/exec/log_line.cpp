@@ -11,12 +11,15 @@ namespace {
 
 constexpr std::size_t max_text_size = 200;
 
-constexpr std::array<std::string_view, 9> harmless{
+// In lower case, since crun capitalises what runc does not.
+constexpr std::array<std::string_view, 11> harmless{
     "executable file",  // "... not found", in runc's words and in crun's.
     "no such file or directory",
     "permission denied",
-    "code = NotFound",
-    "CONTAINER_EXITED",
+    "it is not executable",
+    "open executable",
+    "code = notfound",
+    "container_exited",
     "in a stopped",
     "in a deleted",
     "in a paused",
@@ -106,7 +109,9 @@ std::optional<ExecError> parse_exec_error(std::string_view line) {
   if (line.starts_with('E')) error = parse_klog(text_after(line, "] "));
   if (line.starts_with("time=") || line.starts_with('{')) error = parse_structured(line);
   if (!error) return std::nullopt;
-  const auto mentions = [&](std::string_view phrase) { return contains(error->text, phrase); };
+  const auto mentions = [text = lower_case(error->text)](std::string_view phrase) {
+    return contains(text, phrase);
+  };
   if (std::any_of(harmless.begin(), harmless.end(), mentions)) return std::nullopt;
   // This is how containerd and Docker log a client that hangs up, as our own checks do at their deadline.
   if (!error->from_kubelet && (mentions("failed to kill exec") || mentions("exec attach failed")))

@@ -82,11 +82,7 @@ class VersionCheck final : public Check {
   CheckInfo info() const override { return checks::list; }
 
   void advance(Context& context) override {
-    std::vector<VersionedDaemon> daemons;
-    daemons.reserve(context.node.runtimes.size());
-    for (const Runtime& runtime : context.node.runtimes) {
-      daemons.push_back({runtime.name, runtime.endpoint.kind, runtime.process, runtime.state_dir});
-    }
+    std::vector<VersionedDaemon> daemons = versioned_daemons(context.node.runtimes);
     // An upgrade restarts the daemon.
     if (daemons != daemons_ && context.time_left() > probe_timeout) probe_.hurry();
     if (daemons.empty() || !probe_.due(context, context.policy.duration(version_period))) return;
@@ -140,6 +136,17 @@ class VersionCheck final : public Check {
 };
 
 }  // namespace
+
+std::vector<VersionedDaemon> versioned_daemons(const std::vector<Runtime>& runtimes) {
+  std::vector<VersionedDaemon> daemons;
+  for (const Runtime& runtime : runtimes) {
+    daemons.push_back({runtime.name, runtime.endpoint.kind, runtime.process, runtime.state_dir});
+    for (const Runtime& lower : runtimes) {
+      if (lower.endpoint.socket == runtime.depends_on) daemons.back().state_dir = lower.state_dir;
+    }
+  }
+  return daemons;
+}
 
 void BadVersionList::add_file(std::string_view text, std::string_view file_name) {
   if (text.find('\0') != std::string_view::npos) {

@@ -6,6 +6,7 @@
 
 #include "engine/inventory.h"
 #include "engine/job.h"
+#include "engine/node_view.h"
 #include "engine/process_id.h"
 
 namespace watchdog {
@@ -38,7 +39,7 @@ struct VersionedDaemon {
   std::string runtime;
   RuntimeKind kind = RuntimeKind::containerd;
   ProcessId process;
-  std::string state_dir;
+  std::string state_dir;  // For Docker, that of its containerd.
 
   bool operator==(const VersionedDaemon&) const = default;
 };
@@ -62,6 +63,8 @@ struct VersionsRequest {
 
   std::vector<VersionedDaemon> daemons;
 };
+
+std::vector<VersionedDaemon> versioned_daemons(const std::vector<Runtime>& runtimes);
 
 // The built-in list, and then each of these files that exists.
 BadVersionList load_bad_versions(const std::vector<std::string>& files);

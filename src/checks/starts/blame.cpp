@@ -82,12 +82,16 @@ bool is_put_off_by_kubelet(const Start& start) {
   return contains(error_of(start), "pull QPS exceeded") || contains(error_of(start), "context canceled");
 }
 
-// The command may be the image's, which we do not know. This is how runc names the one that it cannot run.
+// The command may be the image's, which we do not know. This is how runc and crun say that they cannot run
+// it.
 bool is_about_command(const Start& start) {
   const std::string_view text = error_of(start);
   const std::size_t process = text.find("container process");
-  return process != std::string_view::npos && contains(text.substr(process), "exec: ") &&
-         !contains(text, " hook");
+  const bool from_runc = process != std::string_view::npos && contains(text.substr(process), "exec: ");
+  const bool from_crun = std::ranges::any_of(
+      std::array{"executable file `", "open executable", "it is not executable", "` is not a regular file"},
+      [text](const char* words) { return contains(text, words); });
+  return (from_runc || from_crun) && !contains(text, " hook");
 }
 
 std::string find_own_fault(const Start& start, const BlameContext& context) {

@@ -26,7 +26,7 @@ FAULTY_RUNC = """
 def install_faulty_runc(node: Node) -> None:
     """The program that was there is now /usr/sbin/runc.sound."""
     node.sh("cp /usr/sbin/runc /usr/sbin/runc.sound")
-    node.write("/usr/sbin/runc", FAULTY_RUNC, mode=0o755)
+    node.write(runc, FAULTY_RUNC, mode=0o755)
 
 
 def leak_leases(node: Node, addresses: str) -> None:

@@ -77,7 +77,7 @@ def daemon_pids(node: Node) -> list[int]:
 
 def wrap_runc(node: Node) -> None:
     """From now on, runc first runs /run/lab/runc/ID if that is there for an id among its arguments."""
-    runc = node.sh("command -v runc")
+    runc = node.sh(f"command -v {node.oci_runtime}")
     node.sh(f"mkdir -p /run/lab/runc; cp {runc} {runc}.real")
     script = f"""
         #!/bin/sh

@@ -56,6 +56,7 @@ class Node:
         self.watchdog = Watchdog(self)
         self._environment = {**os.environ, **(environment or {}), "NODE": name}
         self.profile = self._environment.get("PROFILE") or "legacy"
+        self.oci_runtime = self._environment.get("OCI_RUNTIME") or "runc"
 
     def lab(self, *arguments: str | Path, stdin: bytes = b"", check: bool = True, timeout: float = 1800) -> Output:
         """Runs tests/lab/node on the host, for this node."""

@@ -38,11 +38,14 @@ mount_dev() {
 }
 
 first_boot() {
-    local root=$1
+    local root=$1 program
     "$here/configure-root" "$root"
     if [[ $profile == current ]] && ! host_is_unified; then
-        install -D "$root/usr/sbin/runc" "$root/usr/libexec/lab/runc"
-        install "$here/lib/runc-without-limits" "$root/usr/sbin/runc"
+        for program in /usr/sbin/runc /usr/bin/crun; do
+            [[ -e $root$program ]] || continue
+            install -D "$root$program" "$root/usr/libexec/lab/${program##*/}"
+            sed "s/@RUNTIME@/${program##*/}/" "$here/lib/runc-without-limits" >"$root$program"
+        done
     fi
     [[ ! -d $kubernetes ]] || cp -r "$kubernetes/credentials/." "$root/etc/kubernetes/"
     [[ -z ${CONTAINERD_BIN:-} ]] || cp "$CONTAINERD_BIN"/{containerd*,ctr} "$root/usr/bin/"

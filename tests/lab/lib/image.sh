@@ -8,6 +8,10 @@ case $profile in
     current) suite=${SUITE:-trixie} ;;
     *) echo "${0##*/}: PROFILE is legacy or current, not $profile" >&2 && exit 64 ;;
 esac
+oci_runtime=${OCI_RUNTIME:-runc}
+[[ $oci_runtime == runc || $oci_runtime == crun ]] || {
+    echo "${0##*/}: OCI_RUNTIME is runc or crun, not $oci_runtime" >&2 && exit 64
+}
 kubernetes_version=1.34.3
 kubernetes_programs=(kubelet kube-apiserver kubeadm kubectl)
 kubernetes=$cache/kubernetes
@@ -15,6 +19,7 @@ kubernetes=$cache/kubernetes
 image_packages() {
     cat "$here/packages.txt"
     [[ $suite == bookworm ]] || echo docker-cli
+    [[ $oci_runtime == runc ]] || echo "$oci_runtime"
     for package in ${extra_packages:-${LAB_PACKAGES:-}}; do echo "$package"; done
 }
 

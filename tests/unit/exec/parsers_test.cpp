@@ -74,6 +74,8 @@ TEST(ExecLog, LeavesOutTheWorkloadsMistakesAndWhatContainersPrint) {
       const char* line : {
           R"(E1 1 log.go:32] "ExecSync cmd from runtime service failed" err="exec: \"a\": executable file not found")",
           R"(E1 1 log.go:32] "ExecSync cmd from runtime service failed" err="container is in CONTAINER_EXITED state")",
+          R"(E1 1 log.go:32] "ExecSync cmd from runtime service failed" err="chdir to `/a`: No such file or directory")",
+          R"(E1 1 log.go:32] "ExecSync cmd from runtime service failed" err="the path `/a` exists but it is not executable")",
           R"(E1 1 prober.go:1] "Probe errored" err="] \"ExecSync cmd from runtime service failed\" err=\"late\"")",
           R"(time="T" level=info msg="pulled" name=" msg=\"Error running exec a in container: late\"")",
           R"(time="T" level=info msg="ExecSync for \"a\" returns with exit code 0")",

@@ -233,6 +233,8 @@ TEST(Starts, NoneOfTheseWorkloadsIsTheNodesFault) {
   const std::string claim = "volumes: [{name: v, persistentVolumeClaim: {claimName: data-N}}]";
   for (const Workload& workload : std::vector<Workload>{
            {"", "busybox", start, R"(unable to start container process: exec: "-x": not in $PATH)"},
+           {"", "busybox", start, "OCI runtime create failed: executable file `-x` not found in $PATH"},
+           {"", "busybox", start, "OCI runtime create failed: the path `/x` exists but it is not executable"},
            {"", "\"app:N\"", create, "no command specified"},
            {"", "N.example/app", image, "pull QPS exceeded", "ErrImagePull"},
            {"securityContext: {runAsGroup: 5}", "busybox", sandbox, "group is specified without user"},

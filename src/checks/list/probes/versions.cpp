@@ -24,8 +24,9 @@ constexpr std::string_view built_in_versions =
 // containerd notes in each bundle which binary it was configured to use; empty means runc.
 std::set<std::string> oci_runtimes_of(const VersionedDaemon& daemon) {
   std::set<std::string> names;
-  if (daemon.kind == RuntimeKind::containerd) {
-    const std::string folder = daemon.state_dir + "/io.containerd.runtime.v2.task/k8s.io/";
+  if (daemon.kind != RuntimeKind::crio) {
+    const std::string folder = cat(daemon.state_dir, "/io.containerd.runtime.v2.task/",
+                                   daemon.kind == RuntimeKind::docker ? "moby/" : "k8s.io/");
     std::vector<std::string> bundles = list_folder(folder).value_or({});
     bundles.resize(std::min(bundles.size(), max_bundles));
     for (const std::string& bundle : bundles) {
