@@ -142,7 +142,7 @@ std::vector<VersionedDaemon> versioned_daemons(const std::vector<Runtime>& runti
   for (const Runtime& runtime : runtimes) {
     daemons.push_back({runtime.name, runtime.endpoint.kind, runtime.process, runtime.state_dir});
     for (const Runtime& lower : runtimes) {
-      if (lower.endpoint.socket == runtime.depends_on) daemons.back().state_dir = lower.state_dir;
+      if (lower.name == runtime.depends_on) daemons.back().state_dir = lower.state_dir;
     }
   }
   return daemons;
