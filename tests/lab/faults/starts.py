@@ -24,9 +24,10 @@ FAULTY_RUNC = """
 
 
 def install_faulty_runc(node: Node) -> None:
-    """The program that was there is now /usr/sbin/runc.sound."""
-    node.sh("cp /usr/sbin/runc /usr/sbin/runc.sound")
-    node.write(runc, FAULTY_RUNC, mode=0o755)
+    """The program that was there is now at its path plus `.sound`."""
+    runc = node.sh(f"command -v {node.oci_runtime}")
+    node.sh(f"cp {runc} {runc}.sound")
+    node.write(runc, FAULTY_RUNC.replace("/usr/sbin/runc", runc), mode=0o755)
 
 
 def leak_leases(node: Node, addresses: str) -> None:
