@@ -26,6 +26,23 @@ bool pod_needs_record(const Context& context, const Runtime& runtime, const Ghos
          !is_past_grace_period(context, sandbox->pod_uid);
 }
 
+void report_stuck_conmons(const Context& context, const Runtime& crio, const std::vector<Finding>& conmons,
+                          Report& report) {
+  const auto running =
+      std::ranges::count(crio.inventory.containers, ContainerState::running, &Container::state);
+  if (!is_most_of(context.policy, conmons.size(), static_cast<std::size_t>(running))) {
+    report.findings.insert(report.findings.end(), conmons.begin(), conmons.end());
+    return;
+  }
+  Finding& finding = report.findings.emplace_back(
+      make_finding(reasons::ShimUnresponsive, cat("conmon/", crio.name),
+                   cat(conmons.size(), " of ", running, " conmon processes are stuck at once"),
+                   "look for what they share: a dead disk under the pods' logs, a security agent"));
+  finding.runtime = crio.name;
+  add_victims(finding, conmons);
+  escalate_instead_of(Action::kill, finding, conmons[0].escalate_now);
+}
+
 }  // namespace
 
 struct GhostMonitor::Diagnosis {
@@ -71,6 +88,7 @@ struct GhostMonitor::Diagnosis {
 
   Finding diagnose() const {
     if (ghost.status.state == RecordState::silent) return silent_status();
+    if (ghost.status.state == RecordState::no_monitor) return stuck_conmon();
     if (ghost.status.state != RecordState::no_process) return stale_record();
     return docker_missed_exit() ? missed_exit() : pending_exit();
   }
@@ -131,6 +149,19 @@ struct GhostMonitor::Diagnosis {
                   cat("restore what it waits for, or else restart ", runtime.name));
     return make(symptom, "",
                 cat("dump the goroutines of ", runtime.name, " to see what holds its lock, then restart it"));
+  }
+
+  Finding stuck_conmon() const {
+    const int pid = ghost.status.pid;
+    Finding finding = make_finding(
+        reasons::ShimUnresponsive, cat("conmon/", workload.id),
+        cat("the conmon of ", describe(workload), " (pid ", pid, ") does not pass on its output or its exit"),
+        cat("kill -CONT ", pid, " if it is stopped; otherwise restore the disk or mount that it waits for"));
+    attribute(finding, runtime, workload);
+    finding.pid = pid;
+    finding.cause = ghost.status.detail;
+    escalate_instead_of(Action::kill, finding, "killing conmon would lose the container's log and exit code");
+    return finding;
   }
 
   // Docker holds a container's lock while it handles the exit, so an answer shows that it is not doing that.
@@ -278,8 +309,13 @@ void GhostMonitor::report(const Context& context, const Runtime& runtime, Report
     escalate_instead_of(Action::remove, finding,
                         "most of the list is wrong at once, so removing entries one by one would not help");
   }
-  for (const Ghost* ghost : confirmed)
-    report.findings.push_back(Diagnosis{context, runtime, *this, *ghost}.to_finding());
+  std::vector<Finding> conmons;
+  for (const Ghost* ghost : confirmed) {
+    std::vector<Finding>& findings =
+        ghost->status.state == RecordState::no_monitor ? conmons : report.findings;
+    findings.push_back(Diagnosis{context, runtime, *this, *ghost}.to_finding());
+  }
+  report_stuck_conmons(context, runtime, conmons, report);
   report_dead_containers(runtime, dead_, report);
 }
 

@@ -146,6 +146,7 @@ enum class RecordState {
   removing,    // Docker is removing it.
   dead,        // Docker has failed to remove it.
   unkillable,  // It is ending, and a process of it is in state D.
+  no_monitor,  // Its conmon is stopped, or does not collect its exit.
   unasked,     // Silent ones used up the time.
   failed,      // Any other error, which says nothing either way.
 };

@@ -245,6 +245,12 @@ Finding hung_oci_call(const Context& context, const StuckTask& stuck, const OciC
   ProposedAction kill = propose_kill_helpers(std::move(hung));
   kill.risky =
       is_risky(*stuck.runtime, stuck.tracked != nullptr ? stuck.tracked->shim.sandboxed : workload.sandboxed);
+  if (stuck.runtime->endpoint.kind == RuntimeKind::crio && workload.running &&
+      std::ranges::count(stuck.calls, "state", &OciCall::verb) > 0) {
+    kill.disruptive =
+        cat("CRI-O takes a failed \"state\" for an exit of ", describe(workload), " with code 255");
+    finding.remedy = cat("restore what it waits for; do not kill it lightly, since ", kill.disruptive);
+  }
   hold_for_shortage(context.node, stuck.daemon(), kill);
   name_process(finding, call.process, propose_dump({.process = call.process.id}), std::move(kill));
   return finding;

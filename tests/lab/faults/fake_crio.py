@@ -1,11 +1,11 @@
-"""A stand-in for CRI-O, which cannot be installed in the lab. It follows CRI-O's source where that differs:
+"""A stand-in for CRI-O, for runs without CRIO_BIN. It follows CRI-O where that differs from containerd:
 
 - There are no shims: the daemon runs the OCI runtime itself, and an attached `exec` lasts as long as its command.
 - `create` runs under conmon, which is in a scope of its own that is named after the container.
 - A paused container is listed as running.
 - A container that its storage has lost fails the verbose status with "container not known", as UNKNOWN.
 
-It has one pod, with the containers below. `wedged` has a hung `crun state`, and `well` a long `crun exec`.
+It has one pod, with the containers below. `wedged` has a hung `crun kill`, and `well` a long `crun exec`.
 One more container, not listed yet, has a hung `crun create`. `lost` is in a sandbox that has ended.
 """
 
@@ -72,6 +72,6 @@ def conmon(container: str) -> int:
 
 
 Path("/run/crio").mkdir(exist_ok=True)
-pids = crun("state", "b" * 64), crun("exec", "--process", "/tmp/p", "a" * 64), conmon("d" * 64)
+pids = crun("kill", "b" * 64, "15"), crun("exec", "--process", "/tmp/p", "a" * 64), conmon("d" * 64)
 Path("/run/crio/pids").write_text(" ".join(map(str, pids)))
 serve("/run/crio/crio.sock", answer)

@@ -621,6 +621,35 @@ TEST(Crio, KillAndRemoveAreOnlyObserved) {
   EXPECT_THAT(node.removed, IsEmpty());
 }
 
+TEST(Crio, KillingAHungStateCallIsDisruptive) {
+  BusyNode node(5, "[Rule OciRuntimeHung]\nAllowRisky=yes\n", false, RuntimeKind::crio);
+  node.pods[1].runc_verb = "state";
+  node.pods[1].runc_since = node.now();
+  node.run_for(6min);
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::OciRuntimeHung));
+  EXPECT_THAT(node.records(), testing::Contains("kill:held"));
+  EXPECT_THAT(node.killed, IsEmpty());
+}
+
+TEST(Crio, AStuckConmonIsNamedAndNeverKilled) {
+  BusyNode node(5, "[Rule ShimUnresponsive]\nAllowRisky=yes\nDisruptiveAfterSec=0\n", false,
+                RuntimeKind::crio);
+  node.pods[1].record = RecordState::no_monitor;
+  node.run_for(6min);
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
+  EXPECT_EQ(node.finding().container, node.pods[1].container());
+  EXPECT_THAT(node.records(), testing::Contains("kill:held"));
+  EXPECT_THAT(node.killed, IsEmpty());
+}
+
+TEST(Crio, MostConmonsStuckAreOneFinding) {
+  BusyNode node(5, "", false, RuntimeKind::crio);
+  for (auto& pod : node.pods) pod.record = RecordState::no_monitor;
+  node.run_for(6min);
+  ASSERT_THAT(node.reasons(), ElementsAre(reasons::ShimUnresponsive));
+  EXPECT_THAT(node.finding().affected_pod_uids, SizeIs(5));
+}
+
 TEST(Once, SettlesAtOnceOnAHealthyNode) {
   BusyNode node(300, "", true);
   EXPECT_LT(node.run_until_settled(), 1s);

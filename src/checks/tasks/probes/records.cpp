@@ -190,6 +190,14 @@ int find_unkillable(const std::string& id, int init) {
   return 0;
 }
 
+// conmon has no socket to ask. It is the parent of the container's first process.
+int find_stuck_conmon(int init) {
+  const ProcessStat child = read_process_stat(init).value_or({});
+  const ProcessStat parent = read_process_stat(child.parent).value_or({});
+  const bool has_exited = child.state == 'Z' && child.threads <= 1;
+  return parent.name == "conmon" && (parent.state == 'T' || has_exited) ? parent.id.pid : 0;
+}
+
 RecordStatus classify(const Record& record, const Result<Inspection>& found, const StatusProbe& probe) {
   const ProcessId daemon = probe.daemon;
   if (found.failed_with(ErrorKind::timeout)) return {RecordState::silent};
@@ -202,6 +210,10 @@ RecordStatus classify(const Record& record, const Result<Inspection>& found, con
   if (has_init && probe.endpoint.kind == RuntimeKind::docker) {
     if (const int thread = find_unkillable(record.id, found->pid))
       return {.state = RecordState::unkillable, .pid = thread, .detail = describe_process(thread)};
+  }
+  if (has_init && probe.endpoint.kind == RuntimeKind::crio) {
+    if (const int conmon = find_stuck_conmon(found->pid))
+      return {.state = RecordState::no_monitor, .pid = conmon, .detail = describe_process(conmon)};
   }
   // The daemon's pids mean nothing to us unless it shares our PID namespace.
   if (found->pid <= 0 || has_init || daemon.pid <= 0 || !is_host_process(daemon.pid))
