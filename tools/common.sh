@@ -14,7 +14,7 @@ as_root() {
         echo "This step needs root, and there is no sudo: $*" >&2
         exit 1
     fi
-    for name in BUILD_DIR CI CONTAINERD_BIN GUEST_{CPUS,MEMORY,TIMEOUT} LAB_CACHE NO_COLOR PEER_NPD PROFILE \
+    for name in BUILD_DIR CI CONTAINERD_BIN CRIO_BIN GUEST_{CPUS,MEMORY,TIMEOUT} LAB_CACHE NO_COLOR PEER_NPD PROFILE \
         OCI_RUNTIME OLD_RPM RUNTIME_WATCHDOG SUITE {http,https,no}_proxy; do
         [[ ! -v $name ]] || settings+=("$name=${!name}")
     done

@@ -46,7 +46,7 @@ def needs_qemu(item: pytest.Item) -> bool:
 
 
 def is_left_out(item: pytest.Item) -> bool:
-    variables = {"needs_npd": "PEER_NPD", "needs_old_rpm": "OLD_RPM"}
+    variables = {"needs_crio": "CRIO_BIN", "needs_npd": "PEER_NPD", "needs_old_rpm": "OLD_RPM"}
     return needs_qemu(item) or any(item.get_closest_marker(mark) and not os.environ.get(name) for mark, name in variables.items())
 
 
@@ -120,6 +120,7 @@ def boot(request, profile):
             if os.geteuid() != 0:
                 pytest.skip("the lab needs root: run ./dev test")
             environment.setdefault("PROFILE", profile)
+            environment.setdefault("CRIO_BIN", "")
             name = f"test-{os.getpid()}-{next(node_numbers)}"
             node = Node(name, {**environment, "LAB_OWNER": str(os.getpid())})
             if kubernetes and (result := node.lab("kubernetes", check=False)).code == NO_KUBERNETES:

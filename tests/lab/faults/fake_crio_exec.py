@@ -1,4 +1,4 @@
-"""A stand-in for CRI-O, which cannot be installed in the lab. It runs inside the node.
+"""A stand-in for CRI-O, for runs without CRIO_BIN. It runs inside the node.
 
 usage: fake_crio_exec.py SOCKET NAME=ID:PID...
 

@@ -49,13 +49,14 @@ first_boot() {
     fi
     [[ ! -d $kubernetes ]] || cp -r "$kubernetes/credentials/." "$root/etc/kubernetes/"
     [[ -z ${CONTAINERD_BIN:-} ]] || cp "$CONTAINERD_BIN"/{containerd*,ctr} "$root/usr/bin/"
+    [[ -z ${CRIO_BIN:-} ]] || install_crio "$root"
     touch "$disk/configured"
 }
 
 boot() {
     local root=$disk/root store
     mount -t overlay -o "lowerdir=$(image_folder),upperdir=$disk/upper,workdir=$disk/work" overlay "$root"
-    for store in containerd docker kubelet; do # overlayfs cannot stack on itself
+    for store in containerd containers docker kubelet; do # overlayfs cannot stack on itself
         mkdir -p "$disk/$store"
         mount --mkdir --bind "$disk/$store" "$root/var/lib/$store"
     done
