@@ -13,7 +13,7 @@ UnitPhase phase_of(const UnitState& unit) {
   // With no job, it is on its way down by itself, and systemd has yet to decide what follows.
   if (unit.active_state == "deactivating") return UnitPhase::starting;
   // A job ended while the unit was read, so its state may be that of a moment ago.
-  if (unit.job == "unknown") return UnitPhase::starting;
+  if (unit.job == "unknown" && !unit.stop_requested) return UnitPhase::starting;
   const bool on_purpose = unit.active_state != "failed" || unit.stop_requested || unit.load_state == "masked";
   return on_purpose ? UnitPhase::stopped : UnitPhase::crashed;
 }

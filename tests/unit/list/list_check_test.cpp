@@ -249,6 +249,20 @@ TEST_F(ListCheck, AFailedUnitIsRestartedUnlessItsStopWasAskedFor) {
   EXPECT_EQ(node.incidents()[0].diagnosis.reason, reasons::RuntimeDown);
 }
 
+TEST_F(ListCheck, AStopStaysOnPurposeIfItsJobEndsWhileTheUnitIsRead) {
+  FakeNode::stop(node.docker);
+  node.docker.unit.active_state = "deactivating";
+  node.docker.unit.job = "stop";
+  node.run_for(20s);
+  node.docker.unit.active_state = "failed";
+  node.docker.unit.job = "unknown";
+  node.run_for(5s);
+  node.docker.unit.job.clear();
+  node.run_for(10min);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+  EXPECT_THAT(node.incidents(), IsEmpty());
+}
+
 TEST_F(ListCheck, ThreeCrashesInFiveMinutesAreALoop) {
   for (int crash = 0; crash < 3; ++crash) {
     EXPECT_THAT(node.reasons(), IsEmpty());
