@@ -201,9 +201,17 @@ def make_shares(options: argparse.Namespace) -> list[Share]:
     return [share for share in shares if share.rounds or options.minutes]
 
 
+def interrupt_once(*_: object) -> None:
+    """A second signal, such as `timeout` sends, must not cut short the saving of the journals."""
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def play(options: argparse.Namespace) -> tuple[list[Record], int]:
     """The records, and the exit code if the watchdog makes no mistake."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, interrupt_once)
     with options.log.open("w") as file:
         log = Log(file)
         shares = make_shares(options)
@@ -216,7 +224,6 @@ def play(options: argparse.Namespace) -> tuple[list[Record], int]:
                 run.join()
         except KeyboardInterrupt:
             log.closed = True
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
             for run in runs:
                 run.end()
             return log.lines, INTERRUPTED
