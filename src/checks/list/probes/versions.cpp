@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "host/abandon.h"
 #include "host/file.h"
 #include "host/handlers.h"
 #include "host/process.h"
@@ -65,7 +66,10 @@ std::vector<InstalledProgram> find_oci_runtimes(const std::vector<VersionedDaemo
     if (daemon.kind == RuntimeKind::cri_dockerd) continue;
     const std::string search_path =
         read_environment_variable(daemon.process.pid, "PATH").value_or(std::string(usual_path));
-    for (const std::string& name : oci_runtimes_of(daemon)) {
+    // A dead mount over a bundle must not get the worker killed.
+    const auto names = read_or_abandon(cat("the bundles of ", daemon.runtime), deadline.left() / 4,
+                                       [daemon] { return oci_runtimes_of(daemon); });
+    for (const std::string& name : names.value_or({})) {
       const std::string path = locate(name, search_path);
       if (path.empty()) continue;
       if (!banners.contains(path))
