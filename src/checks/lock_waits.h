@@ -70,6 +70,8 @@ class LockWatch {
   void advance(Context& context, const std::set<int>& stuck, std::map<int, std::string> guesses = {}) {
     std::erase_if(examined_, [&stuck](int pid) { return !stuck.contains(pid); });
     std::erase_if(waits_, [&stuck](const auto& entry) { return !stuck.contains(entry.first); });
+    std::erase_if(released_at_,
+                  [&](const auto& entry) { return context.now >= entry.second + time_to_finish; });
     if (stuck.empty() || probe_.running() || (examined_ == stuck && !probe_.due(context, 10s))) return;
     for (const auto& [pid, seen] : waits_) guesses[pid] = seen.wait.locks.front().path;
     probe_.start(context, {{stuck.begin(), stuck.end()}, std::move(guesses)}, 2s,
@@ -90,7 +92,12 @@ class LockWatch {
   // Whether the first answer about this process is still to come.
   bool is_pending(int pid) const { return running() && !examined_.contains(pid); }
 
+  // Its age is then the lock's doing, and it has had no time of its own yet.
+  bool has_just_stopped_waiting(int pid) const { return released_at_.contains(pid); }
+
  private:
+  static constexpr Duration time_to_finish = 30s;
+
   struct Seen {
     LockWait wait;
     Time since;  // When its present holder was first seen.
@@ -98,18 +105,23 @@ class LockWatch {
   };
 
   void record(const Context& context, const LockProbe::Reply& found) {
+    for (const auto& [pid, seen] : waits_) {
+      if (find(pid) != nullptr) released_at_[pid] = context.now;
+    }
     const std::map<int, Seen> earlier = std::exchange(waits_, {});
     for (const auto& [pid, wait] : found) {
       const int holder = wait.locks.back().holder.pid;
       const bool same = earlier.contains(pid) && earlier.at(pid).wait.locks.back().holder.pid == holder;
       const Time since = same ? earlier.at(pid).since : context.now;
       waits_[pid] = {wait, since, holder != 0 && context.now - since >= context.confirmation(5s)};
+      if (find(pid) != nullptr) released_at_.erase(pid);
     }
   }
 
   Probe<LockProbe> probe_;
   std::set<int> examined_;
   std::map<int, Seen> waits_;
+  std::map<int, Time> released_at_;
 };
 
 }  // namespace watchdog

@@ -148,7 +148,8 @@ void name_process(Finding& finding, const ProcessInfo& process, ProposedAction d
 
 void name_lock_holder(const Context& context, const LockWatch& locks, Finding& finding) {
   for (ProposedAction& proposal : finding.proposals) {
-    if (proposal.action == Action::kill && locks.is_pending(finding.pid)) proposal.due = false;
+    if (proposal.action != Action::kill) continue;
+    if (locks.is_pending(finding.pid) || locks.has_just_stopped_waiting(finding.pid)) proposal.due = false;
   }
   const LockWait* wait = locks.find(finding.pid);
   if (wait == nullptr) return;

@@ -65,7 +65,7 @@ std::vector<Bundle> read_bundles(const std::string& parent, const std::vector<st
   };
   if (ids.size() > 1) {
     auto all = read_or_abandon(parent, timeout(), [read_each] { return read_each(read_bundle_files); });
-    if (all) return std::move(*all);
+    if (all && all->size() == ids.size()) return std::move(*all);
   }
   return read_each(
       [&](const std::string& folder) { return read_bounded(folder, timeout(), read_bundle_files); });
