@@ -185,7 +185,7 @@ class Service {
       return [this, from_root, is_status = command == "status"]() -> std::optional<Json> {
         const Time now = boot_time_now();
         if (!engine().loaded() && (!is_status || now < facts_.started + status_wait)) return std::nullopt;
-        if (!is_status) heap_.hurry();
+        if (!is_status && from_root) heap_.hurry();
         facts_.stuck_workers = runner_.pool().stuck_workers();
         return is_status ? status_json(engine(), facts_, now, from_root)
                          : incidents_json(engine().state().incidents, from_root);

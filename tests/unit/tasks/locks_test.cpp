@@ -177,7 +177,7 @@ void lock_all(BusyNode& node, const std::string& unit) {
   });
 }
 
-TEST(LockWaiter, IsNotKilledUntilTheLockIsFree) {
+TEST(LockWaiter, IsNotKilledUntilItHasHadTimeToFinishWithTheLock) {
   for (const auto since : {&FakePod::plugin_since, &FakePod::runc_since}) {
     BusyNode node(5);
     std::string holder = "firewall.service";
@@ -191,7 +191,9 @@ TEST(LockWaiter, IsNotKilledUntilTheLockIsFree) {
     EXPECT_THAT(node.records(), testing::Contains("kill:held"));
     EXPECT_THAT(node.killed, IsEmpty());
     holder.clear();
-    node.run_for(20s);
+    node.run_for(29s);
+    EXPECT_THAT(node.killed, IsEmpty());
+    node.run_for(21s);
     EXPECT_THAT(node.killed, testing::SizeIs(1));
   }
 }
@@ -245,7 +247,9 @@ TEST(LockWaiter, ThatReopensTheFileIsNamedOnlyWhileOneProcessKeepsTheLock) {
     EXPECT_THAT(node.finding().cause, HasSubstr(path + ", held by pid 42"));
     EXPECT_THAT(node.killed, IsEmpty());
     step = 1;
-    node.run_for(20s);
+    node.run_for(29s);
+    EXPECT_THAT(node.killed, IsEmpty());
+    node.run_for(21s);
     EXPECT_THAT(node.killed, testing::SizeIs(1));
   }
 }
