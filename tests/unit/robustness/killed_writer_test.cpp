@@ -1,8 +1,11 @@
 #include <gmock/gmock.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
+#include <fstream>
+#include <set>
 
 #include "../resources/scratch.h"
 #include "remediation/state_keeper.h"
@@ -19,6 +22,13 @@ Snapshot having_spent(const std::vector<Time>& times) {
   return {{.spent = {{budget, times}}}, times.back()};
 }
 
+// The allocator makes these at other moments in each run, so counting them would shift the stops.
+bool is_managing_memory(pid_t child) {
+  long number = -1;
+  std::ifstream("/proc/" + std::to_string(child) + "/syscall") >> number;
+  return std::set<long>{SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_munmap}.contains(number);
+}
+
 // Runs `work` in a child, and kills it at the given entry to or exit from a system call. False if it ends
 // before that.
 bool kill_at_stop(int stop, const std::function<void()>& work) {
@@ -29,7 +39,7 @@ bool kill_at_stop(int stop, const std::function<void()>& work) {
   }
   int status = 0;
   while (child > 1 && waitpid(child, &status, 0) == child && WIFSTOPPED(status)) {
-    if (stop-- > 0) {
+    if (is_managing_memory(child) || stop-- > 0) {
       ptrace(PTRACE_SYSCALL, child, nullptr, nullptr);
     } else {
       kill(child, SIGKILL);
