@@ -82,7 +82,8 @@ def test_a_frozen_shim_under_docker_is_named_and_inspect_still_answers(node, pac
 @pytest.mark.takes(70)
 def test_the_frozen_shim_of_an_unwanted_pod_is_killed_unless_that_loses_an_exit_code(k8s_pair, pace):
     watchdog = k8s_pair.watched.watchdog
-    others = [f"other-{number}" for number in range(5)]
+    # On a busy host a pod may get two shims, and the silent ones must still be fewer than half.
+    others = [f"other-{number}" for number in range(8)]
 
     def prepare(node):
         spec = {"terminationGracePeriodSeconds": 2, "containers": [{"name": "app", "image": IMAGE}]}
