@@ -10,7 +10,7 @@ inline constexpr CheckInfo list{.name = "list",
                                 .period = 5s,
                                 .timeout = 5s,
                                 .failure_threshold = 3,
-                                .summary = "Lists containers on a new connection to each runtime."};
+                                .summary = "Asks each runtime for its list of containers."};
 
 }  // namespace watchdog::checks
 

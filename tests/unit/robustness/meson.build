@@ -1,6 +1,7 @@
 test_sources = files(
   'bad_input_test.cpp',
   'bad_runtime_test.cpp',
+  'kept_connections_test.cpp',
   'killed_writer_test.cpp',
   'seeds_test.cpp',
   '../service/fake_node.cpp',

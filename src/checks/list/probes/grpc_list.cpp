@@ -5,7 +5,7 @@
 
 #include "checks/list/probes/probes.h"
 #include "clients/cri.h"
-#include "clients/grpc_connection.h"
+#include "clients/kept_connections.h"
 #include "containerd_daemon.pb.h"
 #include "cri.pb.h"
 
@@ -174,6 +174,14 @@ Result<ListReply> list_without_cri(const GrpcConnection& connection, const ListP
   return reply;
 }
 
+Result<ListReply> list_on(const GrpcConnection& connection, const ListProbe& probe, Deadline deadline) {
+  for (const CriApi api : {CriApi::v1, CriApi::v1alpha2}) {
+    Result<ListReply> reply = list_cri(connection, probe, api, deadline);
+    if (!reply.failed_with(ErrorKind::unimplemented)) return reply;
+  }
+  return list_without_cri(connection, probe, deadline);
+}
+
 }  // namespace
 
 std::optional<std::uint64_t> digest_of_cri_list(std::string_view list, int state_field) {
@@ -194,13 +202,21 @@ std::optional<std::uint64_t> digest_of_cri_list(std::string_view list, int state
 }
 
 Result<ListReply> list_over_grpc(const ListProbe& probe, Deadline deadline) {
+  static KeptConnections kept;
+  if (std::optional<KeptConnections::Entry> old = kept.take(probe.endpoint.socket)) {
+    Result<ListReply> reply = list_on(old->connection, probe, deadline);
+    if (reply) kept.put(probe.endpoint.socket, std::move(*old));
+    // Any other failure may be that of the connection alone, and only a new one can tell.
+    if (reply || reply.failed_with(ErrorKind::timeout)) return reply;
+  }
+  const std::optional<FileStatus> socket = read_cached_status(probe.endpoint.socket);
   const Result<GrpcConnection> connection = GrpcConnection::open(probe.endpoint.socket, deadline);
   if (!connection) return connection.error();
-  for (const CriApi api : {CriApi::v1, CriApi::v1alpha2}) {
-    Result<ListReply> reply = list_cri(*connection, probe, api, deadline);
-    if (!reply.failed_with(ErrorKind::unimplemented)) return reply;
-  }
-  return list_without_cri(*connection, probe, deadline);
+  Result<ListReply> reply = list_on(*connection, probe, deadline);
+  // CRI-O waits for its clients when it stops, and nobody reads from a connection that is kept.
+  if (reply && socket && probe.endpoint.kind == RuntimeKind::containerd)
+    kept.put(probe.endpoint.socket, {*connection, *socket});
+  return reply;
 }
 
 Result<Done> ping_over_grpc(const Endpoint& endpoint, Deadline deadline) {
