@@ -159,7 +159,7 @@ Result<HttpResponse> receive_reply(Stream& stream, const HttpRequest& request, D
 Result<HttpResponse> http_request(const HttpServer& server, const HttpRequest& request, Deadline deadline) {
   const Result<std::string> text = serialize(server, request);
   if (!text) return text.error();
-  Result<std::unique_ptr<Stream>> opened = open_socket(server, deadline);
+  Result<std::unique_ptr<Stream>> opened = open_socket(server, request.batch_window, deadline);
   if (opened && server.tls)
     opened = start_tls(std::move(*opened), server.tls_settings, server.host, deadline);
   if (!opened) return opened.error();

@@ -34,6 +34,8 @@ struct HttpRequest {
   std::size_t body_limit = std::size_t{16} * 1024 * 1024;
   // If set, the body of a 101 or 2xx reply goes here piece by piece, with no limit, until it returns false.
   std::function<bool(std::string_view)> on_body{};
+  // Over TCP, pieces that follow each other closely may wait this long, so that one wake-up takes them all.
+  Duration batch_window{};
 };
 
 struct HttpResponse {

@@ -16,25 +16,44 @@ namespace watchdog {
 namespace {
 
 constexpr std::size_t read_size = std::size_t{16} * 1024;
+constexpr int batch_size = 32 * 1024;
 constexpr int max_pending_lookups = 8;
 
 using Addresses = std::shared_ptr<addrinfo>;
 
+void set_option(int socket, int level, int name, int value) {
+  setsockopt(socket, level, name, &value, sizeof value);
+}
+
 class Socket final : public Stream {
  public:
-  explicit Socket(Fd fd) : fd_(std::move(fd)) {}
+  Socket(Fd fd, Duration batch_window) : fd_(std::move(fd)), batch_window_(batch_window) {}
 
   Result<Done> send(std::string_view data, Deadline deadline) override {
+    drained_ = false;
     return send_all(fd_.get(), data, deadline);
   }
   Result<std::string> receive(Deadline deadline) override {
     // A peer that never pauses would never make us wait, and so never meet the deadline.
     if (deadline.passed()) return Error{ErrorKind::timeout, "the reply did not end in time"};
-    return receive_some(fd_.get(), read_size, deadline);
+    if (drained_ && batch_window_ > 0s) wait_for_batch(deadline.at_most(batch_window_));
+    Result<std::string> bytes = receive_some(fd_.get(), read_size, deadline);
+    drained_ = bytes && bytes->size() < read_size;
+    return bytes;
   }
 
  private:
+  // The end of the stream ends the wait too, and so does a burst, which must not hold up the server.
+  void wait_for_batch(Deadline deadline) const {
+    set_option(fd_.get(), SOL_SOCKET, SO_RCVLOWAT, batch_size);
+    pollfd waiting{.fd = fd_.get(), .events = POLLIN};
+    poll(&waiting, 1, deadline.left_ms());
+    set_option(fd_.get(), SOL_SOCKET, SO_RCVLOWAT, 1);
+  }
+
   Fd fd_;
+  Duration batch_window_;
+  bool drained_ = false;  // The last call took all that had arrived.
 };
 
 Result<Addresses> look_up(const std::string& host, int port, int flags) {
@@ -78,14 +97,11 @@ Result<Addresses> resolve(const std::string& host, int port, Deadline deadline) 
 
 // A watch may be silent for minutes; without keepalives, a server that vanished looks the same.
 void tune(int fd) {
-  const auto set = [fd](int level, int name, int value) {
-    setsockopt(fd, level, name, &value, sizeof value);
-  };
-  set(IPPROTO_TCP, TCP_NODELAY, 1);
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, 30);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
-  set(IPPROTO_TCP, TCP_KEEPCNT, 3);
+  set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 30);
+  set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+  set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 3);
 }
 
 Result<Fd> connect_address(const addrinfo& address, const std::string& what, Deadline deadline) {
@@ -121,11 +137,12 @@ Result<Fd> connect_tcp(const std::string& host, int port, Deadline deadline) {
 
 }  // namespace
 
-Result<std::unique_ptr<Stream>> open_socket(const HttpServer& server, Deadline deadline) {
+Result<std::unique_ptr<Stream>> open_socket(const HttpServer& server, Duration batch_window,
+                                            Deadline deadline) {
   Result<Fd> fd = server.socket.empty() ? connect_tcp(server.host, server.port, deadline)
                                         : connect_unix(server.socket, deadline);
   if (!fd) return fd.error();
-  return std::unique_ptr<Stream>(std::make_unique<Socket>(std::move(*fd)));
+  return std::unique_ptr<Stream>(std::make_unique<Socket>(std::move(*fd), batch_window));
 }
 
 }  // namespace watchdog

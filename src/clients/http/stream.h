@@ -16,7 +16,8 @@ class Stream {
   virtual Result<std::string> receive(Deadline deadline) = 0;
 };
 
-Result<std::unique_ptr<Stream>> open_socket(const HttpServer& server, Deadline deadline);
+Result<std::unique_ptr<Stream>> open_socket(const HttpServer& server, Duration batch_window,
+                                            Deadline deadline);
 Result<std::unique_ptr<Stream>> start_tls(std::unique_ptr<Stream> socket, const TlsSettings& settings,
                                           const std::string& host, Deadline deadline);
 

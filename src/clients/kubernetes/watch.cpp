@@ -155,6 +155,7 @@ bool Watch::watch() {
   ItemSplitter splitter(ItemSplitter::Stream::watch,
                         [&](const Json& event) { return applied = apply(event); });
   request.on_body = [&splitter](std::string_view bytes) { return splitter.feed(bytes); };
+  request.batch_window = collection_.batch_window;
   const Deadline expected_end(length - 30s);
   const auto response = call_api(collection_.kubeconfig, request, Deadline(length + 30s));
   if (!applied) return false;

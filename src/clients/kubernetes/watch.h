@@ -18,6 +18,7 @@ struct Collection {
   bool metadata_only = false;
   // What to keep of an object; empty to leave it out.
   std::function<std::string(const Json&)> reduce;
+  Duration batch_window{};  // How long the events of a watch may wait for each other.
 };
 
 // A local copy of a collection: listed from the API server's cache, and then watched.

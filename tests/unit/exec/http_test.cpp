@@ -93,6 +93,18 @@ TEST(Http, StreamsPastTheLimitUntilToldToStop) {
   }
 }
 
+TEST(Http, ABatchEndsWithItsWindowWithABurstAndWithTheStream) {
+  const std::string start = cat(status_ok, "\r\n");
+  const auto until = [](std::size_t size) {
+    return [size](std::string_view piece) mutable { return (size -= std::min(size, piece.size())) > 0; };
+  };
+  EXPECT_THAT(fetch(repeats(start, "abcd", 5ms), {.on_body = until(100), .batch_window = 20ms}), HasBody(""));
+  EXPECT_THAT(
+      fetch(repeats(start, std::string(4000, 'a'), 1ms), {.on_body = until(200'000), .batch_window = 1h}),
+      HasBody(""));
+  EXPECT_THAT(fetch(drips(hello), {.batch_window = 1h}), HasBody("hello"));
+}
+
 TEST(Http, KeepsAnErrorsBodyOutOfTheStream) {
   EXPECT_THAT(
       fetch(sends("HTTP/1.1 410 Gone\r\n\r\nold"), {.on_body = [](std::string_view) { return false; }}),

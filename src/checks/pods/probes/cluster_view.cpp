@@ -16,6 +16,9 @@ namespace {
 using kubernetes::parse_timestamp;
 using kubernetes::Watch;
 
+// Each pod that comes and goes makes about eight events, and the copy is read only every 5 s.
+constexpr Duration pod_batch_window = 2s;
+
 // The server's time is kept as it is, and moved onto our clock in each probe.
 struct StoredPod {
   ApiPod pod;
@@ -129,7 +132,8 @@ Result<Watches> make_watches(const ClusterProbe& request) {
   const std::string pods = pods_of_node(target->node_name);
   return Watches{
       key_of(request),
-      std::make_shared<Watch>(kubernetes::Collection{target->kubeconfig, pods, true, reduce_pod}),
+      std::make_shared<Watch>(
+          kubernetes::Collection{target->kubeconfig, pods, true, reduce_pod, pod_batch_window}),
       std::make_shared<Watch>(kubernetes::Collection{
           target->kubeconfig, "/api/v1/nodes?fieldSelector=metadata.name%3D" + name, false, reduce_node}),
       readiness,
