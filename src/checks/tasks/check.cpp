@@ -104,8 +104,7 @@ class TasksCheck : public Check {
   // Tells other checks whether a restart must wait, and which shims of suspects and deleted pods have
   // answered.
   void publish_answers(Context& context) {
-    const auto is_deleted = [](const auto& pod) { return pod.second.deleted_at.has_value(); };
-    const bool wanted = !suspected_.empty() || std::ranges::any_of(context.node.pods, is_deleted);
+    const bool wanted = !suspected_.empty() || !deleted_.empty();
     std::set<std::string> listed_suspects;
     for (Runtime& runtime : context.node.runtimes) {
       const std::optional<Time> since = daemons_[runtime.name].troubled_since;
@@ -116,7 +115,7 @@ class TasksCheck : public Check {
                                const std::string& pod_uid) {
         if (suspected_.contains(id)) {
           listed_suspects.insert(id);
-        } else if (!deletion_of(context.node, pod_uid)) {
+        } else if (!context.node.pods_current || !deleted_.contains(pod_uid)) {
           return;
         }
         const TrackedShim* tracked = shims_.find_by_task(id);
@@ -131,15 +130,18 @@ class TasksCheck : public Check {
     suspected_ = std::move(listed_suspects);
   }
 
-  // A deleted pod is probed at once, and then again and again once it should have gone.
+  // Most deleted pods are gone within one interval. The others are probed then, and again and again once they
+  // should have gone.
   void add_deleted_pods(Context& context, Duration interval, std::set<std::string>& suspects) {
     std::erase_if(deleted_, [&](const auto& entry) {
       const auto pod = context.node.pods.find(entry.first);
       return pod == context.node.pods.end() || !pod->second.deleted_at;
     });
     for (const auto& [uid, pod] : context.node.pods) {
-      if (!pod.deleted_at || context.now < deleted_[uid]) continue;
-      deleted_[uid] = std::max(*pod.deleted_at, context.now) + interval;
+      if (!pod.deleted_at) continue;
+      Time& due = deleted_.try_emplace(uid, context.now + context.confirmation(interval)).first->second;
+      if (context.now < due) continue;
+      due = std::max(*pod.deleted_at, context.now) + interval;
       // Its CNI plugin may hang, and then no sandbox is listed.
       bool listed = false;
       for (const Runtime& runtime : context.node.runtimes) {

@@ -54,6 +54,17 @@ TEST(ShimMonitor, AnOrdinaryDeletionCostsFewSteps) {
   EXPECT_LE(node.steps() - before, 16U);
 }
 
+TEST(ShimMonitor, ADeletedPodIsAskedOnlyIfItIsStillThereFiveSecondsLater) {
+  BusyNode node(1, "[Check tasks]\nPeriodSec=10h");
+  node.run_for(1min);
+  node.pods[0].asked.clear();
+  node.delete_pod(node.pods[0], 1min);
+  node.run_for(4s);
+  EXPECT_THAT(node.pods[0].asked, testing::IsEmpty());
+  node.run_for(8s);
+  EXPECT_EQ(node.pods[0].asked.size(), 1U);
+}
+
 TEST(ShimMonitor, APodThatOutlastsItsGracePeriodIsAskedAgainBetweenTwoTicks) {
   BusyNode node(1, "[Check tasks]\nPeriodSec=10h");
   node.run_for(1min);
