@@ -1,6 +1,8 @@
 // Finds the processes that execs have left in containers. A runtime starts each exec in a session of its own,
 // so these are in a session whose leader has ended. A workload's workers share the session of its first
 // process or lead their own, and the leader of a long `kubectl exec` lives.
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -17,11 +19,15 @@ namespace {
 constexpr Duration min_age = 5s;
 constexpr int max_depth = 16;
 
-using Processes = std::map<int, ProcessStat>;
+using Processes = std::map<int, std::optional<ProcessStat>>;
 
-const ProcessStat* find_in(const Processes& processes, int pid) {
-  const auto found = processes.find(pid);
-  return found == processes.end() ? nullptr : &found->second;
+// Reads a process when it is first asked for. Null if it has gone.
+const ProcessStat* find_in(Processes& processes, int pid) {
+  const auto [entry, is_new] = processes.try_emplace(pid);
+  if (is_new) {
+    if (Result<ProcessStat> process = read_process_stat(pid)) entry->second = std::move(*process);
+  }
+  return entry->second ? &*entry->second : nullptr;
 }
 
 bool is_shim(const ProcessStat* process) {
@@ -29,7 +35,7 @@ bool is_shim(const ProcessStat* process) {
 }
 
 // The container in which an exec has left this process, if one has.
-std::string left_in(const ProcessStat& process, const Processes& all, const LeftoverRequest& request) {
+std::string left_in(const ProcessStat& process, Processes& all, const LeftoverRequest& request) {
   if (process.session <= 0 || age_of(process) < min_age) return "";
   const ProcessStat* leader = find_in(all, process.session);
   const bool orphaned = leader == nullptr || (leader->state == 'Z' && leader != &process);
@@ -45,7 +51,7 @@ std::string left_in(const ProcessStat& process, const Processes& all, const Left
   return !pids.empty() && pids.back() != 1 ? container : "";
 }
 
-Leftovers summarize(const std::vector<const ProcessStat*>& group, const Processes& all, Time since) {
+Leftovers summarize(const std::vector<const ProcessStat*>& group, Processes& all, Time since) {
   std::map<int, Time> sessions;
   Leftovers found{.command = group.back()->name, .pid = group.back()->id.pid, .oldest = Time::max()};
   for (const ProcessStat* process : group) {
@@ -71,23 +77,23 @@ Leftovers summarize(const std::vector<const ProcessStat*>& group, const Processe
 }  // namespace
 
 Result<LeftoverScan> find_leftovers(const LeftoverRequest& request, Deadline deadline) {
-  const std::vector<int> pids = list_pids();
+  std::vector<int> pids = list_pids();
+  std::ranges::sort(pids);
   LeftoverScan scan{.processes = pids.size()};
   if (pids.size() < request.min_processes) return scan;
   scan.until = boot_time_now() - min_age;
 
-  const Deadline reading = deadline.at_most(deadline.left() / 2);
-  const Error late{ErrorKind::local, "there was no time to look at every process"};
   Processes all;
-  for (const int pid : pids) {
-    if (reading.passed()) return late;
-    if (Result<ProcessStat> process = read_process_stat(pid)) all[pid] = std::move(*process);
-  }
   std::map<std::pair<std::string, std::string>, std::vector<const ProcessStat*>> groups;
-  for (const auto& [pid, process] : all) {
-    if (deadline.left() < 500ms) return late;
-    if (std::string container = left_in(process, all, request); !container.empty())
-      groups[{std::move(container), process.name}].push_back(&process);
+  for (const int pid : pids) {
+    if (deadline.left() < 500ms) return Error{ErrorKind::local, "there was no time to look at every process"};
+    // Most are kernel threads or lead their session, which this call tells far cheaper than /proc does.
+    const int session = getsid(pid);
+    if (session == 0 || (session == pid && request.timing_out.empty())) continue;
+    const ProcessStat* process = find_in(all, pid);
+    if (process == nullptr) continue;
+    if (std::string container = left_in(*process, all, request); !container.empty())
+      groups[{std::move(container), process->name}].push_back(process);
   }
   // Of a shell and the program that it waits for, the program says more.
   for (const auto& [key, group] : groups) {
