@@ -13,6 +13,7 @@ enum class ErrorKind {
   refused,        // The connection was refused or dropped.
   unavailable,    // The other side answered that it is not ready.
   unimplemented,  // The other side answered that it has no such call.
+  conflict,       // The object has changed since it was read.
   too_large,      // The reply or the file is over its limit.
   invalid,        // The reply or the file makes no sense.
   denied,         // We lack the permission.

@@ -22,6 +22,7 @@ constexpr std::array usual_kubeconfigs{
 ErrorKind kind_of(std::int64_t code) {
   if (code == 401 || code == 403) return ErrorKind::denied;
   if (code == 404) return ErrorKind::not_found;
+  if (code == 409) return ErrorKind::conflict;
   return code == 429 || code >= 500 ? ErrorKind::unavailable : ErrorKind::failed;
 }
 

@@ -75,7 +75,7 @@ class ConditionReporter : public Reporter {
       patched_at_ = later.now;
       if (done) written_ = summaries;
       // A conflict only means that the node has changed since we read it.
-      const bool failed = !done && !done.error().message.starts_with("HTTP 409");
+      const bool failed = !done && !done.failed_with(ErrorKind::conflict);
       if (failed && later.node.api.write_problem.empty())
         later.log(LogLevel::warning, "Cannot set the node's conditions: " + done.error().message);
       later.node.api.write_problem = failed ? done.error().message : "";

@@ -28,7 +28,7 @@ bool is_proxied(int pid, const std::string& kubeconfig) {
          !kubernetes::bypasses_proxy(config->server.host, config->server.port, variable("NO_PROXY"));
 }
 
-Result<Lease> read_and_update(const LeaseProbe& request, Deadline deadline) {
+Result<Lease> read_and_update(const LeaseProbe& request, int retries, Deadline deadline) {
   const auto target = kubernetes::resolve(request.target);
   if (!target) return target.error();
   const std::string path = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/" +
@@ -47,6 +47,9 @@ Result<Lease> read_and_update(const LeaseProbe& request, Deadline deadline) {
                            .headers = {{"Content-Type", "application/json"}},
                            .body = with_annotation(object).dump()};
   const auto written = kubernetes::call_api(target->kubeconfig, update, deadline);
+  // A conflict is no fault of the server: the kubelet, the service or a `check` wrote after our read.
+  if (written.failed_with(ErrorKind::conflict) && retries > 0)
+    return read_and_update(request, retries - 1, deadline);
   if (written.failed_with(ErrorKind::denied)) return written.error();
   lease->write_problem = written ? "" : written.error().message;
   lease->proxied = is_proxied(request.kubelet_pid, target->kubeconfig);
@@ -63,13 +66,7 @@ Result<Lease> parse_lease(const Json& object) {
 }
 
 Result<Lease> probe_lease(const LeaseProbe& request, Deadline job_deadline) {
-  const Deadline deadline(job_deadline.left() * 9 / 10);
-  // A conflict is no fault of the server: the kubelet, the service or a `check` wrote after our read.
-  for (int attempts_left = 3;; --attempts_left) {
-    Result<Lease> lease = read_and_update(request, deadline);
-    if (!lease || attempts_left == 1 || !lease->write_problem.value_or("").starts_with("HTTP 409"))
-      return lease;
-  }
+  return read_and_update(request, 2, Deadline(job_deadline.left() * 9 / 10));
 }
 
 }  // namespace watchdog::kubelet
