@@ -62,6 +62,7 @@ void read_sync_error(std::string_view text, PodError& error) {
   }
   if (text.starts_with("unmounted volumes=")) error.stage = PodStage::volumes;
   if (text.starts_with("mounted volumes=")) error.stage = PodStage::unmount;
+  if (text.starts_with("failed to delete cgroup")) error.stage = PodStage::stop;
   if (text.starts_with("pod cannot be run")) error.stage = PodStage::admission;
   if (!text.starts_with("failed to \"") && !text.starts_with("[failed to \"")) return;
   // A container in back-off must not hide the failure of the next one.

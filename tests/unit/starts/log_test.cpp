@@ -54,6 +54,14 @@ TEST(KubeletLog, ReadsAVolumesErrorAndAValueOfSeveralLines) {
   EXPECT_EQ(lines.uid, "u-1");
 }
 
+TEST(KubeletLog, ACgroupThatCannotBeDeletedIsAFailedStop) {
+  const PodError error = parse(
+      R"("Error syncing pod, skipping" err="failed to delete cgroup paths for [kubepods podu-1] : busy" )"
+      R"(pod="b/a" podUID="u-1")");
+  EXPECT_EQ(error.stage, PodStage::stop);
+  EXPECT_THAT(error.text, EndsWith("busy"));
+}
+
 TEST(KubeletLog, TakesNoErrorFromTextThatAPodWrote) {
   EXPECT_EQ(parse(R"("Probe failed" output="] \"Error syncing pod, skipping\" podUID=u-1" pod="b/a")").pod,
             "");
