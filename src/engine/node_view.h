@@ -112,6 +112,9 @@ struct NodeView {
   std::string paused_by;            // Why Kubernetes holds all repairs; empty if it does not.
   ApiView api;
 
+  // The exec check: the keys of the labels that its sections select by. A list keeps no others.
+  std::vector<std::string> label_keys;
+
   // The starts check, by pod uid or by the id of a Docker container.
   std::map<std::string, StartWait> starting;
 

@@ -25,11 +25,15 @@ bool matches_pod(std::string_view pattern, std::string_view pod) {
   return !pod.empty() && matches_glob(pattern, contains(pattern, "/") ? pod : base_name(pod));
 }
 
+// A label is wanted as KEY or as KEY=PATTERN.
+std::string key_of(const std::string& wanted) {
+  return wanted.substr(0, wanted.find('='));
+}
+
 bool has_label(const Labels& labels, const std::string& wanted) {
-  const std::size_t equals = wanted.find('=');
-  const auto found = labels.find(wanted.substr(0, equals));
+  const auto found = labels.find(key_of(wanted));
   return found != labels.end() &&
-         (equals == std::string::npos || matches_glob(wanted.substr(equals + 1), found->second));
+         (!contains(wanted, "=") || matches_glob(text_after(wanted, "="), found->second));
 }
 
 bool matches(const Canary& canary, const Container& container, const Labels& pod_labels) {
@@ -114,6 +118,14 @@ std::vector<Canary> read_canaries(const Context& context) {
     });
   }
   return canaries;
+}
+
+std::vector<std::string> label_keys_of(const Policy& policy) {
+  std::vector<std::string> found;
+  for (const std::string& name : policy.instances("Exec")) {
+    for (const std::string& label : policy.words(keys::label, name)) found.push_back(key_of(label));
+  }
+  return found;
 }
 
 std::vector<Selected> select_containers(const Canary& canary, const NodeView& node) {

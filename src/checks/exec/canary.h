@@ -28,6 +28,7 @@ struct Selected {
 };
 
 std::vector<Canary> read_canaries(const Context& context);
+std::vector<std::string> label_keys_of(const Policy& policy);
 
 // The running containers that match, each once.
 std::vector<Selected> select_containers(const Canary& canary, const NodeView& node);

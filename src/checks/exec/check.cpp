@@ -62,6 +62,7 @@ class CanaryCheck final : public Check {
 
   void advance(Context& context) override {
     if (context.policy_changed) reloaded_at_ = context.now;
+    context.node.label_keys = label_keys_of(context.policy);
     select(context);
     start_due(context);
     for (const Runtime& runtime : context.node.runtimes) probe_unit(context, runtime);

@@ -23,7 +23,7 @@ inline constexpr Key max_silence = duration_key(
     "not apply once PeriodSec, TimeoutSec or FailureThreshold allows a longer streak than the default.",
     3s);
 inline constexpr Key max_standstill =
-    duration_key("Check list", "DeadlockSec", 42s,
+    duration_key("Check list", "DeadlockSec", 41s,
                  "How long a daemon that answers its cheapest call may answer no list, if it does no work. "
                  "At its default, it does not apply once PatienceSec has been raised.",
                  3s);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "checks/exec/keys.h"
 #include "checks/list/keys.h"
 #include "checks/list/reasons.h"
 #include "checks/list/restart.h"
@@ -82,6 +81,9 @@ void ListWatch::enter(const Context& context, Runtime& runtime, Health health, s
 void ListWatch::advance(Context& context, Runtime& runtime) {
   list_.advance(context);
   follow_silence(context, runtime);
+  if (const Time end = daemon_.misses.since + standstill_limit(context.policy);
+      daemon_.misses.count > 0 && end > context.now)
+    context.wake_at(end);
   const Duration window = context.policy.duration(keys::crash_window);
   std::erase_if(crashes_, [&](Time crash) { return context.now > crash + window; });
   if (std::optional<Finding> outage = find_outage(context, runtime)) {
@@ -161,12 +163,10 @@ void ListWatch::on_new_process(Runtime& runtime, bool is_running) {
 }
 
 void ListWatch::start_list(Context& context, const Runtime& runtime, bool guarded) {
-  ListProbe probe{
-      .endpoint = runtime.endpoint, .known_digest = digest_, .skip_status = runtime.runs_cni_plugin};
-  for (const std::string& section : context.policy.instances("Exec")) {
-    for (const std::string& label : context.policy.words(exec::keys::label, section))
-      probe.labels.push_back(label.substr(0, label.find('=')));
-  }
+  ListProbe probe{.endpoint = runtime.endpoint,
+                  .known_digest = digest_,
+                  .skip_status = runtime.runs_cni_plugin,
+                  .labels = context.node.label_keys};
   if (guarded && !runtime.unit.empty()) {
     probe.guard_pid = daemon_.unit ? daemon_.unit->main.pid : runtime.process.pid;
     if (daemon_.unit && daemon_.unit->socket_activated) probe.guard_unit = runtime.unit;
