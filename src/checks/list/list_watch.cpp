@@ -176,7 +176,8 @@ void ListWatch::start_list(Context& context, const Runtime& runtime, bool guarde
   context.wake_at(context.now + late_after);
   // A short stall must not turn a daemon that is known to be only slow into a dead one.
   const Duration limit = silence_limit(context.policy);
-  const bool only_slow = (daemon_.ping_passes == true || latency_ > late_after) && limit < forever;
+  const bool has_answered_ping = daemon_.ping_passes == true || slow_list_ >= daemon_.misses.since;
+  const bool only_slow = (has_answered_ping || latency_ > late_after) && limit < forever;
   daemon_.ping(context, ping_, {runtime.endpoint}, only_slow ? std::max(timeout, limit) : timeout);
   if (daemon_.misses.count > 0) progress_.sample(context, runtime.process, daemon_.misses.since);
 }
@@ -206,6 +207,7 @@ void ListWatch::ping_until(Context& context, const Endpoint& endpoint, Time bega
   // The first seconds are no sign of a stall in a daemon whose lists are always late.
   const Duration timeout = latency_ > late_after ? limit : limit - late_after;
   ping_.start(context, {endpoint}, timeout, [this, began](Context&, const Result<Done>& reply) {
+    if (reply) slow_list_ = began;
     if (!reply.failed_with(ErrorKind::timeout) || list_.open_since() != began) return;
     silent_list_ = began;
     daemon_.ping_passes = false;

@@ -73,8 +73,10 @@ class ListWatch {
   Probe<AutoRemoveProbe> auto_remove_{name_};
   ProgressWatch progress_{name_};
   std::optional<Time> round_began_;
-  // When the last list began that was pinged for being late, and the last whose ping got no answer either.
+  // When the last list began that was pinged for being late, the last whose ping was answered, and the last
+  // whose ping was not.
   std::optional<Time> late_list_;
+  std::optional<Time> slow_list_;
   std::optional<Time> silent_list_;
 
   Liveness daemon_;

@@ -76,6 +76,13 @@ TEST_F(ListCheck, ATenSecondStallDuringASlowListCausesNoRestart) {
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
+TEST_F(ListCheck, ADaemonThatTurnsSlowEvenForItsPingIsLeftAlone) {
+  node.containerd.list_takes = 20s;
+  node.containerd.ping_takes = 6s;
+  node.run_for(5min);
+  EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
 TEST_F(ListCheck, AnOperatorWhoAllowedMoreTimeKeepsIt) {
   for (const std::string setting :
        {"TimeoutSec=20s", "FailureThreshold=12", "SilenceSec=1min", "SilenceSec=1min\nFailureThreshold=12"}) {

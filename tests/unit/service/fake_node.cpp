@@ -41,7 +41,7 @@ FakeNode::FakeNode(const std::string& policy, bool once) : Simulation({add_list_
     FakeDaemon& daemon = at(probe.endpoint);
     ++daemon.connections;
     if (daemon.connect_error) return *daemon.connect_error;
-    reply_after(std::max<Duration>(daemon.frozen_until - now(), 1ms));
+    reply_after(std::max<Duration>(daemon.frozen_until - now(), daemon.ping_takes));
     return Done{};
   });
   on<list::ActivityProbe>([this](const list::ActivityProbe& probe) {

@@ -15,6 +15,7 @@ struct FakeDaemon {
   Time frozen_until;
   Time ready_at;  // The unit is activating until then.
   Duration list_takes = 2ms;
+  Duration ping_takes = 1ms;
   Duration start_takes = 1s;
   std::optional<Error> list_error;
   std::optional<Error> connect_error;
