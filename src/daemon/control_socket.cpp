@@ -94,6 +94,9 @@ void ControlSocket::accept(Listener& listener) {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (!socket || getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) return;
+  // Or else a byte sent out of band would wake us without counting as a read.
+  constexpr int on = 1;
+  setsockopt(socket.get(), SOL_SOCKET, SO_OOBINLINE, &on, sizeof on);
   if (clients_.size() == max_clients) {
     // Other users' idle connections must not lock root out.
     const auto oldest = std::ranges::find_if(clients_, [](const auto& entry) { return !entry.second.root; });
