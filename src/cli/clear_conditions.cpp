@@ -59,8 +59,7 @@ Result<std::vector<std::string>> remove_conditions(const Policy& policy) {
         run_job(kubernetes::PatchConditions{.target = *target, .remove = ours, .node_version = node->version},
                 call_timeout);
     if (removed) return ours;
-    // The usual failure is a conflict with another writer.
-    if (!removed.failed_with(ErrorKind::failed) || attempt == max_attempts) return removed.error();
+    if (!removed.failed_with(ErrorKind::conflict) || attempt == max_attempts) return removed.error();
   }
 }
 

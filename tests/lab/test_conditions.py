@@ -129,6 +129,22 @@ def test_the_pause_annotation_and_local_repairs_outlast_the_api_server(k8s_node,
     assert node.main_pid("kubelet") == kubelet and node.alive(container)
 
 
+def test_conditions_are_cleared_although_the_node_changes_meanwhile(k8s_node):
+    node = k8s_node
+    node.watchdog.start("[Kubernetes]\nAccess=write\n")
+    ours = cluster.wait_for_condition(node, RUNTIME, "False")
+    node.watchdog.stop()
+    cluster.patch(node, f"{cluster.NODE}/status", {"status": {"conditions": [ours]}}, "strategic-merge")
+    assert our_conditions(node) == {RUNTIME}
+
+    # Each attempt lists the pods, reads the Node and patches it.
+    kubeconfig = cluster.start_conflicting_relay(node, writes=3)
+    node.watchdog.set_policy(f"[Kubernetes]\nAccess=write\nKubeconfig={kubeconfig}\n")
+    node.watchdog.cli("clear-conditions")
+    assert our_conditions(node) == set()
+    assert len(node.sh("cat /run/relay.log").split()) >= 6
+
+
 def test_without_a_kubelet_there_is_nothing_to_clear_and_the_plugin_rules_run(node):
     output = node.watchdog.cli("clear-conditions")
     assert output.stdout + output.stderr == ""

@@ -144,6 +144,36 @@ def refuse_the_kubelets_deletes(node: Node, pod: str) -> None:
     )
 
 
+CONFLICTING_RELAY = """
+import contextlib, itertools, json, socket, subprocess, sys, threading
+def copy(source, sink):
+    with contextlib.suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+        sink.shutdown(socket.SHUT_WR)
+listener = socket.create_server(("10.87.0.1", 7443))
+for count in itertools.count(1):
+    client, _ = listener.accept()
+    print("relayed", flush=True)
+    if count <= int(sys.argv[2]):
+        change = json.dumps({"metadata": {"annotations": {"lab/count": str(count)}}})
+        header = "Content-Type: application/merge-patch+json"
+        subprocess.run(["lab-api", sys.argv[1], "-X", "PATCH", "-H", header, "-d", change], check=True, capture_output=True)
+    server = socket.create_connection(("10.87.0.1", 6443))
+    for ends in (client, server), (server, client):
+        threading.Thread(target=copy, args=ends).start()
+"""
+
+
+def start_conflicting_relay(node: Node, writes: int) -> str:
+    """Changes the Node before it passes on each of the first connections. Returns a kubeconfig that uses it."""
+    node.write("/run/relay.py", CONFLICTING_RELAY)
+    node.spawn("relay", f"exec python3 /run/relay.py {NODE} {writes} >/run/relay.log")
+    node.wait_until(lambda: node.sh("ss -Hltn sport = :7443"), what="the relay")
+    node.sh("sed s/:6443/:7443/ /etc/kubernetes/kubelet.conf >/etc/kubernetes/relayed.conf")
+    return "/etc/kubernetes/relayed.conf"
+
+
 SLOW_REGISTRY = """
 import http.server, pathlib, time
 class Slow(http.server.BaseHTTPRequestHandler):
