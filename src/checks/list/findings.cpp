@@ -83,6 +83,8 @@ Finding ListWatch::streak_finding(const Context& context, const Runtime& runtime
            : runtime_finding(runtime, reasons::RuntimeUnresponsive, "daemon",
                              cat(runtime.name, " has not answered a list of its containers for ", silence),
                              restart);
+  // Discovery may see the restarted daemon before the unit has been read again.
+  if (raised && runtime.own_main_process) finding.pid = outage_->pid;
   finding.path = runtime.endpoint.socket;
   finding.since = daemon_.misses.since;
   finding.evidence.push_back(cat(count_of(static_cast<std::size_t>(daemon_.misses.count), "list"),

@@ -37,6 +37,21 @@ TEST_F(ListCheck, AFrozenDaemonIsRestartedWithin16Seconds) {
   EXPECT_EQ(node.incidents()[0].diagnosis.reason, reasons::RuntimeUnresponsive);
 }
 
+TEST_F(ListCheck, AnOutageNeverNamesTheProcessThatTheRestartBrought) {
+  node.set_policy("[Watchdog]\nMode=observe");
+  for (Duration lasts = 20s; lasts < 31s; lasts += 500ms) {
+    const int frozen = node.containerd.runtime.process.pid;
+    node.freeze(node.containerd);
+    node.run_for(lasts);
+    node.exit_cleanly(node.containerd);
+    for (int step = 0; step < 100; ++step) {
+      node.run_for(100ms);
+      for (const Finding& finding : node.report().findings) ASSERT_EQ(finding.pid, frozen);
+    }
+    node.run_for(2min);
+  }
+}
+
 TEST_F(ListCheck, DockerIsNotBlamedForContainerd) {
   node.set_policy("[Watchdog]\nMode=observe\n[Check list]\nFailureThreshold=1");
   node.freeze(node.containerd);
