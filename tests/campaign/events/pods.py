@@ -56,6 +56,15 @@ class BusyRootfs(BusySecret):
         self.start_pod()
         self.hold(f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{self.container}/rootfs")
 
+    def cause(self) -> None:
+        process = self.node.container_pid(self.container)
+        super().cause()
+        wait_until(lambda: not self.node.alive(process), what="the container to exit")
+        # containerd cannot delete the task, so a warning that it has exited and is still listed is true.
+        assert self.container in self.node.sh("ctr -n k8s.io tasks ls -q")
+        unrecorded = {"reason": "GhostContainer", "severity": "warning", "container": self.container}
+        self.truth.effects.append(unrecorded)
+
 
 class HungMount(Event):
     seconds = 80
