@@ -34,6 +34,14 @@ bool is_shim(const ProcessStat* process) {
   return process != nullptr && process->name.starts_with("containerd-shim");
 }
 
+// Reads one file for each session, and none for a kernel thread or a process that is alone in its own.
+bool may_be_orphaned(int pid, Processes& all) {
+  const int session = getsid(pid);
+  if (session == 0 || session == pid) return false;
+  const ProcessStat* leader = find_in(all, session);
+  return leader == nullptr || leader->state == 'Z';
+}
+
 // The container in which an exec has left this process, if one has.
 std::string left_in(const ProcessStat& process, Processes& all, const LeftoverRequest& request) {
   if (process.session <= 0 || age_of(process) < min_age) return "";
@@ -87,9 +95,7 @@ Result<LeftoverScan> find_leftovers(const LeftoverRequest& request, Deadline dea
   std::map<std::pair<std::string, std::string>, std::vector<const ProcessStat*>> groups;
   for (const int pid : pids) {
     if (deadline.left() < 500ms) return Error{ErrorKind::local, "there was no time to look at every process"};
-    // Most are kernel threads or lead their session, which this call tells far cheaper than /proc does.
-    const int session = getsid(pid);
-    if (session == 0 || (session == pid && request.timing_out.empty())) continue;
+    if (request.timing_out.empty() && !may_be_orphaned(pid, all)) continue;
     const ProcessStat* process = find_in(all, pid);
     if (process == nullptr) continue;
     if (std::string container = left_in(*process, all, request); !container.empty())
