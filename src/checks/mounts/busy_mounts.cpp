@@ -102,10 +102,13 @@ void BusyMounts::update_suspects(const Context& context) {
   }
 }
 
-bool BusyMounts::has_fresh_suspect(const Context& context) const {
+bool BusyMounts::has_fresh_suspect(const Context& context, Duration min_age) const {
   return std::ranges::any_of(suspects_, [&](const auto& suspect) {
+    // A survey often meets a pod that the API server has yet to tell of, or that is just going.
+    if (context.node.pods_current && !context.node.pods.contains(suspect.first) && progress_.empty())
+      return false;
     const Duration age = context.now - suspect.second;
-    return age >= context.policy.duration(keys::recheck) && age < fresh_for;
+    return age >= min_age && age < fresh_for;
   });
 }
 
@@ -126,7 +129,7 @@ void BusyMounts::advance(Context& context) {
     progress_.clear();
     return watch.skip();
   }
-  if (!watch.due(context, has_fresh_suspect(context))) return;
+  if (!watch.due(context, has_fresh_suspect(context, recheck))) return;
 
   HolderSearch request{.folders = folders_of(context.node),
                        .read_mappings = context.now >= skip_mappings_until_};

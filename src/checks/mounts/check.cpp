@@ -32,7 +32,9 @@ class MountsCheck : public Check {
     const bool waited = context.now - *started_ >= startup_timeout;
     if (!context.node.discovered && !waited) return;
     const std::optional<Survey>& survey = tables_.probe.reply();
-    const bool urgent = busy_.has_fresh_suspect(context) || (survey && survey->unread > 0);
+    // A survey is costly, and a pod that has ended stays in our view for a while.
+    const Duration overdue_after = 3 * context.policy.duration(keys::recheck);
+    const bool urgent = busy_.has_fresh_suspect(context, overdue_after) || (survey && survey->unread > 0);
     if (!undiagnosed_ && tables_.due(context, urgent)) start_survey(context);
     if (!survey) return;
 

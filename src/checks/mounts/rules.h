@@ -22,8 +22,8 @@ class BusyMounts {
   // `mounted_pods` reveals the pods that the API server does not know, or cannot tell of.
   void note_mounted_pods(const Context& context, const std::set<std::string>& mounted_pods);
   void advance(Context& context);
-  // Whether a pod has recently become overdue for removal.
-  bool has_fresh_suspect(const Context& context) const;
+  // Whether a pod has recently become overdue for removal, at least `min_age` ago.
+  bool has_fresh_suspect(const Context& context, Duration min_age) const;
 
  private:
   struct Progress {

@@ -134,6 +134,21 @@ TEST(Healthy, CostsOneSurveyAPeriodAndNothingElse) {
   EXPECT_EQ(node.count(HolderSearch::kind) + node.count(MountProbe::kind), 0);
 }
 
+TEST(Healthy, PodsThatComeAndGoCostNoMoreSurveys) {
+  for (const bool listed : {true, false}) {
+    Node node;
+    node.stop_web();
+    for (int round = 0; round < 60; ++round) {
+      if (listed) node.delete_web(0s);
+      node.run_for(5s);
+      node.node().pods.erase(web_uid);
+      if (listed) node.mounts.clear();
+      node.run_for(5s);
+    }
+    EXPECT_LE(node.count(SurveyRequest::kind), 21) << listed;
+  }
+}
+
 TEST(MountBusy, TheSearchFollowsAGracePeriodThatEndsBetweenTwoTicks) {
   Node node("[Check mounts]\nPeriodSec=1h");
   node.run_for(1min);
