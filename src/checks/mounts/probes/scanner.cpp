@@ -178,7 +178,10 @@ Result<Survey> NamespaceScanner::survey(const SurveyRequest& request, Deadline d
   }
 
   // And again, or a mount that was made meanwhile, and propagated, would look like a leak.
-  if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
+  if (std::ranges::any_of(namespaces_,
+                          [](const auto& entry) { return !entry.second.foreign.copies.empty(); })) {
+    if (const Result<Done> refreshed = refresh_host(request.folders); !refreshed) return refreshed.error();
+  }
   for (auto& [id, known] : namespaces_) {
     ForeignNamespace foreign = known.foreign;
     std::erase_if(foreign.copies,
