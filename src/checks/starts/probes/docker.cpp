@@ -31,7 +31,8 @@ constexpr std::string_view plain_fields =
     " AutoRemove CgroupnsMode ConsoleSize ContainerIDFile LogConfig MaskedPaths Memory MemorySwap "
     "MemorySwappiness"
     " ReadonlyPaths RestartPolicy ShmSize ";
-constexpr std::string_view usual_values = " bridge default host json-file local none private runc shareable ";
+constexpr std::string_view usual_values =
+    " bridge crun default host json-file local none private runc shareable ";
 
 std::vector<PodError> read_errors(const DockerScan& request, Deadline deadline) {
   const Time origin = boot_time_now() - monotonic_now();
