@@ -56,7 +56,8 @@ std::string action_text(const Json& action) {
 std::string checks_text(const Json& report, bool colour) {
   Table table{{"CHECK", "RUNTIME", "VERDICT", "TIME", "NOTE"}};
   for (const Json& check : report["checks"].items()) {
-    const Duration latency(static_cast<std::int64_t>(check["latency_ms"].real() * 1000));
+    const double milliseconds = std::clamp(check["latency_ms"].real(), 0.0, to_seconds(forever) * 1000);
+    const Duration latency(static_cast<std::int64_t>(milliseconds * 1000));
     const std::int64_t streak = check["streak"].integer();
     const std::string& runtime = check["runtime"].text();
     table.push_back({check["name"].text(), runtime.empty() ? "-" : runtime,
