@@ -172,6 +172,28 @@ def test_docker_containers_that_fail_or_hang_count_unless_they_ask_for_the_impos
     wait_until_cleared(node)
 
 
+@pytest.mark.takes(20)
+def test_a_docker_start_that_could_not_be_saved_is_not_taken_for_a_hanging_one(node, pace):
+    node.sh(f"docker run --rm {IMAGE} true")
+    disk = "/var/lib/docker/containers"
+    node.sh(f"mount -t tmpfs -o size=256k tmpfs {disk}")
+    folder = f"{disk}/" + node.sh(f"docker create --name unsaved {IMAGE} true")
+    install_faulty_runc(node)
+    node.sh("echo create >/run/hang-runc; sleep 1")
+    node.spawn("start", "docker start unsaved")
+    node.wait_until(lambda: node.ok("pgrep -f '[ ]create --bundle'"), what="the start to reach runc")
+    node.sh(f"[ $(stat -fc %T {disk}) = tmpfs ]; ! head -c 256K /dev/zero >{disk}/filler; rm /run/hang-runc")
+    node.wait_until(lambda: node.sh("docker inspect -f {{.State.Status}} unsaved") == "exited", what="its exit")
+    assert node.ok(f"test {folder}/hostname -nt {folder}/config.v2.json")
+    node.sh(f"rm {disk}/filler")
+
+    node.watchdog.start(pace.policy(SOON))
+    node.watchdog.wait_until_healthy()
+    node.holds_for(pace(14, 200), lambda: not node.watchdog.findings(CANNOT), "no finding")
+    [status] = [check for check in node.watchdog.status()["checks"] if check["name"] == "starts"]
+    assert status["detail"] == "0 containers waiting to start"
+
+
 @pytest.mark.both_profiles
 @pytest.mark.takes(70)
 def test_docker_starts_that_leave_no_trace_in_a_container_count(node, pace):

@@ -89,6 +89,10 @@ bool is_starting_any(const Endpoint& docker, Deadline deadline) {
   return profile && contains(*profile, "(*Daemon).containerStart+");
 }
 
+Result<std::string> inspect(const DockerScan& request, const std::string& id) {
+  return ask_docker(request.endpoint, {.target = cat("/containers/", id, "/json")}, Deadline(lock_wait));
+}
+
 // A start writes nothing until it has mounted the image and has an address, but it holds the container's
 // lock. An inspect that waits for the lock stays in dockerd after we have left, so none is sent twice.
 std::optional<Time> find_locked_since(const DockerScan& request, const std::string& id, Time saved,
@@ -97,9 +101,7 @@ std::optional<Time> find_locked_since(const DockerScan& request, const std::stri
   // Any file that has been written since then shows that the start has moved on.
   if (known != request.under_way.end() && saved <= known->second + 1s && begun + 1s < known->second)
     return known->second;
-  if (deadline.left() < 2 * lock_wait ||
-      !ask_docker(request.endpoint, {.target = cat("/containers/", id, "/json")}, Deadline(lock_wait))
-           .failed_with(ErrorKind::timeout))
+  if (deadline.left() < 2 * lock_wait || !inspect(request, id).failed_with(ErrorKind::timeout))
     return std::nullopt;
   return saved > request.since ? saved : boot_time_now();
 }
@@ -114,7 +116,8 @@ void add_stopped(const DockerScan& request, const std::string& id, bool may_be_s
       std::max(modified_at(folder + "/hostname"), modified_at(folder + "/resolv.conf")).value_or(Time{});
   std::optional<Time> since;
   if (begun > std::max(*saved + 1ms, scan.daemons_started)) {
-    since = begun;
+    // The files look the same after a start whose end could not be saved, as on a full disk.
+    if (may_be_starting || !inspect(request, id)) since = begun;
   } else if (may_be_starting) {
     since = find_locked_since(request, id, *saved, begun, deadline);
   }
