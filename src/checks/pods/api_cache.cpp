@@ -159,6 +159,7 @@ void ApiCache::accept(Context& context, const ClusterView& view) {
   node.api.node = view.node_problem.empty() ? view.node : std::nullopt;
   if (node.api.node) see_node(context, *node.api.node);
   for (const NodeCondition& ready : view.readiness) see_readiness(context, ready);
+  if (!view.node_problem.empty()) watch_interrupted_ = true;
 }
 
 void ApiCache::see_node(const Context& context, const ApiNode& node) {
@@ -176,8 +177,10 @@ void ApiCache::see_node(const Context& context, const ApiNode& node) {
 void ApiCache::see_readiness(Context& context, const NodeCondition& ready) {
   constexpr std::size_t max_transitions = 500;
   if (ready_ && ready.since < ready_->since && ready.status == ready_->status) return;
-  // Ready with a new time means that it was NotReady while we could not watch.
-  if (ready_ && ready_->status == "True" && (ready.status != "True" || ready.since != ready_->since)) {
+  // Ready with a new time means that it was NotReady while we could not watch. If we could, it is only the
+  // kubelet that has written the time anew.
+  const bool missed = std::exchange(watch_interrupted_, false) && ready_ && ready.since != ready_->since;
+  if (ready_ && ready_->status == "True" && (ready.status != "True" || missed)) {
     ApiView& api = context.node.api;
     if (api.not_ready.size() >= max_transitions) api.not_ready.erase(api.not_ready.begin());
     api.not_ready.push_back(context.now);

@@ -53,6 +53,7 @@ class ApiCache : public Check {
   std::vector<ApiPod> deleted_pods_;
   std::map<std::string, PodStatus> statuses_;
   std::optional<NodeCondition> ready_;
+  bool watch_interrupted_ = false;  // Since `ready_` was seen.
 
   Probe<LoadMemory> load_;
   Memory memory_;  // Its `not_ready` is filled in from the view when it is saved.

@@ -272,6 +272,17 @@ TEST(Flapping, CountsWithinItsWindowAndAcrossOurRestart) {
   EXPECT_THAT(node.reasons(), IsEmpty());
 }
 
+TEST(Flapping, AReadyThatIsOnlyWrittenAnewDoesNotCount) {
+  Cluster node("[Rule NodeFlapping]\nCount=1\n");
+  node.set_ready("True");
+  for (int round = 0; round < 3; ++round) {
+    node.run_for(1min);
+    node.set_ready("True");
+  }
+  node.run_for(1min);
+  EXPECT_THAT(node.reasons(), IsEmpty());
+}
+
 TEST(Flapping, CountsWhatHappenedDuringAnOutageButNotTheFirstStart) {
   Cluster node("[Rule NodeFlapping]\nCount=1\n");
   flap(node);
