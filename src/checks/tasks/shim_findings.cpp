@@ -384,6 +384,10 @@ void report_stuck_tasks(const Context& context, const ShimMonitor& shims, Report
     }
   }
   for (const StuckTask& stuck : tasks) {
+    // When what held them all has ended, the last calls need a moment to finish.
+    if (stuck.is_oci() && !stuck.is_explained() &&
+        (shims.had_common_cause(stuck.runtime->name) || shims.had_common_cause(stuck.daemon())))
+      continue;
     std::optional<Finding> finding = diagnose(context, shims, stuck);
     if (!finding) continue;
     if (stuck.tracked == nullptr || stuck.tracked->status.process.state != 'T')

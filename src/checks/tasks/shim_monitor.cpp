@@ -108,6 +108,17 @@ void ShimMonitor::advance(Context& context) {
   if (!batch.empty()) probe(context, settings.timeout, batch);
   context.keep_pace(following_up ? settings.timeout : settings.period);
   watch_locks(context);
+  track_common_causes(context);
+}
+
+void ShimMonitor::track_common_causes(const Context& context) {
+  for (const Finding& finding : context.previous.findings) {
+    if (finding.subject.starts_with("tasks/"))
+      common_causes_[std::string(text_after(finding.subject, "/"))] = context.now;
+  }
+  const Duration kept =
+      context.confirmation(std::min(usual_transition, context.policy.duration(oci_call_limit)));
+  std::erase_if(common_causes_, [&](const auto& entry) { return context.now >= entry.second + kept; });
 }
 
 void ShimMonitor::watch_locks(Context& context) {

@@ -64,6 +64,8 @@ class ShimMonitor {
 
   // Whether this `create` or `start` follows one for the same container that timed out.
   bool is_retry(const Context& context, const OciCall& call) const;
+  // Whether most of this runtime's tasks were stuck until a moment ago.
+  bool had_common_cause(const std::string& runtime) const { return common_causes_.contains(runtime); }
   bool all_probed_since(Time time) const;
   // Whether a shim of this daemon, which has been failing since then, may yet turn out to be stuck.
   bool is_pending(const Context& context, const std::string& daemon, Time since) const;
@@ -73,6 +75,7 @@ class ShimMonitor {
  private:
   Duration scan_interval(const Context& context) const;
   void watch_locks(Context& context);
+  void track_common_causes(const Context& context);
   void start_scan(Context& context);
   void adopt(const Context& context, ProcessScan scan);
   std::string history_key(const NodeView& node, const OciCall& call) const;
@@ -87,7 +90,8 @@ class ShimMonitor {
   std::vector<CniCall> cni_calls_;
   LockWatch locks_{"tasks"};
   TimeoutHistory start_timeouts_;
-  std::string probe_error_;  // Of the batch that ended last.
+  std::map<std::string, Time> common_causes_;  // When each was last reported, by runtime.
+  std::string probe_error_;                    // Of the batch that ended last.
   int next_slot_ = 0;
 };
 

@@ -458,6 +458,18 @@ TEST(CommonCause, RuncHungForEveryContainerKillsNothingAndEscalates) {
   EXPECT_THAT(node.killed, IsEmpty());
 }
 
+TEST(CommonCause, TheLastCallsGetTimeToFinishAndOneThatStaysIsKilled) {
+  BusyNode node(20);
+  for (FakePod& pod : node.pods) pod.runc_since = node.now();
+  node.run_for(3min);
+  for (std::size_t index = 2; index < node.pods.size(); ++index) node.pods[index].runc_since.reset();
+  node.run_for(20s);
+  EXPECT_THAT(node.incidents(), SizeIs(1));
+  node.pods[1].runc_since.reset();
+  node.run_for(1min);
+  EXPECT_THAT(node.killed, ElementsAre(node.pods[0].runc().pid));
+}
+
 TEST(HungRunc, IsKilledAtTwoMinutesAndItsShimIsNeverBlamed) {
   for (const bool holds_lock : {true, false}) {
     BusyNode node(20, may_kill_shims);
