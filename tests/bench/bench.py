@@ -95,7 +95,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="./dev bench", description=__doc__,
         epilog=f"The stages are {', '.join(STAGES)}. One that is named after a peer freezes containerd under that peer. "
-        f"With neither --pods nor --fake, it runs --pods {' '.join(DEFAULT_PODS)} --fake 250 2500, for over an hour. "
+        f"With neither --pods nor --fake, it runs every stage at 110 pods, and {AT_EVERY_SIZE} at 11 and 250, "
+        "and then --fake 250 2500. That takes over an hour. "
         "If PEER_NPD names a folder with node-problem-detector and health-checker, the peer npd runs too.",
     )
     parser.add_argument("program", type=Path, help=argparse.SUPPRESS)

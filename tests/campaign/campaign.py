@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import sys
+import textwrap
 import threading
 import time
 import traceback
@@ -238,7 +239,13 @@ def count(text: str) -> int:
 
 def parse_options() -> argparse.Namespace:
     names = [kind.name() for kind in FAULTS + HARMLESS]
-    parser = argparse.ArgumentParser(prog="./dev campaign", description=__doc__, epilog=f"Events: {', '.join(names)}.")
+    events = "\n\n".join(
+        textwrap.fill(f"{title}: {', '.join(kind.name() for kind in kinds)}.", break_on_hyphens=False)
+        for title, kinds in (("Faults", FAULTS), ("Harmless events", HARMLESS))
+    )
+    parser = argparse.ArgumentParser(
+        prog="./dev campaign", description=__doc__, epilog=events, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add = parser.add_argument
     # ./dev passes it.
     add("program", type=Path, help=argparse.SUPPRESS)
