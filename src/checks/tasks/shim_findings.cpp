@@ -73,7 +73,8 @@ std::optional<Time> end_of_grace(const NodeView& node, const Runtime& runtime, c
   if (tracked.unwanted.count == 0) return deletion_of(node, pod_uid);
   Duration grace{};
   for (const Container& container : runtime.inventory.containers) {
-    if (container.sandbox_id == tracked.shim.id) grace = std::max(grace, container.grace_period);
+    if (container.sandbox_id == tracked.shim.id || container.id == tracked.shim.id)
+      grace = std::max(grace, container.grace_period);
   }
   return tracked.unwanted.since + grace;
 }

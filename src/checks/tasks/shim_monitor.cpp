@@ -62,7 +62,11 @@ std::string harmless_wait(const ShimStatus& status, Duration silence) {
 // A pod that was force-deleted, or a static pod whose manifest is gone, has no deletionTimestamp.
 bool is_unwanted(const NodeView& node, const TrackedShim& tracked, const ShimStatus& status) {
   const Runtime* runtime = node.find_runtime(tracked.runtime);
-  const Sandbox* sandbox = runtime != nullptr ? find_sandbox(*runtime, tracked.shim.id) : nullptr;
+  if (runtime == nullptr) return false;
+  // On a busy node, a container may get a shim of its own beside its sandbox's.
+  const Container* container = find_container(*runtime, tracked.shim.id);
+  const Sandbox* sandbox =
+      find_sandbox(*runtime, container != nullptr ? container->sandbox_id : tracked.shim.id);
   if (sandbox == nullptr) return false;
   if (sandbox->source == "api") return node.pods_current && !node.pods.contains(sandbox->pod_uid);
   // The kubelet appends the node's name to the one in the manifest.

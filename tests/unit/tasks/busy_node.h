@@ -15,6 +15,7 @@ struct FakePod {
   int number = 0;
   bool shim_alive = true;
   bool shim_frozen = false;
+  bool shim_is_containers = false;
   bool shim_unreachable = false;
   bool has_tasks = true;
   bool has_child = true;
@@ -129,7 +130,7 @@ class BusyNode : public Simulation {
       if (pod.shim_alive && has_shims) {
         result.shims.push_back({.process = pod.shim(),
                                 .age = now().time_since_epoch(),
-                                .id = pod.sandbox(),
+                                .id = pod.shim_is_containers ? pod.container() : pod.sandbox(),
                                 .containerd_namespace = "k8s.io",
                                 .daemon_socket = "/var/run/daemon.sock",
                                 .sandboxed = pod.sandboxed});

@@ -246,8 +246,9 @@ TEST(FrozenShim, IsNotKilledWhileItHoldsAnExitCodeThatSomeoneCanStillRead) {
 }
 
 TEST(FrozenShim, OfAForceDeletedOrRemovedStaticPodIsKilledAfterItsGracePeriod) {
-  for (const std::string source : {"api", "file"}) {
+  for (const auto& [source, own_shim] : {std::pair{"api", false}, {"file", false}, {"file", true}}) {
     BusyNode node(5);
+    node.pods[1].shim_is_containers = own_shim;
     node.runtime().inventory.sandboxes[1].source = source;
     node.runtime().inventory.containers[1].grace_period = 5min;
     node.node().pods.erase(node.pods[1].uid());
