@@ -65,8 +65,9 @@ Leases count_leases(const std::string& folder, const LeaseScan& request, Deadlin
     if (deadline.passed()) break;
     if (name.find_first_not_of("0123456789abcdef.:") != std::string::npos) continue;
     const std::string path = cat(folder, '/', name);
-    const std::string text = read_file(path, 1024).value_or("");
-    const bool owned = request.sandboxes.contains(text.substr(0, text.find_first_of("\r\n")));
+    const Result<std::string> text = read_file(path, std::size_t{64} * 1024);
+    if (!text) continue;  // It may be anyone's.
+    const bool owned = request.sandboxes.contains(text->substr(0, text->find_first_of("\r\n")));
     is_in_use = is_in_use || owned;
     ++leases.total;
     if (!owned && modified_at(path) < request.before) ++leases.leaked;
