@@ -51,6 +51,7 @@ struct Occupant {
   std::string unit;
   std::string container;
   bool traced = false;
+  Time started{};
 };
 
 struct TableSize {

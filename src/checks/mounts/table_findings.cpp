@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/text.h"
 #include "checks/mounts/findings.h"
 #include "checks/mounts/rules.h"
@@ -28,6 +30,14 @@ std::string propagation_fix(const Occupant& occupant, const PodDirectory& pods) 
     return cat("give ", printable(occupant.unit), " a mount namespace that is a slave of the host's");
   }
   return "mount the host's folder with rslave propagation (in a pod, mountPropagation: HostToContainer)";
+}
+
+// The pod, and with it the remedy, is known only from a list that is newer than the container.
+bool awaits_list(const Occupant& occupant, const NodeView& node, const PodDirectory& pods) {
+  if (occupant.container.empty() || !pods.container(occupant.container).name.empty()) return false;
+  return std::ranges::any_of(node.runtimes, [&occupant](const Runtime& runtime) {
+    return runtime.health == Health::answering && runtime.listed_at < occupant.started;
+  });
 }
 
 Finding diagnose_host_root(const ForeignNamespace& foreign, const PodDirectory& pods) {
@@ -96,7 +106,8 @@ std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node) 
   if (survey.foreign_namespaces.empty()) return findings;
   const PodDirectory pods(node);
   for (const ForeignNamespace& foreign : survey.foreign_namespaces) {
-    if (!foreign.unpropagated.empty()) findings.push_back(diagnose_host_root(foreign, pods));
+    if (!foreign.unpropagated.empty() && !awaits_list(foreign.occupant, node, pods))
+      findings.push_back(diagnose_host_root(foreign, pods));
 
     std::set<int> parents;
     for (const KnownMount& copy : foreign.copies) parents.insert(copy.mount.parent);

@@ -70,6 +70,7 @@ class Node : public Simulation {
 
   std::string mounts = host_token;
   std::string exporter_mounts;
+  Occupant exporter_process = exporter;
   std::map<int, Holder> holders;  // By mount id.
   bool share_is_dead = false;
   bool awaits_server = false;
@@ -83,7 +84,7 @@ class Node : public Simulation {
     const HostMounts host = host_with(mounts);
     Survey survey = host.survey();
     survey.copies_block_removal = old_kernel;
-    ForeignNamespace foreign = host.examine(table_from(exporter_mounts), exporter);
+    ForeignNamespace foreign = host.examine(table_from(exporter_mounts), exporter_process);
     foreign.ref = {4026532000, 700};
     std::erase_if(foreign.copies, [&](const KnownMount& copy) { return host.still_has(copy); });
     if (is_notable(foreign, request.limits)) survey.foreign_namespaces.push_back(foreign);
@@ -428,6 +429,21 @@ TEST(MountLeaked, AnExporterIsWarnedAboutAndThenKeepsADeletedPodsSecret) {
                                   HasSubstr("device or resource busy")));
   node.run_for(1h);
   EXPECT_THAT(node.repairs(), IsEmpty());
+}
+
+TEST(HostRootMount, WaitsForOneListThatCouldNameItsPod) {
+  for (const bool is_listed : {true, false}) {
+    Node node;
+    node.node().runtimes[0].inventory.containers.pop_back();
+    node.exporter_mounts = exporter_table(false);
+    node.exporter_process.started = node.now() + 1s;
+    node.run_for(1min);
+    EXPECT_THAT(node.reasons(), IsEmpty());
+    node.discover();
+    if (!is_listed) node.node().runtimes[0].inventory.containers.pop_back();
+    node.run_for(35s);
+    EXPECT_EQ(node.finding(reasons::HostRootMount).pod, is_listed ? "monitoring/node" : "");
+  }
 }
 
 TEST(MountLeaked, IsReleasedWhenThePolicyAsks) {

@@ -120,8 +120,8 @@ Occupant read_occupant(int pid) {
   const ProcessStat stat = read_process_stat(pid).value_or({.id = {.pid = pid}});
   // The outermost id counts: a container can name the cgroups below its own.
   const std::string container = container_of_cgroup(read_proc(pid, "cgroup"));
-  return {stat.id, stat.name, container.empty() ? service_of_cgroup(read_systemd_cgroup(pid)) : "", container,
-          is_traced(pid)};
+  return {stat.id,   stat.name,      container.empty() ? service_of_cgroup(read_systemd_cgroup(pid)) : "",
+          container, is_traced(pid), Time{stat.started}};
 }
 
 Result<std::string> read_populated_cgroups() {
