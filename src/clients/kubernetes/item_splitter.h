@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "base/json.h"
@@ -8,6 +9,7 @@
 namespace watchdog::kubernetes {
 
 // Cuts a stream of JSON into objects as it arrives, so that only one of them is in memory at a time.
+// Their `managedFields` come out empty.
 class ItemSplitter {
  public:
   enum class Stream {
@@ -33,7 +35,8 @@ class ItemSplitter {
 
   std::size_t item_depth_;
   std::function<bool(const Json&)> on_item_;
-  std::string open_;  // The brackets that are not closed yet.
+  std::string open_;                          // The brackets that are not closed yet.
+  std::optional<std::size_t> skipped_depth_;  // Of the array whose content is being dropped.
   bool in_string_ = false;
   bool escaped_ = false;
   std::string item_;

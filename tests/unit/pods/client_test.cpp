@@ -94,6 +94,22 @@ TEST(Splitter, FindsTheSameItemsWhereverTheStreamIsCut) {
   }
 }
 
+TEST(Splitter, DropsManagedFieldsAndNothingAroundThem) {
+  const std::string event =
+      R"({"a":"\"managedFields\":[","managedFields":[{"f":{"k:[\"]":[]},"managedFields":[1]}],"z":[2]})";
+  for (std::size_t cut = 0; cut <= event.size(); ++cut) {
+    std::vector<std::string> items;
+    ItemSplitter splitter(ItemSplitter::Stream::watch, [&items](const Json& item) {
+      items.push_back(item.dump());
+      return true;
+    });
+    ASSERT_TRUE(splitter.feed(event.substr(0, cut)) && splitter.feed(event.substr(cut) + "{}"));
+    EXPECT_THAT(items, ElementsAre(R"({"a":"\"managedFields\":[","managedFields":[],"z":[2]})", "{}"));
+  }
+  ItemSplitter endless(ItemSplitter::Stream::watch, [](const Json&) { return true; });
+  EXPECT_FALSE(endless.feed(R"({"managedFields":)" + std::string(4 * mebibyte, '[')));
+}
+
 TEST(Splitter, GivesUpOnGarbageAndOnAnEndlessObject) {
   const auto accept = [](const Json&) { return true; };
   EXPECT_FALSE(ItemSplitter(ItemSplitter::Stream::watch, accept).feed("{nonsense}"));
