@@ -83,31 +83,34 @@ void add_events(const DockerScan& request, Deadline deadline, Scan& scan) {
 }
 
 // This profile counts equal stacks, so it is small. It does not say which container is being started.
-bool is_starting_any(const Endpoint& docker, Deadline deadline) {
+Result<bool> is_starting_any(const Endpoint& docker, Deadline deadline) {
   const Result<std::string> profile =
       ask_docker({.socket = docker.socket}, {.target = "/debug/pprof/goroutine?debug=1"}, deadline);
-  return profile && contains(*profile, "(*Daemon).containerStart+");
+  if (!profile) return profile.error();
+  return contains(*profile, "(*Daemon).containerStart+");
 }
 
-Result<std::string> inspect(const DockerScan& request, const std::string& id) {
-  return ask_docker(request.endpoint, {.target = cat("/containers/", id, "/json")}, Deadline(lock_wait));
+// An inspect that waits for the lock stays in dockerd after we have left, so callers send none twice.
+bool is_locked(const DockerScan& request, const std::string& id, Deadline deadline) {
+  return deadline.left() >= 2 * lock_wait &&
+         ask_docker(request.endpoint, {.target = cat("/containers/", id, "/json")}, Deadline(lock_wait))
+             .failed_with(ErrorKind::timeout);
 }
 
 // A start writes nothing until it has mounted the image and has an address, but it holds the container's
-// lock. An inspect that waits for the lock stays in dockerd after we have left, so none is sent twice.
+// lock.
 std::optional<Time> find_locked_since(const DockerScan& request, const std::string& id, Time saved,
                                       Time begun, Deadline deadline) {
   const auto known = request.under_way.find(id);
   // Any file that has been written since then shows that the start has moved on.
   if (known != request.under_way.end() && saved <= known->second + 1s && begun + 1s < known->second)
     return known->second;
-  if (deadline.left() < 2 * lock_wait || !inspect(request, id).failed_with(ErrorKind::timeout))
-    return std::nullopt;
+  if (!is_locked(request, id, deadline)) return std::nullopt;
   return saved > request.since ? saved : boot_time_now();
 }
 
-void add_stopped(const DockerScan& request, const std::string& id, bool may_be_starting, Deadline deadline,
-                 Scan& scan) {
+void add_stopped(const DockerScan& request, const std::string& id, const Result<bool>& starting_any,
+                 Deadline deadline, Scan& scan) {
   // A start writes these two files with its network, and the state when it has ended.
   const std::string folder = cat(request.root_dir, "/containers/", id);
   const std::optional<Time> saved = modified_at(folder + "/config.v2.json");
@@ -117,8 +120,9 @@ void add_stopped(const DockerScan& request, const std::string& id, bool may_be_s
   std::optional<Time> since;
   if (begun > std::max(*saved + 1ms, scan.daemons_started)) {
     // The files look the same after a start whose end could not be saved, as on a full disk.
-    if (may_be_starting || !inspect(request, id)) since = begun;
-  } else if (may_be_starting) {
+    if (starting_any.value_or(request.under_way.contains(id)) || is_locked(request, id, deadline))
+      since = begun;
+  } else if (starting_any.value_or(false)) {
     since = find_locked_since(request, id, *saved, begun, deadline);
   }
   // As it starts, dockerd saves each container again, with an error of any age.
@@ -219,12 +223,13 @@ Result<Scan> scan_docker(const DockerScan& request, Deadline job_deadline) {
   const Deadline deadline = job_deadline.at_most(job_deadline.left() * 3 / 4);
   Scan scan{.daemons_started = started_at(request.pid)};
   if (!request.unit.empty()) scan.errors = read_errors(request, deadline.at_most(deadline.left() / 2));
-  const bool may_be_starting =
-      !request.stopped.empty() && is_starting_any(request.endpoint, deadline.at_most(deadline.left() / 4));
+  const Result<bool> starting_any =
+      request.stopped.empty() ? false
+                              : is_starting_any(request.endpoint, deadline.at_most(deadline.left() / 4));
   const Deadline for_stopped = deadline.at_most(deadline.left() * 3 / 4);
   for (const std::string& id : request.stopped) {
     if (scan.specs.size() >= max_containers || for_stopped.passed()) break;
-    add_stopped(request, id, may_be_starting, for_stopped, scan);
+    add_stopped(request, id, starting_any, for_stopped, scan);
   }
   for (const PodError& error : scan.errors) {
     if (!scan.specs.contains(error.uid)) add_spec(request.root_dir, error.uid, scan);
