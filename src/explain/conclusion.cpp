@@ -364,8 +364,8 @@ std::vector<Finding> select_findings(const Context& context, const Facts& facts)
         workload.is_pod() && (finding.pod_uid == workload.pod_uid ||
                               std::ranges::count(finding.affected_pod_uids, workload.pod_uid) > 0);
     // One finding for most of the shims names no Docker container.
-    const bool has_shim =
-        finding.subject.starts_with("tasks/") && std::ranges::any_of(facts.shims, is_silent);
+    const bool has_shim = finding.subject.starts_with(checks::common_cause_prefix) &&
+                          std::ranges::any_of(facts.shims, is_silent);
     const bool has_mount = finding.reason == reasons::MountHung && is_fault(finding) && binds(finding.path);
     if (names_pod || ids.contains(finding.container) || has_shim || has_mount) findings.push_back(finding);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string_view>
 
 #include "engine/reasons.h"
 
@@ -12,6 +13,9 @@ inline constexpr CheckInfo tasks{.name = "tasks",
                                  .failure_threshold = 3,
                                  .needs = "list pods",
                                  .summary = "Reaches every shim, and times runc and CNI plugins."};
+
+// With a daemon's name after it, the subject of the one finding for most of that daemon's shims.
+inline constexpr std::string_view common_cause_prefix = "tasks/";
 
 }  // namespace watchdog::checks
 

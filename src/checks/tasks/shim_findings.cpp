@@ -328,14 +328,14 @@ std::optional<Finding> common_cause(const Context& context, const ShimMonitor& s
   const bool oci =
       static_cast<std::size_t>(std::ranges::count_if(victims, &StuckTask::is_oci)) * 2 > victims.size();
   const std::string share = cat(victims.size(), " of ", std::max(victims.size(), population(owner, shims)));
+  const std::string subject = cat(checks::common_cause_prefix, owner.name);
   Finding finding =
       oci ? make_finding(
-                reasons::OciRuntimeHung, cat("tasks/", owner.name),
+                reasons::OciRuntimeHung, subject,
                 cat("the OCI runtime does not return for ", share, " pods or containers at once"),
                 "fix or replace runc, or what it waits for; killing shims would stop every container")
           : make_finding(
-                reasons::ShimUnresponsive, cat("tasks/", owner.name),
-                cat(share, " shims do not answer at once"),
+                reasons::ShimUnresponsive, subject, cat(share, " shims do not answer at once"),
                 "look for what they share: a frozen or starved cgroup, a dead disk, a security agent");
   const bool one_runtime =
       std::ranges::count(victims, victims[0].runtime, &StuckTask::runtime) == std::ssize(victims);

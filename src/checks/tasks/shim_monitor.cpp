@@ -64,9 +64,7 @@ bool is_unwanted(const NodeView& node, const TrackedShim& tracked, const ShimSta
   const Runtime* runtime = node.find_runtime(tracked.runtime);
   if (runtime == nullptr) return false;
   // On a busy node, a container may get a shim of its own beside its sandbox's.
-  const Container* container = find_container(*runtime, tracked.shim.id);
-  const Sandbox* sandbox =
-      find_sandbox(*runtime, container != nullptr ? container->sandbox_id : tracked.shim.id);
+  const Sandbox* sandbox = sandbox_of(*runtime, tracked.shim.id);
   if (sandbox == nullptr) return false;
   if (sandbox->source == "api") return node.pods_current && !node.pods.contains(sandbox->pod_uid);
   // The kubelet appends the node's name to the one in the manifest.
@@ -117,7 +115,7 @@ void ShimMonitor::advance(Context& context) {
 
 void ShimMonitor::track_common_causes(const Context& context) {
   for (const Finding& finding : context.previous.findings) {
-    if (finding.subject.starts_with("tasks/"))
+    if (finding.subject.starts_with(checks::common_cause_prefix))
       common_causes_[std::string(text_after(finding.subject, "/"))] = context.now;
   }
   const Duration kept =

@@ -35,6 +35,11 @@ const Sandbox* find_sandbox(const Runtime& runtime, std::string_view id) {
   return find_by_id(runtime.inventory.sandboxes, id);
 }
 
+const Sandbox* sandbox_of(const Runtime& runtime, std::string_view id) {
+  const Container* container = find_container(runtime, id);
+  return find_sandbox(runtime, container != nullptr ? container->sandbox_id : id);
+}
+
 bool is_listed(const Runtime& runtime, std::string_view id) {
   return find_container(runtime, id) != nullptr || find_sandbox(runtime, id) != nullptr;
 }
@@ -49,7 +54,7 @@ const Runtime* find_daemon(const NodeView& node, int pid) {
 Workload identify(const Runtime& runtime, const std::string& id) {
   Workload workload{.id = id};
   const Container* container = find_container(runtime, id);
-  if (const Sandbox* sandbox = find_sandbox(runtime, container != nullptr ? container->sandbox_id : id)) {
+  if (const Sandbox* sandbox = sandbox_of(runtime, id)) {
     workload.pod = sandbox->pod;
     workload.pod_uid = sandbox->pod_uid;
     workload.sandbox = container == nullptr;

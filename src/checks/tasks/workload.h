@@ -26,6 +26,8 @@ struct Workload {
 
 const Container* find_container(const Runtime& runtime, std::string_view id);
 const Sandbox* find_sandbox(const Runtime& runtime, std::string_view id);
+// `id` is that of the sandbox itself, or of a container in it.
+const Sandbox* sandbox_of(const Runtime& runtime, std::string_view id);
 bool is_listed(const Runtime& runtime, std::string_view id);
 const Runtime* find_daemon(const NodeView& node, int pid);
 
