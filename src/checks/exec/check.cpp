@@ -68,6 +68,8 @@ class CanaryCheck final : public Check {
     for (const Runtime& runtime : context.node.runtimes) probe_unit(context, runtime);
   }
 
+  void withdraw(NodeView& node) const override { node.label_keys.clear(); }
+
   void report(const Context& context, Report& report) const override {
     for (const std::string& section : unmatched_sections_) {
       report.gaps.push_back(
