@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <utility>
 
@@ -136,9 +137,9 @@ class EventReporter : public Reporter {
   void post(Context& context, const ApiTarget& target) {
     if (queue_.empty() || !context.node.pods_current || !post_.due(context, retry_period)) return;
     post_.start(context, {target, queue_.front()}, 10s, [this](Context& later, const Result<Done>& posted) {
-      const bool transient =
-          !posted && !posted.failed_with(ErrorKind::denied) && !posted.failed_with(ErrorKind::failed) &&
-          !posted.failed_with(ErrorKind::conflict) && !posted.failed_with(ErrorKind::not_found);
+      constexpr std::array lasting{ErrorKind::denied, ErrorKind::failed, ErrorKind::conflict,
+                                   ErrorKind::not_found};
+      const bool transient = !posted && std::ranges::count(lasting, posted.error().kind) == 0;
       if (transient && ++failures_ < max_attempts) return;
       if (!posted) later.log(LogLevel::info, "Cannot post an event: " + posted.error().message);
       if (!queue_.empty()) queue_.pop_front();
