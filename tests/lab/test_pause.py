@@ -1,6 +1,7 @@
 """A pause that was confirmed holds, and the saved state outlives damage and upgrades."""
 
 import json
+import socket
 import time
 
 import pytest
@@ -105,6 +106,28 @@ def test_another_user_who_reconnects_in_a_loop_is_slowed_and_root_is_not(node):
     assert is_paused(node)
     node.wait_until(lambda: not node.alive(pid), what="the loop to end")
     assert 0 < int(node.sh("cat /tmp/answered")) <= 50 + 5 * 10 + 10
+
+
+DRIBBLE = """
+import socket, sys, time
+with socket.socket(socket.AF_UNIX) as client:
+    client.connect("/run/runtime-watchdog/control")
+    for sent in range(40):
+        time.sleep(0.2)
+        try:
+            client.send(b" ", int(sys.argv[1]))
+        except (BrokenPipeError, ConnectionResetError):
+            break
+print(sent)
+"""
+
+
+@pytest.mark.takes(15)
+def test_another_user_who_sends_byte_by_byte_is_cut_off_also_out_of_band(node):
+    watch(node, "")
+    node.write("/opt/dribble.py", DRIBBLE)
+    for flags in (0, socket.MSG_OOB.value):
+        assert int(node.sh(f"setpriv --reuid=nobody python3 /opt/dribble.py {flags}")) < 39
 
 
 @pytest.mark.takes(50)
