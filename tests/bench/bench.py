@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("--fake", type=int, nargs="+", default=[], metavar="N", help="containers of a fake CRI server")
     parser.add_argument("--seconds", type=int, default=150, help="of each window (150); under 60 it misses slow probes")
     parser.add_argument("--warm-up", type=int, default=60, help="seconds from a start to the first window (60)")
-    parser.add_argument("--tries", type=int, default=10, help="freezes under the watchdog (10); a third as many deadlocks")
+    parser.add_argument("--tries", type=int, default=10, help="freezes under the watchdog, and as many deadlocks (10)")
     arguments = parser.parse_args()
     if arguments.seconds < 1 or arguments.tries < 1:
         parser.error("--seconds and --tries are at least 1")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -138,21 +137,20 @@ class Bench:
         self.node.sh("systemctl start kubelet")
         return {"CPU that we cause in containerd and its shims, % of a core": f"{(with_us - without) / 600:.2f}"}
 
-    def recoveries_from(self, fault: str, tries: int) -> list[Recovery]:
-        phases = random.Random(1)
+    def recoveries_from(self, fault: str) -> list[Recovery]:
         recoveries = []
-        for _ in range(tries):
+        for index in range(self.tries):
             self.run_only(MANY_RESTARTS)
-            # Or else each fault would fall at the same point between two probes.
-            time.sleep(5 + phases.uniform(0, 5))
+            # The faults are spread evenly over the 5 s between two lists, which a few random draws are not.
+            time.sleep(5 + 5 * (index + 0.5) / self.tries)
             recoveries.append(freeze(self.node, WE_HAVE_NOTICED, fault))
         return recoveries
 
     def freeze(self) -> Rows:
-        return recovery_rows(US, self.recoveries_from(STOP, self.tries))
+        return recovery_rows(US, self.recoveries_from(STOP))
 
     def deadlock(self) -> Rows:
-        return recovery_rows(US, self.recoveries_from(DEADLOCK.format(pid="$pid"), max(self.tries // 3, 1)), "Deadlock")
+        return recovery_rows(US, self.recoveries_from(DEADLOCK.format(pid="$pid")), "Deadlock")
 
     def stall(self) -> Rows:
         self.run_only(MANY_RESTARTS)
