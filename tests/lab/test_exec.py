@@ -341,7 +341,7 @@ def test_crio_reports_a_timeout_as_an_exit_code_and_a_vm_stops_the_check(node, p
     for name in ("fake_crio_exec.py", "cri_wire.py"):
         node.put(Path(__file__).parent / "faults" / name, f"/root/{name}")
     containers = f"plain={plain}:{node.container_pid(plain)} vm={vm}:0"
-    node.spawn("fake-crio", f"exec python3 /root/fake_crio_exec.py /run/fake-crio.sock {containers}")
+    node.spawn("fake-crio", f"exec python3 /root/fake_crio_exec.py /run/fake-crio.sock {node.oci_runtime} {containers}")
     wait_until(lambda: node.ok("test -S /run/fake-crio.sock"))
     node.watchdog.start(
         pace.policy(

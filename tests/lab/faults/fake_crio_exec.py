@@ -1,6 +1,6 @@
 """A stand-in for CRI-O, for runs without CRIO_BIN. It runs inside the node.
 
-usage: fake_crio_exec.py SOCKET NAME=ID:PID...
+usage: fake_crio_exec.py SOCKET OCI_RUNTIME NAME=ID:PID...
 
 It lists the given Docker containers as its own, and runs ExecSync in them as CRI-O and conmon do: at the
 timeout it kills the command's process group, and answers OK with exit code -1 and "command timed out".
@@ -21,7 +21,7 @@ RUNNING = 1
 MINUS_ONE = 2**64 - 1
 CONTAINERS = {
     spec.partition("=")[2].partition(":")[0]: (spec.partition("=")[0], int(spec.rpartition(":")[2]))
-    for spec in sys.argv[2:]
+    for spec in sys.argv[3:]
 }
 
 
@@ -56,7 +56,7 @@ def exec_sync(request):
         time.sleep(timeout)
         return timed_out
     with tempfile.TemporaryDirectory() as folder:
-        runc = ["runc", "--root", "/run/docker/runtime-runc/moby", "exec", "--pid-file", f"{folder}/pid", full_id]
+        runc = [sys.argv[2], "--root", "/run/docker/runtime-runc/moby", "exec", "--pid-file", f"{folder}/pid", full_id]
         process = subprocess.Popen([*runc, *values(request, 2)], stdout=subprocess.DEVNULL)
         while not os.path.exists(f"{folder}/pid") and process.poll() is None:
             time.sleep(0.02)
