@@ -70,9 +70,10 @@ class TasksCheck : public Check {
     report_frozen_and_leaked(context, shims_, report);
     cni_.report(context, shims_, report);
     for (const Runtime& runtime : context.node.runtimes) {
-      const auto ghosts = ghosts_.find(runtime.name);
-      if (ghosts != ghosts_.end()) ghosts->second.report(context, runtime, report);
-      report_status(runtime, ghosts != ghosts_.end() ? ghosts->second.error() : "", report);
+      const auto entry = ghosts_.find(runtime.name);
+      const GhostMonitor* ghosts = entry != ghosts_.end() ? &entry->second : nullptr;
+      if (ghosts != nullptr) ghosts->report(context, runtime, report);
+      report_status(context, runtime, ghosts, report);
     }
   }
 
@@ -170,7 +171,8 @@ class TasksCheck : public Check {
            });
   }
 
-  void report_status(const Runtime& runtime, const std::string& status_error, Report& report) const {
+  void report_status(const Context& context, const Runtime& runtime, const GhostMonitor* ghosts,
+                     Report& report) const {
     CheckStatus status{.check = info(), .runtime = runtime.name};
     std::size_t shims = 0;
     std::size_t silent = 0;
@@ -192,12 +194,16 @@ class TasksCheck : public Check {
       in_doubt = in_doubt || tracked.misses.count > 0 || young_runc;
       lost = lost || (tracked.status.answer == ShimAnswer::unreachable && tracked.misses.count > 0);
     }
-    // A shim in doubt is not healthy, but must not hold up the repair of another.
+    if (ghosts != nullptr && ghosts->is_in_doubt(context, runtime)) {
+      in_doubt = true;
+      remark = "; a ghost container cannot be judged at present";
+    }
+    // What is in doubt is not healthy, but must not hold up another repair.
     in_doubt =
         in_doubt && std::ranges::none_of(report.findings, [&](const Finding& finding) {
           return finding.severity == Severity::critical && covers(status, finding.reason, finding.runtime);
         });
-    const std::string error = shims_.error().empty() ? status_error : shims_.error();
+    const std::string error = shims_.error().empty() && ghosts != nullptr ? ghosts->error() : shims_.error();
     status.verdict = error.empty() && warm_ && !lost && !in_doubt ? Verdict::healthy : Verdict::unknown;
     status.idle = runtime.health == Health::stopped && shims == 0;
     if (!error.empty()) {

@@ -73,6 +73,11 @@ void GhostMonitor::advance(Context& context, const Runtime& runtime) {
   if (context.policy_changed) {
     for (auto& [id, ghost] : candidates_) ghost.due = std::min(ghost.due, context.now + settings.timeout);
   }
+  for (const Finding& finding : context.previous.findings) {
+    if (finding.reason != reasons::GhostContainer || finding.severity != Severity::critical) continue;
+    if (const auto ghost = candidates_.find(finding.container); ghost != candidates_.end())
+      ghost->second.was_critical = true;
+  }
   follow_containerd(context, runtime);
   find_rootfs_holders(context, runtime);
   read_errors(context);
@@ -282,6 +287,16 @@ void GhostMonitor::record(const Context& context, const Record& asked, RecordSta
 std::string GhostMonitor::error() const {
   const std::optional<Error>& error = statuses_.error();
   return error && could_not_probe(*error) ? cat("cannot ask for statuses: ", error->message) : "";
+}
+
+bool GhostMonitor::is_in_doubt(const Context& context, const Runtime& runtime) const {
+  const Runtime* containerd = context.node.find_runtime(runtime.depends_on);
+  return std::ranges::any_of(candidates_, [&](const auto& entry) {
+    const auto& [id, ghost] = entry;
+    return ghost.was_critical && is_listed(runtime, id) &&
+           ((containerd != nullptr && is_down(*containerd)) || !is_confirmed(context, ghost) ||
+            awaits_its_shim(ghost));
+  });
 }
 
 bool GhostMonitor::undecided(const Context& context) const {

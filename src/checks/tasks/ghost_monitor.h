@@ -20,6 +20,7 @@ struct Ghost {
   Time seen_at;  // When the last probe of that streak began.
   Time due;
   bool last_probe_failed = false;
+  bool was_critical = false;
   std::string rootfs_holder;
   Time unexplained_since;  // The start of the streak, or else the last time that we could name what it waits
                            // for.
@@ -35,6 +36,8 @@ class GhostMonitor {
   void report(const Context& context, const Runtime& runtime, Report& report) const;
   std::string error() const;
   bool undecided(const Context& context) const;
+  // Whether a ghost that was critical is out of the report only because it cannot be judged at present.
+  bool is_in_doubt(const Context& context, const Runtime& runtime) const;
 
  private:
   struct Diagnosis;

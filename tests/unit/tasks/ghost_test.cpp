@@ -224,6 +224,29 @@ TEST(MissedExit, WhoseCodeIsLostIsReplayedOnlyIfTheContainerRestartsWhateverItsC
   }
 }
 
+TEST(MissedExit, KeepsItsIncidentThroughAStallOfContainerdAndLosesItWithTheContainer) {
+  for (const Health stalled : {Health::failing, Health::answering}) {
+    GhostNode node;
+    node.use_docker();
+    const RecordStatus lost{.state = RecordState::no_process, .pid = 42, .task = TaskState::absent};
+    node.show(2, lost);
+    node.run_for(3min);
+    ASSERT_THAT(node.reasons(), ElementsAre(reasons::GhostContainer));
+    node.containerd().health = stalled;
+    node.show(2, {.state = RecordState::no_process, .pid = 42});
+    node.run_for(8s);
+    ASSERT_THAT(node.reasons(), IsEmpty());
+    node.containerd().health = Health::answering;
+    node.show(2, lost);
+    node.run_for(1min);
+    ASSERT_THAT(node.incidents(), SizeIs(1));
+    EXPECT_FALSE(node.incidents()[0].ended);
+    node.shown.clear();
+    node.run_for(1min);
+    EXPECT_EQ(outcome(node), Outcome::cleared);
+  }
+}
+
 TEST(MissedExit, IsNoneWhileTheEventMayBeQueuedBehindASlowReader) {
   GhostNode node("[Check tasks]\nMaxWaitSec=2h\n");
   node.use_docker();
