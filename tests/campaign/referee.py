@@ -52,7 +52,9 @@ def noting_errors(progress: Progress) -> Iterator[None]:
 
 
 def identity(claim: Claim) -> tuple:
-    return tuple((key, value) for key, value in claim.items() if key not in ("message", "cause"))
+    # The exits that are counted stay the same ones when an operator gives the daemon a new process.
+    changing = ("message", "cause", "pid") if claim.get("reason") == "RuntimeCrashLooping" else ("message", "cause")
+    return tuple((key, value) for key, value in claim.items() if key not in changing)
 
 
 def subject(claim: Claim) -> tuple:
