@@ -178,7 +178,10 @@ class TasksCheck : public Check {
     std::size_t silent = 0;
     std::string remark;
     bool lost = false;      // A shim that was unresponsive now refuses connections.
-    bool in_doubt = false;  // A shim has missed, or is silent with a runc too young to judge.
+    bool in_doubt = false;  // A shim has missed, or is silent with a runc that cannot be judged yet.
+    const bool has_common_cause = std::ranges::any_of(report.findings, [](const Finding& finding) {
+      return finding.subject.starts_with(checks::common_cause_prefix);
+    });
     for (const auto& [pid, tracked] : shims_.by_pid()) {
       if (tracked.runtime != runtime.name) continue;
       ++shims;
@@ -191,7 +194,10 @@ class TasksCheck : public Check {
       if (tracked.waits.count > 0) remark = cat("; pid ", pid, " waits for ", tracked.waits_for);
       const bool young_runc =
           call && !call->may_last && !tracked.blocked && !call->starts() && call->verb != "delete";
-      in_doubt = in_doubt || tracked.misses.count > 0 || young_runc;
+      const bool finishing =
+          call && !has_common_cause &&
+          (shims_.had_common_cause(runtime.name) || shims_.had_common_cause(tracked.daemon));
+      in_doubt = in_doubt || tracked.misses.count > 0 || young_runc || finishing;
       lost = lost || (tracked.status.answer == ShimAnswer::unreachable && tracked.misses.count > 0);
     }
     if (ghosts != nullptr && ghosts->is_in_doubt(context, runtime)) {

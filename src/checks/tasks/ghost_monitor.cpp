@@ -293,9 +293,11 @@ bool GhostMonitor::is_in_doubt(const Context& context, const Runtime& runtime) c
   const Runtime* containerd = context.node.find_runtime(runtime.depends_on);
   return std::ranges::any_of(candidates_, [&](const auto& entry) {
     const auto& [id, ghost] = entry;
-    return ghost.was_critical && is_listed(runtime, id) &&
-           ((containerd != nullptr && is_down(*containerd)) || !is_confirmed(context, ghost) ||
-            awaits_its_shim(ghost));
+    if (!ghost.was_critical || !is_listed(runtime, id)) return false;
+    const bool task_unknown =
+        ghost.status.state == RecordState::no_process && ghost.status.task == TaskState::unknown;
+    return task_unknown || (containerd != nullptr && is_down(*containerd)) || !is_confirmed(context, ghost) ||
+           awaits_its_shim(ghost);
   });
 }
 

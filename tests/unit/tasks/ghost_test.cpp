@@ -236,6 +236,7 @@ TEST(MissedExit, KeepsItsIncidentThroughAStallOfContainerdAndLosesItWithTheConta
     node.show(2, {.state = RecordState::no_process, .pid = 42});
     node.run_for(8s);
     ASSERT_THAT(node.reasons(), IsEmpty());
+    node.run_for(30s);
     node.containerd().health = Health::answering;
     node.show(2, lost);
     node.run_for(1min);

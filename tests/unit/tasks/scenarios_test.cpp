@@ -465,7 +465,8 @@ TEST(CommonCause, TheLastCallsGetTimeToFinishAndOneThatStaysIsKilled) {
   node.run_for(3min);
   for (std::size_t index = 2; index < node.pods.size(); ++index) node.pods[index].runc_since.reset();
   node.run_for(20s);
-  EXPECT_THAT(node.incidents(), SizeIs(1));
+  ASSERT_THAT(node.incidents(), SizeIs(1));
+  EXPECT_FALSE(node.incidents()[0].ended);
   node.pods[1].runc_since.reset();
   node.run_for(1min);
   EXPECT_THAT(node.killed, ElementsAre(node.pods[0].runc().pid));
