@@ -120,7 +120,7 @@ void add_stopped(const DockerScan& request, const std::string& id, const Result<
   std::optional<Time> since;
   if (begun > std::max(*saved + 1ms, scan.daemons_started)) {
     // The files look the same after a start whose end could not be saved, as on a full disk.
-    if (starting_any.value_or(request.under_way.contains(id)) || is_locked(request, id, deadline))
+    if (starting_any.value_or(true) && (request.under_way.contains(id) || is_locked(request, id, deadline)))
       since = begun;
   } else if (starting_any.value_or(false)) {
     since = find_locked_since(request, id, *saved, begun, deadline);
