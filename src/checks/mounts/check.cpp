@@ -42,7 +42,7 @@ class MountsCheck : public Check {
     if (!knows_pods(context) && !waited) return;
     if (std::exchange(undiagnosed_, false)) {
       busy_.note_mounted_pods(context, survey->mounted_pods);
-      std::vector<Finding> findings = diagnose_leaks(*survey, context.node);
+      std::vector<Finding> findings = diagnose_leaks(*survey, context.node, context.now);
       std::ranges::move(growth_.diagnose(*survey, context), std::back_inserter(findings));
       tables_.update(std::move(findings), context);
     }

@@ -68,7 +68,7 @@ class HungMounts {
 };
 
 // MountLeaked for the copies that other namespaces have kept, and HostRootMount for containers that will.
-std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node);
+std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node, Time now);
 
 TableLimits table_limits(const Policy& policy);
 

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "base/text.h"
 #include "checks/mounts/findings.h"
 #include "checks/mounts/rules.h"
@@ -10,6 +8,7 @@ namespace {
 
 // On an old kernel one container can keep hundreds. The rest come into view as these are released.
 constexpr std::size_t max_leaks_per_namespace = 20;
+constexpr Duration usual_list_delay = 15s;
 
 // Such a mount may have been made in that namespace on purpose, and never have been on the host.
 bool is_in_use(const Purpose& purpose, const NodeView& node, const PodDirectory& pods) {
@@ -32,12 +31,10 @@ std::string propagation_fix(const Occupant& occupant, const PodDirectory& pods) 
   return "mount the host's folder with rslave propagation (in a pod, mountPropagation: HostToContainer)";
 }
 
-// The pod, and with it the remedy, is known only from a list that is newer than the container.
-bool awaits_list(const Occupant& occupant, const NodeView& node, const PodDirectory& pods) {
-  if (occupant.container.empty() || !pods.container(occupant.container).name.empty()) return false;
-  return std::ranges::any_of(node.runtimes, [&occupant](const Runtime& runtime) {
-    return runtime.health == Health::answering && runtime.listed_at < occupant.started;
-  });
+// The pod, and with it the remedy, is known only once the runtime has listed the container.
+bool awaits_list(const Occupant& occupant, const PodDirectory& pods, Time now) {
+  return !occupant.container.empty() && pods.container(occupant.container).name.empty() &&
+         now < occupant.started + usual_list_delay;
 }
 
 Finding diagnose_host_root(const ForeignNamespace& foreign, const PodDirectory& pods) {
@@ -101,12 +98,12 @@ Finding describe_table(const std::string& subject, const std::string& owner, con
 
 }  // namespace
 
-std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node) {
+std::vector<Finding> diagnose_leaks(const Survey& survey, const NodeView& node, Time now) {
   std::vector<Finding> findings;
   if (survey.foreign_namespaces.empty()) return findings;
   const PodDirectory pods(node);
   for (const ForeignNamespace& foreign : survey.foreign_namespaces) {
-    if (!foreign.unpropagated.empty() && !awaits_list(foreign.occupant, node, pods))
+    if (!foreign.unpropagated.empty() && !awaits_list(foreign.occupant, pods, now))
       findings.push_back(diagnose_host_root(foreign, pods));
 
     std::set<int> parents;

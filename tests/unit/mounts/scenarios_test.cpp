@@ -431,17 +431,17 @@ TEST(MountLeaked, AnExporterIsWarnedAboutAndThenKeepsADeletedPodsSecret) {
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
-TEST(HostRootMount, WaitsForOneListThatCouldNameItsPod) {
+TEST(HostRootMount, OfANewContainerWaitsAWhileForAListThatNamesItsPod) {
   for (const bool is_listed : {true, false}) {
     Node node;
     node.node().runtimes[0].inventory.containers.pop_back();
     node.exporter_mounts = exporter_table(false);
-    node.exporter_process.started = node.now() + 1s;
-    node.run_for(1min);
+    node.exporter_process.started = node.now() + 50s;
+    node.run_for(1min + 1s);
     EXPECT_THAT(node.reasons(), IsEmpty());
     node.discover();
     if (!is_listed) node.node().runtimes[0].inventory.containers.pop_back();
-    node.run_for(35s);
+    node.run_for(1min);
     EXPECT_EQ(node.finding(reasons::HostRootMount).pod, is_listed ? "monitoring/node" : "");
   }
 }
