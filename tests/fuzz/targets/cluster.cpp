@@ -31,6 +31,7 @@ void object_stream(std::string_view input) {
   const Result<Json> list = Json::parse(input);
   // The JSON library takes a NUL byte for the end of the text.
   if (!list || list->type() != Json::Type::object || contains(input, {"\0", 1})) return;
+  if (contains(input, R"("managedFields":[)")) return;  // The splitter drops these.
   std::vector<std::string> expected;
   for (const Json& member : list->items()) {
     for (const Json& item : member.items()) {
