@@ -21,10 +21,14 @@ def critical(report):
 @pytest.mark.takes(90)
 def test_one_frozen_shim_of_twenty_is_named_and_killed_only_if_the_policy_allows(k8s_node, pace):
     node, watchdog = k8s_node, k8s_node.watchdog
-    node.pods(*(f"pod-{number}" for number in range(20)))
-    container, shim = node.container_id("pod-7"), node.shim_pid("pod-7")
+    pods = [f"pod-{number}" for number in range(20)]
+    node.pods(*pods)
+    # On a busy host a pod may get two shims, so take one whose sandbox and container share theirs.
+    shims = {task: node.shim_pid(task) for task in task_pids(node)}
+    pod = next(pod for pod in pods if list(shims.values()).count(node.shim_pid(pod)) == 2)
+    container, shim = node.container_id(pod), node.shim_pid(pod)
     daemons = daemon_pids(node)
-    others = {task: pid for task, pid in task_pids(node).items() if node.shim_pid(task) != shim}
+    others = {task: pid for task, pid in task_pids(node).items() if shims[task] != shim}
     assert len(others) == 2 * 19
     watchdog.start(pace.policy(QUICK_SWEEP))
     watchdog.wait_until_healthy()
@@ -34,7 +38,7 @@ def test_one_frozen_shim_of_twenty_is_named_and_killed_only_if_the_policy_allows
     assert not node.ok(f"ctr -n k8s.io tasks ps {container}", timeout=3)
     assert container in cri(node, "ListContainers")
 
-    culprit = {"reason": "ShimUnresponsive", "pod": "default/pod-7", "container": container, "pid": shim}
+    culprit = {"reason": "ShimUnresponsive", "pod": f"default/{pod}", "container": container, "pid": shim}
     report = watchdog.check()
     assert report.code == 1 and critical(report) == report.findings(**culprit) and len(critical(report)) == 1
     assert "state T" in critical(report)[0]["cause"]
