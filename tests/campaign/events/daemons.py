@@ -88,7 +88,7 @@ class InterruptedRestart(FrozenContainerd):
 
     def cause(self) -> None:
         super().cause()
-        # In the node, since KILL follows TERM by 2 s.
+        # In the node, since KILL follows TERM within a second.
         self.node.spawn(self.tag, f"""
             until {daemons.HAS_TERM.format(pid=self.pid)}; do test -d /proc/{self.pid}; sleep 0.1; done
             systemctl kill -s KILL runtime-watchdog
