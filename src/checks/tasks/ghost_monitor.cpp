@@ -68,6 +68,10 @@ void GhostMonitor::add_suspects(const std::set<std::string>& ids, const Runtime&
   }
 }
 
+Time silence_deadline(const Context& context, const Ghost& ghost) {
+  return ghost.unexplained_since + context.confirmation(context.policy.duration(status_silence_limit));
+}
+
 void GhostMonitor::advance(Context& context, const Runtime& runtime) {
   const CheckPolicy settings = context.settings(checks::tasks);
   if (context.policy_changed) {
@@ -275,6 +279,9 @@ void GhostMonitor::record(const Context& context, const Record& asked, RecordSta
   if (silent || is_confirmed(context, ghost)) {
     ghost.due =
         context.now + context.period(silent || asked.explain_removal ? settings.period : settings.timeout);
+    const Time limit = silence_deadline(context, ghost);
+    if (silent && ghost.status.waits_for.empty() && ghost.seen_at < limit)
+      ghost.due = std::min(ghost.due, limit);
   } else {
     // Most candidates are containers that are just ending, so ask again soon, and then less and less often.
     const Duration pause =

@@ -26,6 +26,9 @@ struct Ghost {
                            // for.
 };
 
+// From then on, a status that gets no answer, for no reason that can be named, is a fault.
+Time silence_deadline(const Context& context, const Ghost& ghost);
+
 // Asks one runtime for the status of all that it lists, and keeps asking about those that may be ghosts.
 class GhostMonitor {
  public:

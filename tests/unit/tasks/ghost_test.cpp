@@ -333,6 +333,20 @@ TEST(DockerGhost, WhoseLockIsHeldIsCriticalOnlyOnceNoHolderCanBeNamed) {
   EXPECT_THAT(node.repairs(), IsEmpty());
 }
 
+TEST(DockerGhost, WhoseLockWasFreedSinceTheLastProbeIsNotCritical) {
+  for (Duration phase = 0s; phase < 70s; phase += 10s) {
+    GhostNode node("[Check tasks]\nPeriodSec=70s\n");
+    node.use_docker();
+    node.show(2, {.state = RecordState::silent, .waits_for = "a copy of files"});
+    node.run_for(4min + phase);
+    node.show(2, {RecordState::silent});
+    node.run_for(20s);
+    node.shown.clear();
+    node.run_for(3min);
+    EXPECT_THAT(node.incidents(), IsEmpty()) << phase / 1s;
+  }
+}
+
 TEST(DockerGhost, IsCriticalAtMaxWaitThoughOtherClientsComeAndGo) {
   for (RecordStatus status : {RecordStatus{RecordState::silent}, exited_with(0)}) {
     GhostNode node;
