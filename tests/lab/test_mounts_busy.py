@@ -95,8 +95,11 @@ def test_every_kind_of_holder_is_found_and_a_lookalike_is_not(k8s_node, pace):
     }
     for pod in ("jailed", "mapped", "sandboxed"):
         node.delete_pod(pod)
-    for path, (pid, how) in holders.items():
+    for path in holders:
         wait_for_failed_unmount(node, path)
+    # Within a minute it would remove the pods' containers, and without the API server that leaves only a warning.
+    node.sh("systemctl stop kubelet")
+    for path, (pid, how) in holders.items():
         finding = busy(node, path=path)
         assert finding["pid"] == pid and how in finding["message"]
         assert "lookalike" not in str(finding)
@@ -107,7 +110,7 @@ def test_every_kind_of_holder_is_found_and_a_lookalike_is_not(k8s_node, pace):
     wait_until(lambda: "unmount" in node.watchdog.actions("held"), what="the repair to be held")
     assert all(is_mounted(node, path) for path in holders)
 
-    node.sh("systemctl start kube-apiserver")
+    node.sh("systemctl start kube-apiserver kubelet")
     node.watchdog.start(pace.policy(QUICK, always="[Rule MountBusy]\nActions=kill\nAllowRisky=yes"))
     wait_until(lambda: not any(node.alive(pid) for pid, _ in holders.values()), 240, "the holders to be killed")
     assert node.alive(node.container_pid("lookalike"))
