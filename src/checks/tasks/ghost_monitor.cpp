@@ -303,8 +303,10 @@ bool GhostMonitor::is_in_doubt(const Context& context, const Runtime& runtime) c
     if (!ghost.was_critical || !is_listed(runtime, id)) return false;
     const bool task_unknown =
         ghost.status.state == RecordState::no_process && ghost.status.task == TaskState::unknown;
-    return task_unknown || (containerd != nullptr && is_down(*containerd)) || !is_confirmed(context, ghost) ||
-           awaits_its_shim(ghost);
+    const bool awaits_probe = ghost.status.state == RecordState::silent && ghost.status.waits_for.empty() &&
+                              ghost.seen_at < silence_deadline(context, ghost);
+    return task_unknown || awaits_probe || (containerd != nullptr && is_down(*containerd)) ||
+           !is_confirmed(context, ghost) || awaits_its_shim(ghost);
   });
 }
 

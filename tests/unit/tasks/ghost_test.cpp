@@ -248,6 +248,20 @@ TEST(MissedExit, KeepsItsIncidentThroughAStallOfContainerdAndLosesItWithTheConta
   }
 }
 
+TEST(MissedExit, KeepsItsIncidentWhenItsStatusGoesSilent) {
+  GhostNode node;
+  node.use_docker();
+  node.show(2, {.state = RecordState::no_process, .pid = 42, .task = TaskState::absent});
+  node.run_for(3min);
+  ASSERT_THAT(node.incidents(), SizeIs(1));
+  node.reply_after(4s);
+  node.show(2, {RecordState::silent});
+  node.run_for(4min);
+  EXPECT_EQ(node.finding().severity, Severity::critical);
+  ASSERT_THAT(node.incidents(), SizeIs(1));
+  EXPECT_FALSE(node.incidents()[0].ended);
+}
+
 TEST(MissedExit, IsNoneWhileTheEventMayBeQueuedBehindASlowReader) {
   GhostNode node("[Check tasks]\nMaxWaitSec=2h\n");
   node.use_docker();
