@@ -141,8 +141,7 @@ struct GhostMonitor::Diagnosis {
   Finding silent_status() const {
     constexpr std::string_view symptom = "is listed, but requests for its status get no answer";
     if (!ghost.status.waits_for.empty()) return wait(symptom, ghost.status.waits_for);
-    // The lock may have been freed since the last probe, so only one from past the limit counts.
-    if (ghost.seen_at < silence_deadline(context, ghost)) return wait(symptom, "the container's lock");
+    if (awaits_probe(context, ghost)) return wait(symptom, "the container's lock");
     if (!ghost.status.detail.empty())
       return make(symptom, ghost.status.detail,
                   cat("restore what it waits for, or else restart ", runtime.name));

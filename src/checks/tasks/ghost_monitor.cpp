@@ -27,7 +27,16 @@ Duration streak_length(const CheckPolicy& settings) {
   return std::max(1, settings.failure_threshold - 1) * settings.timeout;
 }
 
+Time silence_deadline(const Context& context, const Ghost& ghost) {
+  return ghost.unexplained_since + context.confirmation(context.policy.duration(status_silence_limit));
+}
+
 }  // namespace
+
+bool awaits_probe(const Context& context, const Ghost& ghost) {
+  return ghost.status.state == RecordState::silent && ghost.status.waits_for.empty() &&
+         ghost.seen_at < silence_deadline(context, ghost);
+}
 
 GhostMonitor::GhostMonitor(const std::string& runtime, ShimMonitor& shims)
     : shims_(shims),
@@ -66,10 +75,6 @@ void GhostMonitor::add_suspects(const std::set<std::string>& ids, const Runtime&
   for (const std::string& id : ids) {
     if (is_listed(runtime, id)) suspects_.insert(id);
   }
-}
-
-Time silence_deadline(const Context& context, const Ghost& ghost) {
-  return ghost.unexplained_since + context.confirmation(context.policy.duration(status_silence_limit));
 }
 
 void GhostMonitor::advance(Context& context, const Runtime& runtime) {
@@ -279,9 +284,7 @@ void GhostMonitor::record(const Context& context, const Record& asked, RecordSta
   if (silent || is_confirmed(context, ghost)) {
     ghost.due =
         context.now + context.period(silent || asked.explain_removal ? settings.period : settings.timeout);
-    const Time limit = silence_deadline(context, ghost);
-    if (silent && ghost.status.waits_for.empty() && ghost.seen_at < limit)
-      ghost.due = std::min(ghost.due, limit);
+    if (awaits_probe(context, ghost)) ghost.due = std::min(ghost.due, silence_deadline(context, ghost));
   } else {
     // Most candidates are containers that are just ending, so ask again soon, and then less and less often.
     const Duration pause =
@@ -303,9 +306,7 @@ bool GhostMonitor::is_in_doubt(const Context& context, const Runtime& runtime) c
     if (!ghost.was_critical || !is_listed(runtime, id)) return false;
     const bool task_unknown =
         ghost.status.state == RecordState::no_process && ghost.status.task == TaskState::unknown;
-    const bool awaits_probe = ghost.status.state == RecordState::silent && ghost.status.waits_for.empty() &&
-                              ghost.seen_at < silence_deadline(context, ghost);
-    return task_unknown || awaits_probe || (containerd != nullptr && is_down(*containerd)) ||
+    return task_unknown || awaits_probe(context, ghost) || (containerd != nullptr && is_down(*containerd)) ||
            !is_confirmed(context, ghost) || awaits_its_shim(ghost);
   });
 }

@@ -26,8 +26,9 @@ struct Ghost {
                            // for.
 };
 
-// From then on, a status that gets no answer, for no reason that can be named, is a fault.
-Time silence_deadline(const Context& context, const Ghost& ghost);
+// Whether its status is silent for no reason that can be named, and no probe has begun past SilentAfterSec.
+// An earlier probe does not count, since the lock may have been freed after it.
+bool awaits_probe(const Context& context, const Ghost& ghost);
 
 // Asks one runtime for the status of all that it lists, and keeps asking about those that may be ghosts.
 class GhostMonitor {
